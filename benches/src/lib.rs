@@ -1,0 +1,1 @@
+//! DataTask's benchmarks, each beside its peer.

@@ -1,0 +1,3 @@
+//! The `datatask` command.
+
+fn main() {}

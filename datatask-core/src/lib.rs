@@ -1,0 +1,1 @@
+//! An embeddable engine for containerised data jobs, pipelines and schedules.

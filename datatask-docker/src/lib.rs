@@ -1,0 +1,1 @@
+//! Runs DataTask jobs, image builds and services on Docker.

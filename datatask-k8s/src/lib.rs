@@ -1,0 +1,1 @@
+//! Runs DataTask jobs and services on Kubernetes.

@@ -1,0 +1,1 @@
+//! A dashboard and JSON API for DataTask, as an axum router.

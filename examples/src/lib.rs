@@ -1,0 +1,1 @@
+//! Small hosts that embed DataTask.
