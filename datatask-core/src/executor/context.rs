@@ -1,0 +1,242 @@
+//! An executor's line to whoever supervises its attempt.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+
+use chrono::{DateTime, Utc};
+use tokio::sync::{Notify, oneshot};
+
+use super::{Checkpoint, ExecutorError, Supervisor};
+use crate::LogStream;
+use crate::logs::{LogBatch, Masks};
+
+/// Writers wait while the supervisor has this much to collect.
+const LOG_BUFFER: usize = 256 << 10;
+
+/// How urgently an attempt is asked to stop. A request only ever escalates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stop {
+    /// Send the manifest's `stop-signal`, and kill after its `stop-grace`.
+    Graceful,
+    /// Kill at once.
+    Kill,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    state: Mutex<State>,
+    /// Signalled when a stop is requested or logs are collected.
+    pub changed: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub handle: Option<String>,
+    pub cursor: Option<String>,
+    pub masks: Masks,
+    pub started_at: Option<DateTime<Utc>>,
+    pub start_is_news: bool,
+    pub waiting: Option<String>,
+    pub waiting_is_news: bool,
+    pub logs: LogBatch,
+    pub checkpoints: Vec<Checkpoint>,
+    pub stop: Option<Stop>,
+    /// The start deadline has passed, which is a reason to stop only until it starts.
+    pub start_is_overdue: bool,
+    pub stop_is_watched: bool,
+    pub supervisor: Option<Waker>,
+    pub unsupervised: bool,
+}
+
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn report(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.lock();
+        change(&mut state);
+        let supervisor = state.supervisor.take();
+        drop(state);
+        if let Some(supervisor) = supervisor {
+            supervisor.wake();
+        }
+    }
+
+    async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(value) = found(&mut self.lock()) {
+                return value;
+            }
+            changed.await;
+        }
+    }
+}
+
+impl State {
+    pub fn stop(&self) -> Option<Stop> {
+        let overdue = self.start_is_overdue && self.started_at.is_none();
+        self.stop.max(overdue.then_some(Stop::Kill))
+    }
+}
+
+/// What an executor reports an attempt's progress and logs to, and hears of a stop from.
+///
+/// Clones share one attempt. The same context is given to [`attach`](super::Executor::attach)
+/// after a transient error.
+#[derive(Clone)]
+pub struct Context(Arc<Shared>);
+
+impl Context {
+    /// A context for a new attempt, and its other end, for using an executor with no engine.
+    pub fn new() -> (Self, Supervisor) {
+        Self::resume(None, None)
+    }
+
+    /// A context for attaching to an attempt, given its last checkpoint and log cursor.
+    pub fn resume(handle: Option<String>, log_cursor: Option<String>) -> (Self, Supervisor) {
+        let shared = Arc::new(Shared {
+            state: Mutex::new(State {
+                handle,
+                cursor: log_cursor,
+                ..State::default()
+            }),
+            changed: Notify::new(),
+        });
+        (Self(shared.clone()), Supervisor(shared))
+    }
+
+    /// The handle of the last [`checkpoint`](Self::checkpoint) that was stored.
+    pub fn handle(&self) -> Option<String> {
+        self.0.lock().handle.clone()
+    }
+
+    /// Stores `handle` durably, waiting while the store is away.
+    ///
+    /// # Errors
+    /// This engine no longer owns the attempt. Return the error, and start nothing.
+    pub async fn checkpoint(&self, handle: impl Into<String>) -> Result<(), ExecutorError> {
+        let handle = handle.into();
+        let (stored, confirmation) = oneshot::channel();
+        let checkpoint = Checkpoint {
+            handle: handle.clone(),
+            stored,
+        };
+        self.0.report(|state| {
+            if !state.unsupervised {
+                state.checkpoints.push(checkpoint);
+            }
+        });
+        confirmation.await.map_err(|_| {
+            ExecutorError::permanent("the checkpoint was refused: the attempt has another owner")
+        })?;
+        self.0.lock().handle = Some(handle);
+        Ok(())
+    }
+
+    /// Says why the attempt is not running yet, such as `pulling image x` or `quota exceeded`.
+    /// If it misses its `start-timeout`, it fails with the last reason given.
+    pub fn waiting(&self, reason: impl Into<String>) {
+        let mut reason = reason.into();
+        self.0.report(|state| {
+            state.masks.hide_in_text(&mut reason);
+            state.waiting_is_news |= state.waiting.as_ref() != Some(&reason);
+            state.waiting = Some(reason);
+        });
+    }
+
+    /// Says that the program is running, which starts its `timeout` and clears the reason to wait.
+    /// Say it again after attaching; the first time given counts.
+    pub fn started(&self) {
+        self.started_at(Utc::now());
+    }
+
+    /// Like [`started`](Self::started), with the time that the backend recorded.
+    pub fn started_at(&self, time: DateTime<Utc>) {
+        self.0.report(|state| {
+            state.start_is_news |= state.waiting.take().is_some() || state.started_at.is_none();
+            state.waiting_is_news = false;
+            state.started_at.get_or_insert(time);
+        });
+    }
+
+    /// The stop that has been requested so far, if any.
+    pub fn stop(&self) -> Option<Stop> {
+        let mut state = self.0.lock();
+        state.stop_is_watched = true;
+        state.stop()
+    }
+
+    /// Waits until a stop of either kind is requested. Cancel safe.
+    pub async fn stop_requested(&self) -> Stop {
+        self.0.lock().stop_is_watched = true;
+        self.0.until(|state| state.stop()).await
+    }
+
+    /// Waits until the request is [`Stop::Kill`]. Cancel safe.
+    pub async fn kill_requested(&self) {
+        let killed = |state: &mut State| (state.stop() == Some(Stop::Kill)).then_some(());
+        self.0.until(killed).await;
+    }
+
+    /// Whether a stop has been requested, without counting as looking out for one.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.0.lock().stop().is_some()
+    }
+
+    /// Waits for a stop, then says whether anyone else has been looking out for one.
+    pub(super) async fn stop_is_watched_when_requested(&self) -> bool {
+        let watched = |state: &mut State| state.stop().map(|_| state.stop_is_watched);
+        self.0.until(watched).await
+    }
+
+    /// Replaces `secret` with `***` in all later logs, outputs and messages of this attempt. Of a
+    /// secret with several lines, each line of 8 bytes or more is masked.
+    pub fn mask(&self, secret: impl AsRef<[u8]>) {
+        self.0.lock().masks.add(secret.as_ref());
+    }
+
+    /// Writes text to the attempt's log, as standard output.
+    pub async fn log(&self, text: impl AsRef<str>) {
+        let (mut batch, now) = (LogBatch::new(), Utc::now());
+        let text = text.as_ref();
+        for line in text.strip_suffix('\n').unwrap_or(text).split('\n') {
+            batch.push(LogStream::Stdout, now, line.as_bytes());
+        }
+        self.write_logs(batch).await;
+    }
+
+    /// Writes lines and their cursor, waiting while the store is behind. If the future is dropped
+    /// early, neither is written. Batches of up to a few hundred KiB keep memory low.
+    pub async fn write_logs(&self, batch: LogBatch) {
+        let has_room = |state: &mut State| (state.logs.size() < LOG_BUFFER).then_some(());
+        self.0.until(has_room).await;
+        self.0.report(|state| {
+            if batch.cursor.is_some() {
+                state.cursor.clone_from(&batch.cursor);
+            }
+            if !state.unsupervised {
+                let batch = state.masks.hide_in_batch(batch);
+                state.logs.append(batch);
+            }
+        });
+    }
+
+    /// The cursor of the last batch written. After a restart, that of the last one stored.
+    pub fn log_cursor(&self) -> Option<String> {
+        self.0.lock().cursor.clone()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.0.lock();
+        f.debug_struct("Context")
+            .field("handle", &state.handle)
+            .field("stop", &state.stop())
+            .finish_non_exhaustive()
+    }
+}

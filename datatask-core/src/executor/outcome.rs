@@ -1,0 +1,230 @@
+//! How an attempt ended, and the values that it hands on.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::Reason;
+use crate::logs::Masks;
+
+/// The values that a step set for later steps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Outputs(pub(crate) BTreeMap<String, String>);
+
+impl Outputs {
+    /// An attempt's `KEY=VALUE` lines must take fewer bytes than this, on every backend. An executor
+    /// need read no more of the output file.
+    pub const LIMIT: usize = 4096;
+
+    /// The value of `key`.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    /// Keys and values, ordered by key.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// Whether no value was set.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Outcome {
+    pub(crate) reason: Option<Reason>,
+    pub(crate) exit_code: Option<i32>,
+    pub(crate) message: Option<String>,
+    pub(crate) outputs: Outputs,
+    pub(crate) finished_at: Option<DateTime<Utc>>,
+}
+
+impl Outcome {
+    /// A success that has no exit code.
+    pub fn success() -> Self {
+        Self {
+            reason: None,
+            exit_code: None,
+            message: None,
+            outputs: Outputs::default(),
+            finished_at: None,
+        }
+    }
+
+    /// A program that ended by itself: a success if `code` is 0.
+    pub fn exited(code: i32) -> Self {
+        match code {
+            0 => Self::success(),
+            _ => Self::failed(Reason::ExitCode, format!("exited with code {code}")),
+        }
+        .with_exit_code(code)
+    }
+
+    /// A failure, with the backend's own words for it.
+    pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
+        Self {
+            reason: Some(reason),
+            message: Some(message.into()),
+            ..Self::success()
+        }
+    }
+
+    /// An attempt that ended, or never started, because a stop was requested, whatever its exit
+    /// code. The engine knows whether that was a timeout or a cancel.
+    pub fn stopped() -> Self {
+        Self::failed(Reason::Cancelled, "stopped on request")
+    }
+
+    /// Adds the program's exit code, changing nothing else.
+    pub fn with_exit_code(mut self, code: i32) -> Self {
+        self.exit_code = Some(code);
+        self
+    }
+
+    /// Says when it ended, by the backend's clock. The default is when the engine hears of it.
+    pub fn with_finished_at(mut self, time: DateTime<Utc>) -> Self {
+        self.finished_at = Some(time);
+        self
+    }
+
+    /// Sets an output. An illegal key, or passing [`Outputs::LIMIT`], turns a success into
+    /// [`Reason::BadOutput`].
+    pub fn with_output(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        let key = key.into();
+        if !is_output_key(&key) {
+            return self.spoiled(format!("{key:?} cannot name an output: {KEY_RULE}"));
+        }
+        self.outputs.0.insert(key, value.into());
+        let line_size = |(key, value): (&str, &str)| key.len() + value.len() + "=\n".len();
+        if self.outputs.iter().map(line_size).sum::<usize>() >= Outputs::LIMIT {
+            self.outputs.0.clear();
+            return self.spoiled(too_large());
+        }
+        self
+    }
+
+    /// Sets outputs from the contents of `$DATATASK_OUTPUT`: `KEY=VALUE` lines, of which the last
+    /// for a key counts. A file that is malformed, or reaches [`Outputs::LIMIT`], turns a success
+    /// into [`Reason::BadOutput`].
+    pub fn with_output_file(mut self, contents: &[u8]) -> Self {
+        if contents.len() >= Outputs::LIMIT {
+            return self.spoiled(too_large());
+        }
+        let Ok(text) = str::from_utf8(contents) else {
+            return self.spoiled("$DATATASK_OUTPUT is not UTF-8 text".to_owned());
+        };
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            match line.split_once('=') {
+                Some((key, value)) if is_output_key(key) => {
+                    self.outputs.0.insert(key.to_owned(), value.to_owned());
+                }
+                _ if line.trim().is_empty() => {}
+                _ => {
+                    self = self.spoiled(format!(
+                        "line {number} of $DATATASK_OUTPUT is not KEY=VALUE: {KEY_RULE}, and a \
+                         value takes one line"
+                    ));
+                }
+            }
+        }
+        self
+    }
+
+    /// Whether the attempt succeeded.
+    pub fn is_success(&self) -> bool {
+        self.reason.is_none()
+    }
+
+    /// Why it failed, if it did.
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason
+    }
+
+    /// The program's exit code, if it has one.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.exit_code
+    }
+
+    /// What went wrong, in words.
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    /// The outputs that it set, whether or not it succeeded.
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    /// When it ended, if the backend said.
+    pub fn finished_at(&self) -> Option<DateTime<Utc>> {
+        self.finished_at
+    }
+
+    pub(crate) fn hide(&mut self, masks: &Masks) {
+        for text in self.message.iter_mut().chain(self.outputs.0.values_mut()) {
+            masks.hide_in_text(text);
+        }
+    }
+
+    /// An earlier failure is the more useful one to report.
+    fn spoiled(mut self, message: String) -> Self {
+        if self.is_success() {
+            self.reason = Some(Reason::BadOutput);
+            self.message = Some(message);
+        }
+        self
+    }
+}
+
+const KEY_RULE: &str = "a key is made of letters, digits, `_` and `-`";
+
+fn is_output_key(key: &str) -> bool {
+    !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+}
+
+fn too_large() -> String {
+    format!(
+        "outputs must total under {} bytes: store large results elsewhere and output their address",
+        Outputs::LIMIT
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_output_file_reads_the_same_with_crlf_a_bom_and_blank_lines() {
+        let outcome = Outcome::exited(0).with_output_file(b"\xEF\xBB\xBFa=1\r\n\r\nb= x=y\r\na=2");
+        assert!(outcome.is_success());
+        let outputs: Vec<_> = outcome.outputs().iter().collect();
+        assert_eq!(outputs, [("a", "2"), ("b", " x=y")]);
+    }
+
+    #[test]
+    fn the_limit_is_the_same_for_files_and_values() {
+        for (length, fits) in [(4092, true), (4093, false)] {
+            let value = "x".repeat(length);
+            let file = format!("k={value}\n");
+            let from_file = Outcome::success().with_output_file(file.as_bytes());
+            assert_eq!(from_file.is_success(), fits);
+            assert_eq!(Outcome::success().with_output("k", value), from_file);
+        }
+    }
+
+    #[test]
+    fn a_malformed_line_fails_a_success_but_does_not_hide_a_failure() {
+        let spoiled = Outcome::exited(0).with_output_file(b"a=1\noops\n");
+        assert_eq!(spoiled.reason(), Some(Reason::BadOutput));
+        assert!(spoiled.message().unwrap().starts_with("line 2 "));
+        let failed = Outcome::exited(3).with_output_file(b"a=1\noops\n");
+        assert_eq!(failed.reason(), Some(Reason::ExitCode));
+        assert_eq!(failed.outputs().get("a"), Some("1"));
+    }
+}

@@ -1,0 +1,90 @@
+//! Where executors without a secret store of their own find secrets.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use std::{fmt, fs, io};
+
+use async_trait::async_trait;
+
+/// A source of named secrets, such as a folder or a vault.
+#[async_trait]
+pub trait Secrets: Send + Sync + 'static {
+    /// The secret called `name`.
+    ///
+    /// # Errors
+    /// It does not exist or cannot be read. The error's text is shown as the reason why the attempt
+    /// cannot start, so it should say where the secret was looked for.
+    async fn get(&self, name: &str) -> io::Result<Secret>;
+}
+
+/// A secret's keys and their values. `Debug` shows the keys alone.
+#[derive(Clone, Default)]
+pub struct Secret(BTreeMap<String, Vec<u8>>);
+
+impl Secret {
+    /// The value of `key`, byte for byte.
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.0.get(key).map(Vec::as_slice)
+    }
+
+    /// Keys and values, ordered by key.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for Secret {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let pairs = pairs.into_iter();
+        Self(pairs.map(|(k, v)| (k.into(), v.into())).collect())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Secret").field(&self.0.keys()).finish()
+    }
+}
+
+/// Secrets kept as `FOLDER/NAME/KEY` files, as Kubernetes mounts them. They are read at each use.
+#[derive(Clone, Debug)]
+pub struct SecretFolder(PathBuf);
+
+impl SecretFolder {
+    /// The secrets under `folder`.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self(folder.into())
+    }
+}
+
+#[async_trait]
+impl Secrets for SecretFolder {
+    async fn get(&self, name: &str) -> io::Result<Secret> {
+        let parts: Vec<_> = Path::new(name).components().collect();
+        if !matches!(parts[..], [Component::Normal(_)]) {
+            let message = format!("{name:?} cannot name a secret");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let folder = self.0.join(name);
+        let place = folder.display().to_string();
+        let secret = tokio::task::spawn_blocking(move || read_keys(&folder)).await?;
+        secret.map_err(|error| {
+            let message = format!(
+                "cannot read the secret {name:?}, a folder with a file for each key, at {place}: {error}"
+            );
+            io::Error::new(error.kind(), message)
+        })
+    }
+}
+
+fn read_keys(folder: &Path) -> io::Result<Secret> {
+    let mut keys = BTreeMap::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.path().is_file() {
+            let key = entry.file_name().to_string_lossy().into_owned();
+            keys.insert(key, fs::read(entry.path())?);
+        }
+    }
+    Ok(Secret(keys))
+}

@@ -1,0 +1,148 @@
+//! The other end of a [`Context`](super::Context).
+
+use std::fmt;
+use std::future::poll_fn;
+use std::mem::take;
+use std::sync::Arc;
+use std::task::Poll;
+
+use chrono::{DateTime, Utc};
+use tokio::sync::oneshot;
+
+use super::context::{Shared, State};
+use super::{Outcome, Stop};
+use crate::logs::LogBatch;
+
+/// Hears what an executor reports through its [`Context`](super::Context), and asks it to stop.
+///
+/// The engine has one for each attempt; a scheduler of your own does likewise. Collect updates
+/// while the executor runs, since checkpoints and logs wait for you, and drain the rest afterwards.
+/// Once it is dropped, logs are discarded and checkpoints refused.
+pub struct Supervisor(pub(super) Arc<Shared>);
+
+/// Something that an executor reported.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Update {
+    /// Why the attempt waits.
+    Waiting(String),
+    /// The program has been running since this time.
+    Started(DateTime<Utc>),
+    /// Log lines, with secrets masked.
+    Logs(LogBatch),
+    /// A handle to store before the executor goes on.
+    Checkpoint(Checkpoint),
+}
+
+/// A request to store a workload's handle. Dropping it refuses, and nothing is started.
+#[derive(Debug)]
+pub struct Checkpoint {
+    pub(super) handle: String,
+    pub(super) stored: oneshot::Sender<()>,
+}
+
+impl Checkpoint {
+    /// What to pass to [`Context::resume`](super::Context::resume) after a restart.
+    pub fn handle(&self) -> &str {
+        &self.handle
+    }
+
+    /// Tells the executor that the handle is stored.
+    pub fn confirm(self) {
+        // The executor may have been stopped meanwhile.
+        let _ = self.stored.send(());
+    }
+}
+
+impl Supervisor {
+    /// Waits for the next update. Cancel safe; meant for one caller at a time.
+    pub async fn next(&self) -> Update {
+        poll_fn(|task| {
+            let mut state = self.0.lock();
+            let update = self.take_update(&mut state);
+            if update.is_none() {
+                state.supervisor = Some(task.waker().clone());
+            }
+            update.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    /// The next update, if there is one already.
+    pub fn try_next(&self) -> Option<Update> {
+        self.take_update(&mut self.0.lock())
+    }
+
+    /// Asks the attempt to stop. A milder request than an earlier one changes nothing.
+    pub fn stop(&self, stop: Stop) {
+        let mut state = self.0.lock();
+        state.stop = state.stop.max(Some(stop));
+        drop(state);
+        self.0.changed.notify_waiters();
+    }
+
+    /// Masks the attempt's secrets in the message and outputs of its outcome.
+    pub fn redact(&self, mut outcome: Outcome) -> Outcome {
+        outcome.hide(&self.0.lock().masks);
+        outcome
+    }
+
+    /// Asks for a stop that is withdrawn if the executor finds that the attempt has started.
+    pub(crate) fn stop_unless_started(&self) {
+        self.0.lock().start_is_overdue = true;
+        self.0.changed.notify_waiters();
+    }
+
+    /// Restores what was known before a restart.
+    pub(crate) fn assume_started(&self, time: DateTime<Utc>) {
+        self.0.lock().started_at = Some(time);
+    }
+
+    pub(crate) fn requested_stop(&self) -> Option<Stop> {
+        self.0.lock().stop()
+    }
+
+    pub(crate) fn started_at(&self) -> Option<DateTime<Utc>> {
+        self.0.lock().started_at
+    }
+
+    pub(crate) fn reason_to_wait(&self) -> Option<String> {
+        self.0.lock().waiting.clone()
+    }
+
+    fn take_update(&self, state: &mut State) -> Option<Update> {
+        if let Some(time) = state.started_at.filter(|_| take(&mut state.start_is_news)) {
+            return Some(Update::Started(time));
+        }
+        if take(&mut state.waiting_is_news) {
+            return state.waiting.clone().map(Update::Waiting);
+        }
+        if !state.checkpoints.is_empty() {
+            return Some(Update::Checkpoint(state.checkpoints.remove(0)));
+        }
+        if state.logs.is_empty() {
+            return None;
+        }
+        self.0.changed.notify_waiters();
+        Some(Update::Logs(take(&mut state.logs)))
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.0) > 1 {
+            let mut state = self.0.lock();
+            state.unsupervised = true;
+            state.checkpoints.clear();
+            state.logs = LogBatch::new();
+            drop(state);
+            self.0.changed.notify_waiters();
+        }
+    }
+}
+
+impl fmt::Debug for Supervisor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Supervisor").finish_non_exhaustive()
+    }
+}

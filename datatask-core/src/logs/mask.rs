@@ -1,0 +1,99 @@
+//! Keeps the secrets that an executor resolved out of logs, outputs and messages.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+
+use super::{LogBatch, frames};
+
+/// Shorter lines of a multi-line secret are punctuation, like a JSON key file's `}`.
+const SHORTEST_MASKED_LINE: usize = 8;
+
+#[derive(Clone, Default)]
+pub(crate) struct Masks(Vec<Finder<'static>>);
+
+impl Masks {
+    pub fn add(&mut self, secret: &[u8]) {
+        let secret = secret.trim_ascii();
+        let shortest = match secret.contains(&b'\n') {
+            true => SHORTEST_MASKED_LINE,
+            false => 1,
+        };
+        for line in secret.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii) {
+            if line.len() >= shortest && self.0.iter().all(|known| known.needle() != line) {
+                self.0.push(Finder::new(line).into_owned());
+            }
+        }
+    }
+
+    pub fn hide_in_text(&self, text: &mut String) {
+        if let Cow::Owned(hidden) = self.hide(text.as_bytes()) {
+            *text = String::from_utf8_lossy(&hidden).into_owned();
+        }
+    }
+
+    pub fn hide_in_batch(&self, batch: LogBatch) -> LogBatch {
+        if self.0.iter().all(|mask| mask.find(&batch.data).is_none()) {
+            return batch;
+        }
+        let mut hidden = LogBatch::new();
+        for frame in frames(&batch.data) {
+            hidden.push(frame.stream, frame.time, &self.hide(frame.bytes));
+        }
+        hidden.cursor = batch.cursor;
+        hidden
+    }
+
+    /// All matches are found before any is replaced, so that overlapping secrets leave no part.
+    fn hide<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut matches: Vec<Range<usize>> = Vec::new();
+        for mask in &self.0 {
+            matches.extend(mask.find_iter(text).map(|at| at..at + mask.needle().len()));
+        }
+        if matches.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        matches.sort_by_key(|found| found.start);
+        let mut hidden = Vec::with_capacity(text.len());
+        let mut done = 0;
+        for found in matches {
+            if found.start >= done {
+                hidden.extend_from_slice(&text[done..found.start]);
+                hidden.extend_from_slice(b"***");
+            }
+            done = done.max(found.end);
+        }
+        hidden.extend_from_slice(&text[done..]);
+        Cow::Owned(hidden)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hidden(secrets: &[&str], text: &str) -> String {
+        let mut masks = Masks::default();
+        secrets.iter().for_each(|s| masks.add(s.as_bytes()));
+        let mut text = text.to_owned();
+        masks.hide_in_text(&mut text);
+        text
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_part() {
+        assert_eq!(hidden(&["abcd", "cdef"], "<abcdef> cdef"), "<***> ***");
+    }
+
+    #[test]
+    fn a_file_is_masked_line_by_line_except_for_punctuation() {
+        let file = "{\r\n  \"key\": \"hunter2\"\r\n}\r\n";
+        assert_eq!(hidden(&[file], "{ \"key\": \"hunter2\" }"), "{ *** }");
+    }
+
+    #[test]
+    fn an_empty_secret_masks_nothing() {
+        assert_eq!(hidden(&["", "\n"], "text"), "text");
+    }
+}
