@@ -119,25 +119,27 @@ impl AttemptId {
     /// which leaves room for a suffix. It is distinct for distinct attempts, and never changes
     /// between releases, since a newer engine finds an older one's workloads by it.
     pub fn workload_name(&self) -> String {
-        let words = self
-            .step
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let mut name = String::from("dt");
-        for word in words {
-            name.push('-');
-            name.push_str(word);
-        }
-        name.make_ascii_lowercase();
-        name.truncate(31);
-        if !name.ends_with('-') {
-            name.push('-');
-        }
-        for byte in &Sha256::digest(self.to_string())[..10] {
-            let _ = write!(name, "{byte:02x}");
-        }
-        name
+        dns_label(&self.step, &self.to_string())
     }
+}
+
+/// As much of `readable` as is legal and fits, then a hash of `unique`.
+pub(crate) fn dns_label(readable: &str, unique: &str) -> String {
+    let words = readable.split(|c: char| !c.is_ascii_alphanumeric());
+    let mut name = String::from("dt");
+    for word in words.filter(|word| !word.is_empty()) {
+        name.push('-');
+        name.push_str(word);
+    }
+    name.make_ascii_lowercase();
+    name.truncate(31);
+    if !name.ends_with('-') {
+        name.push('-');
+    }
+    for byte in &Sha256::digest(unique)[..10] {
+        let _ = write!(name, "{byte:02x}");
+    }
+    name
 }
 
 impl fmt::Display for AttemptId {

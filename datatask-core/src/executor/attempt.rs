@@ -214,10 +214,10 @@ fn rfc3339(time: DateTime<FixedOffset>) -> String {
 /// The parts of a manifest that take `${{ }}` values, with those filled in.
 #[derive(Debug)]
 pub(crate) struct Inputs {
-    image: Option<String>,
-    cmd: Vec<String>,
-    args: Vec<String>,
-    env: Vec<EnvVar>,
+    pub image: Option<String>,
+    pub cmd: Vec<String>,
+    pub args: Vec<String>,
+    pub env: Vec<EnvVar>,
     params: BTreeMap<String, String>,
 }
 
