@@ -3,6 +3,7 @@
 //! Hosts only choose a store; the rest of this module is for those who write one.
 
 mod error;
+mod memory;
 mod query;
 mod records;
 
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 pub use error::{StoreError, StoreErrorKind};
+pub use memory::MemoryStore;
 pub use query::RunQuery;
 pub use records::{
     CancelRequest, FeedEntry, FeedPage, Lease, LogChunk, LogCut, NewRun, RunProgress, RunRecord,
