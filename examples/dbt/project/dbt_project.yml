@@ -1,0 +1,6 @@
+name: sessions
+profile: sessions
+
+models:
+  sessions:
+    +materialized: table

@@ -1,0 +1,6 @@
+sessions:
+  target: datatask
+  outputs:
+    datatask:
+      type: duckdb
+      path: "{{ env_var('WAREHOUSE', 'warehouse.duckdb') }}"
