@@ -1,1 +1,21 @@
 //! An embeddable engine for containerised data jobs, pipelines and schedules.
+
+pub mod catalog;
+pub mod definition;
+pub mod executor;
+pub mod service;
+pub mod store;
+
+mod id;
+mod logs;
+mod state;
+
+pub use catalog::{Catalog, Directory};
+pub use definition::{Definition, Invalid, Manifest, Pipeline, Reference, Schedule, Step};
+pub use executor::{
+    Attempt, Context, Executor, ExecutorError, Outcome, Outputs, Stop, Unsupported, from_fn,
+};
+pub use id::{AttemptId, ParseError, RunId};
+pub use logs::LogLine;
+pub use state::{LogStream, Reason, RunState, StepState, Trigger};
+pub use store::{MemoryStore, RunQuery, Store};

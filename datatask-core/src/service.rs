@@ -122,7 +122,10 @@ impl Service {
             ("retries", limits.retries.is_some()),
             ("retry-delay", limits.retry_delay.is_some()),
             ("retry-max-delay", limits.retry_max_delay.is_some()),
-            ("interruption-retries", limits.interruption_retries.is_some()),
+            (
+                "interruption-retries",
+                limits.interruption_retries.is_some(),
+            ),
         ];
         keys.into_iter()
             .filter(|(_, is_set)| *is_set)

@@ -8,11 +8,8 @@ use std::sync::Arc;
 use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
 
 use crate::definition::template::{self, Variable};
-use crate::definition::{EnvValue, EnvVar, Invalid, Manifest, Problem};
+use crate::definition::{EnvValue, EnvVar, Invalid, MAX_TEXT_BYTES, Manifest, Problem};
 use crate::{AttemptId, RunId};
-
-/// Linux refuses a longer argument or `NAME=value`, counting its terminator.
-const MAX_TEXT: usize = 128 * 1024 - 1;
 
 /// What an executor is asked to run. Cheap to clone.
 ///
@@ -291,7 +288,7 @@ impl Inputs {
 fn check_carriable(text: &str, prefix: usize) -> Result<(), String> {
     if text.contains('\0') {
         Err("the value holds a NUL, which no program can be given".to_owned())
-    } else if prefix + text.len() > MAX_TEXT {
+    } else if prefix + text.len() >= MAX_TEXT_BYTES {
         Err("the value is over the limit of 128 KiB: pass an address instead".to_owned())
     } else {
         Ok(())

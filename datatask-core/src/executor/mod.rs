@@ -14,8 +14,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use attempt::{Inputs, RunFacts};
+pub use crate::logs::{LineBuffer, LogBatch};
 pub use attempt::{Attempt, AttemptBuilder};
+pub(crate) use attempt::{Inputs, RunFacts};
 pub use context::{Context, Stop};
 pub use error::{ExecutorError, Unsupported};
 pub use function::{FnExecutor, IntoOutcome, from_fn};

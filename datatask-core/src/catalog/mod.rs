@@ -1,0 +1,65 @@
+//! From a [`Reference`] to its definition.
+
+mod directory;
+mod entry;
+mod error;
+mod memory;
+mod workspace;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::definition::Reference;
+pub use directory::Directory;
+pub use entry::Entry;
+pub use error::CatalogError;
+pub use memory::MemoryCatalog;
+
+/// Where an engine finds the tasks and pipelines that references name.
+#[async_trait]
+pub trait Catalog: Send + Sync + 'static {
+    /// The definition as it is now.
+    async fn get(&self, reference: &Reference) -> Result<Entry, CatalogError>;
+
+    /// Every reference, in order, including those whose definition is invalid.
+    async fn list(&self) -> Result<Vec<Reference>, CatalogError>;
+
+    /// A view pinned to one revision, for planning one run. `None` if it has no revisions.
+    async fn snapshot(&self) -> Result<Option<Arc<dyn Catalog>>, CatalogError> {
+        Ok(None)
+    }
+
+    /// A number that is cheap to get, and changes when any definition may have. `None` if unknown.
+    async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl<C: Catalog + ?Sized> Catalog for Arc<C> {
+    async fn get(&self, reference: &Reference) -> Result<Entry, CatalogError> {
+        C::get(self, reference).await
+    }
+
+    async fn list(&self) -> Result<Vec<Reference>, CatalogError> {
+        C::list(self).await
+    }
+
+    async fn snapshot(&self) -> Result<Option<Arc<dyn Catalog>>, CatalogError> {
+        C::snapshot(self).await
+    }
+
+    async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
+        C::fingerprint(self).await
+    }
+}
+
+/// Keeps file IO, and the parsing of large files, off the runtime's threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, CatalogError> + Send + 'static,
+) -> Result<T, CatalogError> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(CatalogError::unavailable)?
+}

@@ -1,0 +1,234 @@
+//! Definitions in a tree of folders, which nothing can lead out of. Every call here blocks.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use super::{CatalogError, Entry};
+use crate::definition::{Invalid, ParseOptions, Problem, Reference};
+
+pub(super) const MANIFEST: &str = "manifest.json";
+pub(super) const PIPELINE: &str = "pipeline.json";
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub(super) struct Workspace {
+    /// With every symbolic link resolved.
+    root: PathBuf,
+    /// What messages call the root.
+    shown: PathBuf,
+}
+
+impl Workspace {
+    pub fn open(root: &Path, shown: &Path) -> Result<Self, CatalogError> {
+        let resolved = root
+            .canonicalize()
+            .and_then(|root| fs::read_dir(&root).map(|_| root));
+        let root = resolved.map_err(|error| {
+            CatalogError::unavailable(format!(
+                "cannot open the workspace {}: {error}",
+                shown.display()
+            ))
+        })?;
+        Ok(Self {
+            root,
+            shown: shown.to_owned(),
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The definition in `folder`, a reference's text, if there is one.
+    pub fn read(
+        &self,
+        folder: &str,
+        options: &ParseOptions,
+    ) -> Result<Option<Entry>, CatalogError> {
+        let Some(resolved_folder) = self.resolve(Path::new(folder))? else {
+            return Ok(None);
+        };
+        let find = |name| {
+            let file = Path::new(folder).join(name);
+            Ok::<_, CatalogError>(self.resolve(&file)?.map(|resolved| (name, file, resolved)))
+        };
+        let (name, file, resolved) = match (find(MANIFEST)?, find(PIPELINE)?) {
+            (None, None) => return Ok(None),
+            (Some(only), None) | (None, Some(only)) => only,
+            (Some(_), Some(_)) => {
+                let why = "this folder holds both manifest.json and pipeline.json; move one to a folder of its own";
+                return Err(refuse(&self.show(Path::new(folder)), why));
+            }
+        };
+        Ok(Some(
+            read_file(&resolved, name, &self.show(&file), options)?.with_folder(resolved_folder),
+        ))
+    }
+
+    fn resolve(&self, path: &Path) -> Result<Option<PathBuf>, CatalogError> {
+        match self.root.join(path).canonicalize() {
+            Ok(resolved) if resolved.starts_with(&self.root) => Ok(Some(resolved)),
+            Ok(_) => Err(refuse(
+                &self.show(path),
+                "a symbolic link leads out of the workspace; put the files themselves here",
+            )),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(unreadable(&self.show(path), &error)),
+        }
+    }
+
+    fn show(&self, path: &Path) -> String {
+        let parts = self.shown.components().chain(path.components());
+        let path: PathBuf = parts
+            .filter(|part| *part != std::path::Component::CurDir)
+            .collect();
+        if path.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            path.display().to_string()
+        }
+    }
+
+    pub fn list(&self) -> Result<Vec<Reference>, CatalogError> {
+        let mut references: Vec<Reference> = self
+            .files()?
+            .into_iter()
+            .map(|(reference, _)| reference)
+            .collect();
+        references.dedup();
+        Ok(references)
+    }
+
+    pub fn fingerprint(&self) -> Result<u64, CatalogError> {
+        let mut hasher = DefaultHasher::new();
+        for (_, file) in self.files()? {
+            file.hash(&mut hasher);
+            if let Ok(metadata) = fs::metadata(&file) {
+                (metadata.len(), metadata.modified().ok()).hash(&mut hasher);
+                // Tools that deploy files often keep or fix their modification times.
+                #[cfg(unix)]
+                {
+                    use std::os::unix::fs::MetadataExt;
+                    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()).hash(&mut hasher);
+                }
+            }
+        }
+        Ok(hasher.finish())
+    }
+
+    /// Every definition's file, in order. Hidden folders and a task's `code` are not entered.
+    fn files(&self) -> Result<Vec<(Reference, PathBuf)>, CatalogError> {
+        let mut files = Vec::new();
+        // Each folder comes with those that links were followed from, so that a loop can be seen.
+        let mut pending = vec![(".".to_owned(), self.root.clone(), Vec::<PathBuf>::new())];
+        while let Some((path, folder, followed_from)) = pending.pop() {
+            let children = match fs::read_dir(&folder)
+                .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+            {
+                Ok(children) => children,
+                Err(error) if is_absent(&error) || error.kind() == ErrorKind::PermissionDenied => {
+                    tracing::debug!(folder = %folder.display(), %error, "skipping a folder");
+                    continue;
+                }
+                Err(error) => return Err(unreadable(&self.show(Path::new(&path)), &error)),
+            };
+            let Ok(reference) = path.parse::<Reference>() else {
+                continue;
+            };
+            let is_definition = |child: &&fs::DirEntry| {
+                [MANIFEST, PIPELINE]
+                    .iter()
+                    .any(|name| child.file_name() == *name)
+            };
+            let found_before = files.len();
+            files.extend(
+                children
+                    .iter()
+                    .filter(is_definition)
+                    .map(|child| (reference.clone(), child.path())),
+            );
+            let holds_definition = files.len() > found_before;
+
+            for child in children {
+                let (Ok(name), Ok(kind)) = (child.file_name().into_string(), child.file_type())
+                else {
+                    continue;
+                };
+                let is_unnameable = name.contains('\\') || name.trim() != name;
+                if name.starts_with('.')
+                    || name == "node_modules"
+                    || (name == "code" && holds_definition)
+                    || is_unnameable
+                {
+                    continue;
+                }
+                if kind.is_dir() {
+                    pending.push((
+                        format!("{path}/{name}"),
+                        child.path(),
+                        followed_from.clone(),
+                    ));
+                } else if kind.is_symlink()
+                    && followed_from.is_empty()
+                    && let Ok(target) = child.path().canonicalize()
+                    && target.starts_with(&self.root)
+                    && !folder.starts_with(&target)
+                {
+                    pending.push((format!("{path}/{name}"), target, vec![folder.clone()]));
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+}
+
+/// Reads one file. Its `name` says which kind it is; under any other name, its keys do.
+pub(super) fn read_file(
+    path: &Path,
+    name: &str,
+    shown: &str,
+    options: &ParseOptions,
+) -> Result<Entry, CatalogError> {
+    let metadata = fs::metadata(path).map_err(|error| unreadable(shown, &error))?;
+    // Opening a pipe would wait for ever.
+    if !metadata.is_file() {
+        return Err(refuse(
+            shown,
+            "this is not a regular file; replace it with one",
+        ));
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        return Err(refuse(
+            shown,
+            "the file is over the limit of 64 MiB; split it",
+        ));
+    }
+    let mut json = Vec::with_capacity(metadata.len() as usize);
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut json))
+        .map_err(|error| unreadable(shown, &error))?;
+    let options = options.clone().file(shown);
+    let entry: Entry = match name {
+        MANIFEST => options.manifest(json)?.into(),
+        PIPELINE => options.pipeline(json)?.into(),
+        _ => options.definition(json)?.into(),
+    };
+    Ok(entry.with_file(shown))
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
+    )
+}
+
+pub(super) fn refuse(shown: &str, why: &str) -> CatalogError {
+    Invalid::new(vec![Problem::new("", why).in_file(shown)]).into()
+}
+
+fn unreadable(shown: &str, error: &io::Error) -> CatalogError {
+    CatalogError::unavailable(format!("cannot read {shown}: {error}"))
+}

@@ -1,0 +1,74 @@
+//! What a reference can lead to.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Invalid, Manifest, Params, ParseOptions, Parsed, Pipeline, Schedule};
+
+/// A task or a pipeline. It serialises as `{"manifest": …}` or `{"pipeline": …}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Definition {
+    /// One task.
+    Manifest(Manifest),
+    /// A graph of tasks.
+    Pipeline(Pipeline),
+}
+
+impl Definition {
+    /// Reads the text of either kind of file: one with a `tasks` key is a pipeline.
+    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, Invalid> {
+        ParseOptions::new().definition(json).map(Parsed::into_value)
+    }
+
+    /// Its `name`.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Manifest(manifest) => manifest.name(),
+            Self::Pipeline(pipeline) => pipeline.name(),
+        }
+    }
+
+    /// Its `description`.
+    pub fn description(&self) -> Option<&str> {
+        match self {
+            Self::Manifest(manifest) => manifest.description(),
+            Self::Pipeline(pipeline) => pipeline.description(),
+        }
+    }
+
+    /// The params that a run of it takes.
+    pub fn params(&self) -> &Params {
+        match self {
+            Self::Manifest(manifest) => manifest.params(),
+            Self::Pipeline(pipeline) => pipeline.params(),
+        }
+    }
+
+    /// When it runs by itself.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        match self {
+            Self::Manifest(manifest) => manifest.schedule(),
+            Self::Pipeline(pipeline) => pipeline.schedule(),
+        }
+    }
+
+    /// The text of its `manifest.json` or `pipeline.json`.
+    pub fn to_json(&self) -> String {
+        match self {
+            Self::Manifest(manifest) => manifest.to_json(),
+            Self::Pipeline(pipeline) => pipeline.to_json(),
+        }
+    }
+}
+
+impl From<Manifest> for Definition {
+    fn from(manifest: Manifest) -> Self {
+        Self::Manifest(manifest)
+    }
+}
+
+impl From<Pipeline> for Definition {
+    fn from(pipeline: Pipeline) -> Self {
+        Self::Pipeline(pipeline)
+    }
+}

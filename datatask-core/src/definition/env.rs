@@ -1,0 +1,215 @@
+//! The environment of a task.
+
+use std::collections::HashSet;
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use super::json::{Entries, Node, Object, Read, Reader, Shape};
+use super::notes::Notes;
+use super::problem::{At, Problems, quoted};
+use super::rules::{check_carriable, check_resource};
+
+/// One entry of `env`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EnvVar {
+    name: String,
+    value: EnvValue,
+    notes: Notes,
+}
+
+/// Where a variable's value comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EnvValue {
+    /// This text.
+    Text(String),
+    /// A secret, which the executor resolves.
+    Secret(SecretKeyRef),
+}
+
+/// Names one key of a secret. It never holds the value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SecretKeyRef {
+    name: String,
+    key: String,
+}
+
+impl EnvVar {
+    /// A variable set to `text`.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            value: EnvValue::Text(text.into()),
+            notes: Notes::default(),
+        }
+    }
+
+    /// A variable set to one key of a secret.
+    pub fn secret(
+        name: impl Into<String>,
+        secret: impl Into<String>,
+        key: impl Into<String>,
+    ) -> Self {
+        let source = SecretKeyRef {
+            name: secret.into(),
+            key: key.into(),
+        };
+        Self {
+            name: name.into(),
+            value: EnvValue::Secret(source),
+            notes: Notes::default(),
+        }
+    }
+
+    /// The variable's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its value, or where to find it.
+    pub fn value(&self) -> &EnvValue {
+        &self.value
+    }
+
+    pub(super) fn text(&self) -> Option<&str> {
+        match &self.value {
+            EnvValue::Text(text) => Some(text),
+            EnvValue::Secret(_) => None,
+        }
+    }
+}
+
+impl SecretKeyRef {
+    /// The secret's name: one path segment, never `.` or `..`, in a valid definition.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The key within the secret, under the same rule as its name.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+/// The variables that every attempt is given.
+const RESERVED: [&str; 6] = [
+    "DATATASK_RUN_ID",
+    "DATATASK_STEP",
+    "DATATASK_ATTEMPT",
+    "DATATASK_SCHEDULED_TIME",
+    "DATATASK_OUTPUT",
+    "DATATASK_SECRET_DIR",
+];
+
+pub(super) fn check(env: &[EnvVar], at: &At<'_>, problems: &mut Problems) {
+    let mut seen = HashSet::new();
+    for (index, EnvVar { name, value, notes }) in env.iter().enumerate() {
+        let at = at.index(index);
+        let fault = if name.is_empty() {
+            Some("is empty; give the variable a name")
+        } else if name.contains(|c: char| c == '=' || c.is_control()) || name.trim() != name {
+            Some("holds `=`, a control character or a space at one end; remove it")
+        } else if RESERVED.contains(&name.as_str()) {
+            Some("is set for every attempt; choose another")
+        } else if env.len() > 1 && !seen.insert(name) {
+            Some("is repeated; keep one")
+        } else {
+            None
+        };
+        if let Some(fault) = fault {
+            problems.add(
+                &at.key("name"),
+                format_args!("the name {} {fault}", quoted(name)),
+            );
+        }
+        match value {
+            EnvValue::Text(text) => {
+                check_carriable(text, name.len() + "=".len(), &at.key("value"), problems)
+            }
+            EnvValue::Secret(secret) => {
+                let from = at.key("valueFrom");
+                let at = from.key("secretKeyRef");
+                check_resource(&secret.name, &at.key("name"), problems);
+                check_resource(&secret.key, &at.key("key"), problems);
+            }
+        }
+        notes.check(&at, problems);
+    }
+}
+
+impl Read for Vec<EnvVar> {
+    fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
+        if node.shape() != Shape::List {
+            return reader.accept(
+                at,
+                Err(node.instead_of(r#"a list, such as `[{"name": "A", "value": "b"}]`"#)),
+            );
+        }
+        reader.list(node, at, || EnvVar::new("", ""))
+    }
+}
+
+impl Read for EnvVar {
+    fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
+        let mut object = Object::open(node, at, reader)?;
+        if object.has("value") && object.has("valueFrom") {
+            object.refuse(
+                "valueFrom",
+                "a variable has `value` or `valueFrom`; keep one",
+            );
+        }
+        let name = object.get("name").unwrap_or_default();
+        let text = object.get("value").unwrap_or_default();
+        let value = object
+            .get("valueFrom")
+            .map_or(EnvValue::Text(text), EnvValue::Secret);
+        Some(Self {
+            name,
+            value,
+            notes: object.finish(),
+        })
+    }
+}
+
+/// From a `valueFrom`.
+impl Read for SecretKeyRef {
+    fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
+        let mut from = Object::open(node, at, reader)?;
+        if !from.has("secretKeyRef") {
+            from.refuse(
+                "secretKeyRef",
+                r#"this is required; add `"secretKeyRef": {"name": …, "key": …}`"#,
+            );
+        }
+        let secret = from.get_with("secretKeyRef", |node, at, reader| {
+            let mut object = Object::open(node, at, reader)?;
+            let secret = Self {
+                name: object.get("name").unwrap_or_default(),
+                key: object.get("key").unwrap_or_default(),
+            };
+            object.finish();
+            Some(secret)
+        });
+        from.finish();
+        secret
+    }
+}
+
+impl Serialize for EnvVar {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("name", &self.name)?;
+        match &self.value {
+            EnvValue::Text(text) => map.serialize_entry("value", text)?,
+            EnvValue::Secret(SecretKeyRef { name, key }) => {
+                map.serialize_entry(
+                    "valueFrom",
+                    &Entries(&[("secretKeyRef", Entries(&[("name", name), ("key", key)]))]),
+                )?;
+            }
+        }
+        self.notes.write(&mut map)?;
+        map.end()
+    }
+}

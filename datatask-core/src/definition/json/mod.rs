@@ -1,0 +1,177 @@
+//! Definitions from JSON text, and back.
+
+mod locate;
+mod node;
+mod object;
+mod read;
+mod syntax;
+mod write;
+
+use serde::Deserializer;
+use serde::de::Error as _;
+
+use super::problem::{At, Problems};
+use super::{Definition, Invalid, Manifest, Pipeline, Problem};
+pub(super) use node::{Node, Shape};
+pub(super) use object::Object;
+pub(super) use read::{Read, Reader};
+pub(super) use write::{Entries, WriteKeys, to_line, to_text};
+
+/// How to read JSON text, for when [`Manifest::from_json`] and its like are too plain.
+///
+/// ```
+/// use datatask_core::definition::ParseOptions;
+///
+/// let options = ParseOptions::new().file("manifest.json").allow_unknown_keys(true);
+/// let parsed = options.manifest(r#"{"name": "load", "retrys": 3}"#)?;
+/// assert_eq!(
+///     parsed.warnings()[0].to_string(),
+///     "manifest.json:1:18: retrys: unknown key; did you mean `retries`?",
+/// );
+/// # Ok::<(), datatask_core::Invalid>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ParseOptions {
+    file: Option<String>,
+    allow_unknown_keys: bool,
+}
+
+/// A definition that was accepted, with what was ignored in it.
+#[derive(Clone, Debug)]
+pub struct Parsed<T> {
+    value: T,
+    warnings: Vec<Problem>,
+}
+
+impl<T> Parsed<T> {
+    /// The definition.
+    pub fn value(&self) -> &T {
+        &self.value
+    }
+
+    /// The unknown keys that were allowed.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// The definition, without its warnings.
+    pub fn into_value(self) -> T {
+        self.value
+    }
+
+    pub(crate) fn into_parts(self) -> (T, Vec<Problem>) {
+        (self.value, self.warnings)
+    }
+}
+
+/// A definition that has been read, and is yet to be checked.
+pub(super) trait Draft: Read {
+    type Checked;
+
+    /// `None` comes with a problem.
+    fn into_checked(self, problems: &mut Problems) -> Option<Self::Checked>;
+}
+
+impl ParseOptions {
+    /// Strict, and naming no file.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The file that problems name.
+    pub fn file(mut self, name: impl Into<String>) -> Self {
+        self.file = Some(name.into());
+        self
+    }
+
+    /// Makes unknown keys warnings instead of errors. They are dropped, and not written back.
+    pub fn allow_unknown_keys(mut self, allow: bool) -> Self {
+        self.allow_unknown_keys = allow;
+        self
+    }
+
+    /// Reads the text of a `manifest.json`.
+    pub fn manifest(&self, json: impl AsRef<[u8]>) -> Result<Parsed<Manifest>, Invalid> {
+        self.check::<Manifest>(self.document(json.as_ref())?)
+    }
+
+    /// Reads the text of a `pipeline.json`.
+    pub fn pipeline(&self, json: impl AsRef<[u8]>) -> Result<Parsed<Pipeline>, Invalid> {
+        self.check::<super::pipeline::Fields>(self.document(json.as_ref())?)
+    }
+
+    /// Reads either kind of file: one with a `tasks` key is a pipeline.
+    pub fn definition(&self, json: impl AsRef<[u8]>) -> Result<Parsed<Definition>, Invalid> {
+        fn widen(Parsed { value, warnings }: Parsed<impl Into<Definition>>) -> Parsed<Definition> {
+            Parsed {
+                value: value.into(),
+                warnings,
+            }
+        }
+        let (text, root) = self.document(json.as_ref())?;
+        if root
+            .members()
+            .is_ok_and(|members| members.iter().any(|member| member.key == "tasks"))
+        {
+            self.check::<super::pipeline::Fields>((text, root))
+                .map(widen)
+        } else {
+            self.check::<Manifest>((text, root)).map(widen)
+        }
+    }
+
+    fn document<'a>(&self, bytes: &'a [u8]) -> Result<(&'a str, Node<'a>), Invalid> {
+        syntax::document(bytes).map_err(|problem| Invalid::new(self.name_file(vec![problem])))
+    }
+
+    fn check<D: Draft>(
+        &self,
+        (text, root): (&str, Node<'_>),
+    ) -> Result<Parsed<D::Checked>, Invalid> {
+        let mut reader = Reader::new(self.allow_unknown_keys);
+        let draft = D::read(root, &At::Root, &mut reader);
+        let Reader {
+            mut problems,
+            warnings,
+            ..
+        } = reader;
+        let mut broken_rules = Problems::default();
+        let value = draft.and_then(|draft| draft.into_checked(&mut broken_rules));
+        problems.append_rules(0, broken_rules);
+
+        let placed = |mut problems: Problems| {
+            locate::place(text, root, &mut problems.list);
+            self.name_file(problems.into_list())
+        };
+        match value {
+            Some(value) if problems.list.is_empty() => Ok(Parsed {
+                value,
+                warnings: placed(warnings),
+            }),
+            _ => Err(Invalid::new(placed(problems))),
+        }
+    }
+
+    fn name_file(&self, problems: Vec<Problem>) -> Vec<Problem> {
+        match &self.file {
+            Some(file) => problems
+                .into_iter()
+                .map(|problem| problem.in_file(file))
+                .collect(),
+            None => problems,
+        }
+    }
+}
+
+/// Reads a definition from any self-describing format, by the same rules as a file.
+pub(super) fn deserialize<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    from_json: fn(Vec<u8>) -> Result<T, Invalid>,
+) -> Result<T, D::Error> {
+    let mut json = Vec::new();
+    serde_transcode::transcode(deserializer, &mut serde_json::Serializer::new(&mut json))
+        .map_err(D::Error::custom)?;
+    // Lines of this text would mean nothing to the caller.
+    from_json(json).map_err(|invalid| D::Error::custom(invalid.without_lines()))
+}

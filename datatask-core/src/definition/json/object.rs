@@ -1,0 +1,135 @@
+//! An object whose keys are asked for one by one, so that those left over are the unknown ones.
+
+use super::node::{Member, Node};
+use super::{Read, Reader};
+use crate::definition::notes::Notes;
+use crate::definition::problem::{At, fold, quoted};
+
+/// What other tools call our keys, folded. Each is offered only where its key is known.
+const SYNONYMS: [(&str, &[&str]); 16] = [
+    (
+        "dependance",
+        &[
+            "dependson",
+            "depends",
+            "dependencies",
+            "dependency",
+            "deps",
+            "needs",
+            "after",
+            "requires",
+            "upstream",
+        ],
+    ),
+    ("namespacetask", &["task", "uses", "ref", "reference"]),
+    ("tasks", &["steps", "jobs"]),
+    ("image-source", &["image"]),
+    ("cmd", &["command", "entrypoint"]),
+    ("args", &["arguments"]),
+    ("env", &["environment"]),
+    ("params", &["parameters", "inputs"]),
+    ("schedule", &["cron", "crontab"]),
+    ("timezone", &["tz"]),
+    ("type", &["kind"]),
+    ("retries", &["retry", "maxretries", "backofflimit"]),
+    ("cpu-limit", &["cpu", "cpus"]),
+    ("memory-limit", &["memory"]),
+    ("container-port", &["port"]),
+    ("path", &["mountpath"]),
+];
+
+pub(in crate::definition) struct Object<'a, 'r> {
+    members: Vec<Member<'a>>,
+    known: Vec<&'static str>,
+    at: &'r At<'r>,
+    reader: &'r mut Reader,
+}
+
+impl<'a, 'r> Object<'a, 'r> {
+    pub fn open(node: Node<'a>, at: &'r At<'r>, reader: &'r mut Reader) -> Option<Self> {
+        let members = reader.members(node, at)?;
+        Some(Self {
+            members,
+            known: Vec::with_capacity(24),
+            at,
+            reader,
+        })
+    }
+
+    /// The value of `key`. `null` and `""` mean that it is absent.
+    pub fn get<T: Read>(&mut self, key: &'static str) -> Option<T> {
+        self.get_with(key, T::read)
+    }
+
+    pub fn get_with<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(Node<'a>, &At<'_>, &mut Reader) -> Option<T>,
+    ) -> Option<T> {
+        self.known.push(key);
+        let index = self.members.iter().position(|member| member.key == key)?;
+        let node = Some(self.members.swap_remove(index).value).filter(|node| !node.is_blank())?;
+        read(node, &self.at.key(key), self.reader)
+    }
+
+    /// Whether `key` has a value that has not been asked for yet.
+    pub fn has(&self, key: &str) -> bool {
+        self.members
+            .iter()
+            .any(|member| member.key == key && !member.value.is_blank())
+    }
+
+    pub fn refuse(&mut self, key: &str, message: &str) {
+        self.reader.problems.add(&self.at.key(key), message);
+    }
+
+    /// Takes the keys that any object may have, and reports the rest.
+    pub fn finish(mut self) -> Notes {
+        let mut notes = Notes::default();
+        if self.members.is_empty() {
+            return notes;
+        }
+        notes.set_schema(self.get("$schema").unwrap_or_default());
+        notes.describe(self.get("description").unwrap_or_default());
+        for Member { key, value, .. } in std::mem::take(&mut self.members) {
+            if !key.starts_with("x-") {
+                self.report_unknown(&key);
+            } else if let Some(value) = Read::read(value, &self.at.key(&key), self.reader) {
+                notes.extend(key.into_owned(), value);
+            }
+        }
+        notes
+    }
+
+    fn report_unknown(&mut self, key: &str) {
+        let Reader {
+            problems,
+            warnings,
+            allow_unknown_keys,
+        } = &mut *self.reader;
+        let problems = if *allow_unknown_keys {
+            warnings
+        } else {
+            problems
+        };
+        if problems.is_full() {
+            problems.left_out += 1;
+            return;
+        }
+        let folded = fold(key);
+        let is_meant = |(ours, theirs): &(&str, &[&str])| {
+            self.known.contains(ours) && theirs.contains(&&*folded)
+        };
+        let fix = match SYNONYMS.into_iter().find(is_meant) {
+            Some((ours, _)) => format!("did you mean {}?", quoted(ours)),
+            None => {
+                let otherwise = format!(
+                    "start it with `x-` if it is your own, or write one of {}",
+                    self.known.join(", ")
+                );
+                problems.suggest(key, self.known.iter().copied(), &otherwise)
+            }
+        };
+        problems.add(&self.at.key(key), format_args!("unknown key; {fix}"));
+    }
+}

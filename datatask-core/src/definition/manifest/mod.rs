@@ -1,0 +1,264 @@
+//! A task: what `manifest.json` holds.
+
+mod builder;
+mod check;
+mod json;
+mod keywords;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::notes::Notes;
+use super::schedule::Timing;
+use super::{Cpu, EnvVar, Labels, Limits, Memory, Params, Published, Schedule, Volume};
+pub use builder::ManifestBuilder;
+use keywords::Signal;
+pub use keywords::{Kind, PullPolicy};
+
+const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(30);
+
+/// A task: what to run, with what, and how patiently. Always valid, and cheap to clone.
+///
+/// ```
+/// use datatask_core::definition::Manifest;
+///
+/// let written = Manifest::from_json(
+///     r#"{"name": "test", "image-source": "dbt:1.9", "cmd": ["dbt", "test"], "cpu-limit": 0.5}"#,
+/// )?;
+/// let built = Manifest::builder("test")
+///     .image("dbt:1.9")
+///     .cmd(["dbt", "test"])
+///     .cpu_limit("500m")
+///     .build()?;
+/// assert_eq!(written, built);
+/// # Ok::<(), datatask_core::definition::Invalid>(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Manifest(Arc<Fields>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Fields {
+    name: String,
+    kind: Option<Kind>,
+    labels: Labels,
+    image_source: Option<String>,
+    image_destination: Option<String>,
+    pull_policy: Option<PullPolicy>,
+    cmd: Vec<String>,
+    args: Vec<String>,
+    env: Vec<EnvVar>,
+    cpu_request: Option<Cpu>,
+    cpu_limit: Option<Cpu>,
+    memory_request: Option<Memory>,
+    memory_limit: Option<Memory>,
+    gpu_limit: Option<u32>,
+    svc_account_secret: Option<String>,
+    service_account: Option<String>,
+    image_pull_secrets: Vec<String>,
+    volumes: Vec<Volume>,
+    kubernetes: Option<Value>,
+    executor: Option<String>,
+    pool: Option<String>,
+    stop_signal: Option<Signal>,
+    stop_grace: Option<Duration>,
+    replicas: Option<u32>,
+    container_port: Option<u16>,
+    published: Option<Published>,
+    limits: Limits,
+    params: Params,
+    timing: Timing,
+    notes: Notes,
+}
+
+impl Manifest {
+    /// Starts a manifest. A name is all that it needs; each executor refuses what it cannot run.
+    pub fn builder(name: impl Into<String>) -> ManifestBuilder {
+        ManifestBuilder::from_fields(Fields {
+            name: name.into(),
+            ..Fields::default()
+        })
+    }
+
+    /// Starts a manifest from a copy of this one.
+    pub fn to_builder(&self) -> ManifestBuilder {
+        ManifestBuilder::from_fields(Fields::clone(&self.0))
+    }
+
+    /// Stands in for a task that was refused, so that the rest of its pipeline can be checked.
+    pub(super) fn placeholder() -> Self {
+        Self(Arc::default())
+    }
+
+    /// `name`: any text. Backends derive their own legal names from it.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// `description`.
+    pub fn description(&self) -> Option<&str> {
+        self.0.notes.description()
+    }
+
+    /// The value of an `x-` key.
+    pub fn extension(&self, key: &str) -> Option<&Value> {
+        self.0.notes.extension(key)
+    }
+
+    /// `type`.
+    pub fn kind(&self) -> Kind {
+        self.0.kind.unwrap_or_default()
+    }
+
+    /// `labels`.
+    pub fn labels(&self) -> &Labels {
+        &self.0.labels
+    }
+
+    /// The image that runs: `image-source`, or else `image-destination`.
+    pub fn image(&self) -> Option<&str> {
+        self.image_source().or(self.image_destination())
+    }
+
+    /// `image-source`.
+    pub fn image_source(&self) -> Option<&str> {
+        self.0.image_source.as_deref()
+    }
+
+    /// `image-destination`: the tag under which `code/Dockerfile` is built and pushed.
+    pub fn image_destination(&self) -> Option<&str> {
+        self.0.image_destination.as_deref()
+    }
+
+    /// `image-pull-policy`. When absent, [`PullPolicy::default_for`] applies.
+    pub fn pull_policy(&self) -> Option<PullPolicy> {
+        self.0.pull_policy
+    }
+
+    /// `cmd`: the program and its arguments, which replace the image's entrypoint.
+    pub fn cmd(&self) -> &[String] {
+        &self.0.cmd
+    }
+
+    /// `args`: arguments to `cmd`, or without it to the image's entrypoint.
+    pub fn args(&self) -> &[String] {
+        &self.0.args
+    }
+
+    /// `env`. No two variables share a name.
+    pub fn env(&self) -> &[EnvVar] {
+        &self.0.env
+    }
+
+    /// `cpu-request`.
+    pub fn cpu_request(&self) -> Option<Cpu> {
+        self.0.cpu_request
+    }
+
+    /// `cpu-limit`.
+    pub fn cpu_limit(&self) -> Option<Cpu> {
+        self.0.cpu_limit
+    }
+
+    /// `memory-request`.
+    pub fn memory_request(&self) -> Option<Memory> {
+        self.0.memory_request
+    }
+
+    /// `memory-limit`.
+    pub fn memory_limit(&self) -> Option<Memory> {
+        self.0.memory_limit
+    }
+
+    /// `gpu-limit`: whole NVIDIA GPUs.
+    pub fn gpu_limit(&self) -> Option<u32> {
+        self.0.gpu_limit
+    }
+
+    /// `svc-account-secret`: a secret that is mounted as a folder of files.
+    pub fn svc_account_secret(&self) -> Option<&str> {
+        self.0.svc_account_secret.as_deref()
+    }
+
+    /// `service-account`, on Kubernetes.
+    pub fn service_account(&self) -> Option<&str> {
+        self.0.service_account.as_deref()
+    }
+
+    /// `image-pull-secrets`, on Kubernetes.
+    pub fn image_pull_secrets(&self) -> &[String] {
+        &self.0.image_pull_secrets
+    }
+
+    /// `volumes`.
+    pub fn volumes(&self) -> &[Volume] {
+        &self.0.volumes
+    }
+
+    /// `kubernetes`: an object that patches the pod's spec.
+    pub fn kubernetes(&self) -> Option<&Value> {
+        self.0.kubernetes.as_ref()
+    }
+
+    /// `executor`: the name of one of the host's executors.
+    pub fn executor(&self) -> Option<&str> {
+        self.0.executor.as_deref()
+    }
+
+    /// `pool`: a concurrency limit that the host declares.
+    pub fn pool(&self) -> Option<&str> {
+        self.0.pool.as_deref()
+    }
+
+    /// `stop-signal`, always in the form `SIGINT`.
+    pub fn stop_signal(&self) -> Option<&str> {
+        self.0.stop_signal.map(Signal::name)
+    }
+
+    /// `stop-grace`: the time between the stop signal and the kill, 30 seconds unless set.
+    pub fn stop_grace(&self) -> Duration {
+        self.0.stop_grace.unwrap_or(DEFAULT_STOP_GRACE)
+    }
+
+    /// `replicas`, for a service.
+    pub fn replicas(&self) -> Option<u32> {
+        self.0.replicas
+    }
+
+    /// `container-port`, for a service.
+    pub fn container_port(&self) -> Option<u16> {
+        self.0.container_port
+    }
+
+    /// `published`, for a service.
+    pub fn published(&self) -> Option<&Published> {
+        self.0.published.as_ref()
+    }
+
+    /// `params`.
+    pub fn params(&self) -> &Params {
+        &self.0.params
+    }
+
+    /// `schedule`, with its `timezone`, `overlap` and `catch-up`.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.0.timing.schedule()
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// The same for clones of one manifest, for as long as one of them lives.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Manifest({})", super::json::to_line(self))
+    }
+}

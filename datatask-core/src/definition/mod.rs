@@ -1,0 +1,48 @@
+//! Tasks and pipelines as checked values.
+//!
+//! A [`Manifest`] or a [`Pipeline`] comes from JSON or from a builder. Both ways apply the same
+//! rules, so an invalid one cannot exist, and both report every problem at once as an [`Invalid`].
+//! Nothing here does IO: see [`catalog`](crate::catalog) for finding definitions.
+
+#[macro_use]
+mod macros;
+
+mod duration;
+mod either;
+mod env;
+mod graph;
+mod json;
+mod labels;
+mod limits;
+mod manifest;
+mod notes;
+mod params;
+mod pipeline;
+mod problem;
+mod published;
+mod quantity;
+mod reference;
+mod rules;
+mod schedule;
+pub(crate) mod template;
+mod volume;
+
+pub use either::Definition;
+pub use env::{EnvValue, EnvVar, SecretKeyRef};
+pub use json::{ParseOptions, Parsed};
+pub use labels::Labels;
+pub use manifest::{Kind, Manifest, ManifestBuilder, PullPolicy};
+pub use params::Params;
+pub use pipeline::{Pipeline, PipelineBuilder, RunIf, Step, Task};
+pub use problem::{Invalid, Problem};
+pub use published::Published;
+pub use quantity::{Cpu, Memory};
+pub use reference::Reference;
+pub use schedule::{CatchUp, Overlap, Schedule};
+pub use volume::Volume;
+
+pub(crate) use graph::Graph;
+pub(crate) use limits::Limits;
+pub(crate) use pipeline::{ForEach, MAX_ITEMS, MAX_STEPS, When};
+pub(crate) use problem::{closest, quoted};
+pub(crate) use rules::MAX_TEXT_BYTES;

@@ -1,0 +1,72 @@
+//! The four keys of a definition that make its schedule.
+
+use super::{CatchUp, Overlap, Schedule, Zone};
+use crate::definition::json::{Object, WriteKeys};
+
+/// Keeps each key as it was given: `timezone` and the rest may stay in a file whose `schedule` is
+/// blanked out, and builders may set them in any order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::definition) struct Timing {
+    schedule: Option<Schedule>,
+    zone: Option<Zone>,
+    overlap: Option<Overlap>,
+    catch_up: Option<CatchUp>,
+}
+
+impl Timing {
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.schedule.as_ref()
+    }
+
+    pub fn set_schedule(&mut self, schedule: Schedule) {
+        fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
+            (value != T::default()).then_some(value)
+        }
+        self.zone = unless_default(schedule.zone).or(self.zone);
+        self.overlap = unless_default(schedule.overlap).or(self.overlap);
+        self.catch_up = unless_default(schedule.catch_up).or(self.catch_up);
+        self.schedule = Some(schedule);
+        self.apply();
+    }
+
+    pub fn set_zone(&mut self, zone: Zone) {
+        self.zone = Some(zone);
+        self.apply();
+    }
+
+    pub fn set_overlap(&mut self, overlap: Overlap) {
+        self.overlap = Some(overlap);
+        self.apply();
+    }
+
+    pub fn set_catch_up(&mut self, catch_up: CatchUp) {
+        self.catch_up = Some(catch_up);
+        self.apply();
+    }
+
+    fn apply(&mut self) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.zone = self.zone.unwrap_or_default();
+            schedule.overlap = self.overlap.unwrap_or_default();
+            schedule.catch_up = self.catch_up.unwrap_or_default();
+        }
+    }
+
+    pub fn read(object: &mut Object<'_, '_>) -> Self {
+        let mut timing = Self {
+            schedule: object.get_with("schedule", |node, at, reader| reader.parse(node, at)),
+            zone: object.get("timezone"),
+            overlap: object.get("overlap"),
+            catch_up: object.get("catch-up"),
+        };
+        timing.apply();
+        timing
+    }
+
+    pub fn write<M: WriteKeys>(&self, map: &mut M) -> Result<(), M::Error> {
+        map.optional("schedule", self.schedule().map(Schedule::expression))?;
+        map.optional("timezone", self.zone)?;
+        map.optional("overlap", self.overlap)?;
+        map.optional("catch-up", self.catch_up)
+    }
+}
