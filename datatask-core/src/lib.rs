@@ -12,6 +12,8 @@ mod state;
 
 pub use catalog::{Catalog, Directory};
 pub use definition::{Definition, Invalid, Manifest, Pipeline, Reference, Schedule, Step};
+#[cfg(unix)]
+pub use executor::ProcessExecutor;
 pub use executor::{
     Attempt, Context, Executor, ExecutorError, Outcome, Outputs, Stop, Unsupported, from_fn,
 };

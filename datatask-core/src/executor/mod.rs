@@ -1,10 +1,14 @@
 //! The [`Executor`] trait, and what its implementations are given and give back.
 
 mod attempt;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod context;
 mod error;
 mod function;
 mod outcome;
+#[cfg(unix)]
+mod process;
 mod secrets;
 mod supervisor;
 
@@ -21,6 +25,8 @@ pub use context::{Context, Stop};
 pub use error::{ExecutorError, Unsupported};
 pub use function::{FnExecutor, IntoOutcome, from_fn};
 pub use outcome::{Outcome, Outputs};
+#[cfg(unix)]
+pub use process::ProcessExecutor;
 pub use secrets::{Secret, SecretFolder, Secrets};
 pub use supervisor::{Checkpoint, Supervisor, Update};
 
