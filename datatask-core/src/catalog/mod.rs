@@ -3,6 +3,7 @@
 mod directory;
 mod entry;
 mod error;
+mod git;
 mod memory;
 mod workspace;
 
@@ -14,6 +15,7 @@ use crate::definition::Reference;
 pub use directory::Directory;
 pub use entry::Entry;
 pub use error::CatalogError;
+pub use git::{GitCatalog, GitCatalogBuilder, Repository};
 pub use memory::MemoryCatalog;
 
 /// Where an engine finds the tasks and pipelines that references name.

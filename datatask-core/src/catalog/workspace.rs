@@ -1,5 +1,6 @@
 //! Definitions in a tree of folders, which nothing can lead out of. Every call here blocks.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read};
@@ -117,13 +118,16 @@ impl Workspace {
         Ok(hasher.finish())
     }
 
-    /// Every definition's file, in order. Hidden folders and a task's `code` are not entered.
+    /// Every definition's file, in order.
     fn files(&self) -> Result<Vec<(Reference, PathBuf)>, CatalogError> {
         let mut files = Vec::new();
-        // Each folder comes with those that links were followed from, so that a loop can be seen.
-        let mut pending = vec![(".".to_owned(), self.root.clone(), Vec::<PathBuf>::new())];
-        while let Some((path, folder, followed_from)) = pending.pop() {
-            let children = match fs::read_dir(&folder)
+        let mut followed = HashSet::new();
+        let mut pending = vec![(".".to_owned(), self.root.clone())];
+        while let Some((path, folder)) = pending.pop() {
+            let Ok(reference) = path.parse::<Reference>() else {
+                continue;
+            };
+            let mut children = match fs::read_dir(&folder)
                 .and_then(Iterator::collect::<io::Result<Vec<_>>>)
             {
                 Ok(children) => children,
@@ -133,54 +137,58 @@ impl Workspace {
                 }
                 Err(error) => return Err(unreadable(&self.show(Path::new(&path)), &error)),
             };
-            let Ok(reference) = path.parse::<Reference>() else {
-                continue;
-            };
-            let is_definition = |child: &&fs::DirEntry| {
-                [MANIFEST, PIPELINE]
-                    .iter()
-                    .any(|name| child.file_name() == *name)
-            };
-            let found_before = files.len();
-            files.extend(
+            children.sort_by_cached_key(fs::DirEntry::file_name);
+            let holds = |name: &str| {
                 children
-                    .iter()
-                    .filter(is_definition)
-                    .map(|child| (reference.clone(), child.path())),
-            );
-            let holds_definition = files.len() > found_before;
-
-            for child in children {
+                    .binary_search_by(|child| child.file_name().as_os_str().cmp(name.as_ref()))
+                    .is_ok()
+            };
+            for name in [MANIFEST, PIPELINE].into_iter().filter(|name| holds(name)) {
+                files.push((reference.clone(), folder.join(name)));
+            }
+            for child in &children {
                 let (Ok(name), Ok(kind)) = (child.file_name().into_string(), child.file_type())
                 else {
                     continue;
                 };
-                let is_unnameable = name.contains('\\') || name.trim() != name;
-                if name.starts_with('.')
-                    || name == "node_modules"
-                    || (name == "code" && holds_definition)
-                    || is_unnameable
-                {
+                if kind.is_file() || is_skipped(&name, holds) {
                     continue;
                 }
                 if kind.is_dir() {
-                    pending.push((
-                        format!("{path}/{name}"),
-                        child.path(),
-                        followed_from.clone(),
-                    ));
-                } else if kind.is_symlink()
-                    && followed_from.is_empty()
-                    && let Ok(target) = child.path().canonicalize()
-                    && target.starts_with(&self.root)
+                    pending.push((format!("{path}/{name}"), child.path()));
+                } else if let Some(target) = self.hidden_target(&child.path())
                     && !folder.starts_with(&target)
+                    && followed.insert(target.clone())
                 {
-                    pending.push((format!("{path}/{name}"), target, vec![folder.clone()]));
+                    pending.push((format!("{path}/{name}"), target));
                 }
             }
         }
         files.sort();
         Ok(files)
+    }
+
+    /// Where a link leads, if that is in a hidden folder of the workspace, as in a mounted ConfigMap.
+    /// Any other folder is listed under its own name, and listing it twice would double its schedule.
+    fn hidden_target(&self, link: &Path) -> Option<PathBuf> {
+        let target = link.canonicalize().ok()?;
+        let is_hidden = target
+            .strip_prefix(&self.root)
+            .ok()?
+            .iter()
+            .any(|part| part.as_encoded_bytes().starts_with(b"."));
+        is_hidden.then_some(target)
+    }
+}
+
+/// Whether a folder holds other things than definitions, which may be called `manifest.json` too.
+fn is_skipped(name: &str, has_sibling: impl Fn(&str) -> bool) -> bool {
+    match name {
+        "code" => has_sibling(MANIFEST) || has_sibling(PIPELINE),
+        "target" => has_sibling("dbt_project.yml") || has_sibling("Cargo.toml"),
+        "node_modules" | "dbt_packages" | "site-packages" => true,
+        // No reference can spell the last two.
+        _ => name.starts_with('.') || name.contains('\\') || name.trim() != name,
     }
 }
 

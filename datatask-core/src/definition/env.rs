@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::json::{Entries, Node, Object, Read, Reader, Shape};
-use super::notes::Notes;
+use super::json::{Node, Object, Read, Reader, Shape};
+use super::notes::{Noted, Notes};
 use super::problem::{At, Problems, quoted};
 use super::rules::{check_carriable, check_resource};
 
@@ -33,6 +33,8 @@ pub enum EnvValue {
 pub struct SecretKeyRef {
     name: String,
     key: String,
+    /// Those of `valueFrom`, and of its `secretKeyRef`.
+    notes: [Notes; 2],
 }
 
 impl EnvVar {
@@ -54,6 +56,7 @@ impl EnvVar {
         let source = SecretKeyRef {
             name: secret.into(),
             key: key.into(),
+            notes: Default::default(),
         };
         Self {
             name: name.into(),
@@ -184,15 +187,19 @@ impl Read for SecretKeyRef {
         }
         let secret = from.get_with("secretKeyRef", |node, at, reader| {
             let mut object = Object::open(node, at, reader)?;
-            let secret = Self {
-                name: object.get("name").unwrap_or_default(),
-                key: object.get("key").unwrap_or_default(),
-            };
-            object.finish();
-            Some(secret)
+            let (name, key) = (object.get("name"), object.get("key"));
+            Some((
+                name.unwrap_or_default(),
+                key.unwrap_or_default(),
+                object.finish(),
+            ))
         });
-        from.finish();
-        secret
+        let outer_notes = from.finish();
+        secret.map(|(name, key, notes)| Self {
+            name,
+            key,
+            notes: [outer_notes, notes],
+        })
     }
 }
 
@@ -202,10 +209,15 @@ impl Serialize for EnvVar {
         map.serialize_entry("name", &self.name)?;
         match &self.value {
             EnvValue::Text(text) => map.serialize_entry("value", text)?,
-            EnvValue::Secret(SecretKeyRef { name, key }) => {
+            EnvValue::Secret(SecretKeyRef {
+                name,
+                key,
+                notes: [outer_notes, notes],
+            }) => {
+                let secret = Noted(&[("name", name), ("key", key)], notes);
                 map.serialize_entry(
                     "valueFrom",
-                    &Entries(&[("secretKeyRef", Entries(&[("name", name), ("key", key)]))]),
+                    &Noted(&[("secretKeyRef", secret)], outer_notes),
                 )?;
             }
         }

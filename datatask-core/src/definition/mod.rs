@@ -24,6 +24,7 @@ mod quantity;
 mod reference;
 mod rules;
 mod schedule;
+mod schema;
 pub(crate) mod template;
 mod volume;
 

@@ -1,5 +1,7 @@
 //! The keys that any object may carry for people and other tools: `description`, `$schema`, `x-*`.
 
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::json::WriteKeys;
@@ -61,5 +63,19 @@ impl Notes {
             }
             check_depth(value, &at.key(key), problems);
         }
+    }
+}
+
+/// A small object, with its notes.
+pub(super) struct Noted<'a, V>(pub &'a [(&'a str, V)], pub &'a Notes);
+
+impl<V: Serialize> Serialize for Noted<'_, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        self.0
+            .iter()
+            .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+        self.1.write(&mut map)?;
+        map.end()
     }
 }

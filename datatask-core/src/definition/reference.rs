@@ -35,6 +35,9 @@ impl FromStr for Reference {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        if is_plain(text) {
+            return Ok(Self(text.into()));
+        }
         let refuse = |why: &str| {
             Err(Invalid::because(format!(
                 "the reference {} {why}; write the folder's path from the workspace, such as `analytics/dbt-run`",
@@ -71,6 +74,17 @@ impl FromStr for Reference {
             normal.into()
         }))
     }
+}
+
+/// Whether `text` is surely valid and normal. Most are, and a large pipeline has one a step.
+fn is_plain(text: &str) -> bool {
+    let is_plain_byte = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    let is_plain_part = |part: &[u8]| !part.is_empty() && part.iter().all(is_plain_byte);
+    text.len() <= MAX_BYTES
+        && text
+            .as_bytes()
+            .split(|byte| *byte == b'/')
+            .all(is_plain_part)
 }
 
 impl fmt::Display for Reference {

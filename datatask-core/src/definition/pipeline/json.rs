@@ -145,8 +145,8 @@ impl Read for When {
         }
         let input = object.get("input").unwrap_or_default();
         let (among, not_among) = (object.get("in"), object.get("not-in"));
-        object.finish();
         Some(Self {
+            notes: object.finish(),
             input,
             negated: among.is_none(),
             values: among.or(not_among)?,
@@ -261,9 +261,10 @@ impl Options {
 
 impl Serialize for When {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(2))?;
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("input", &self.input)?;
         map.serialize_entry(if self.negated { "not-in" } else { "in" }, &self.values)?;
+        self.notes.write(&mut map)?;
         map.end()
     }
 }

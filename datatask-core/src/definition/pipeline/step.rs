@@ -30,6 +30,7 @@ pub(crate) struct When {
     pub(crate) input: String,
     pub(crate) values: Vec<String>,
     pub(crate) negated: bool,
+    pub(super) notes: Notes,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -179,6 +180,7 @@ impl Step {
             input,
             values,
             negated,
+            notes: Notes::default(),
         });
         self
     }
