@@ -2,6 +2,8 @@
 //!
 //! Hosts only choose a store; the rest of this module is for those who write one.
 
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod error;
 mod memory;
 mod query;

@@ -23,6 +23,8 @@ pub struct RunQuery {
     pub target: Option<String>,
     /// The run is in one of these states; any, if empty.
     pub states: Vec<RunState>,
+    /// If set, the run is open: it has yet to end, or to be cleaned up.
+    pub open: bool,
     /// The run has all these labels.
     pub labels: BTreeMap<String, String>,
     /// The run's id starts with this text.
@@ -53,6 +55,7 @@ impl RunQuery {
         Self {
             target: None,
             states: Vec::new(),
+            open: false,
             labels: BTreeMap::new(),
             id_prefix: None,
             created_from: None,
@@ -73,6 +76,12 @@ impl RunQuery {
     /// Only runs in this state. Call it again to admit another.
     pub fn state(mut self, state: RunState) -> Self {
         self.states.push(state);
+        self
+    }
+
+    /// Only runs that an engine still has work to do on, if only to clean up.
+    pub fn open(mut self) -> Self {
+        self.open = true;
         self
     }
 

@@ -5,6 +5,8 @@ mod logs;
 mod run;
 mod runs;
 mod schedules;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

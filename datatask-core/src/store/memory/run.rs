@@ -83,6 +83,7 @@ impl Run {
         let prefix = query.id_prefix.as_deref().unwrap_or_default();
         query.target.as_ref().is_none_or(|t| *t == record.target)
             && (query.states.is_empty() || query.states.contains(&self.progress.state))
+            && (!query.open || self.progress.open)
             && query.labels.iter().all(has_label)
             && record.id.as_str().starts_with(prefix)
             && within(record.created_at, query.created_from, query.created_before)

@@ -37,6 +37,8 @@ pub(super) struct Runs {
     positions: HashMap<RunId, u64>,
     keys: HashMap<String, RunId>,
     open: BTreeSet<u64>,
+    /// So that a tick need not look at the open runs of other targets.
+    open_by_target: HashMap<String, BTreeSet<u64>>,
     /// Positions and sizes, in the order of closing.
     closed: VecDeque<(u64, usize)>,
     closed_bytes: usize,
@@ -54,8 +56,15 @@ impl Runs {
         Some(self.by_position.get_mut(self.positions.get(id)?)?)
     }
 
-    fn open_runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
-        self.open.iter().map(|at| &*self.by_position[at])
+    /// The open runs of one target, or of all, below a position and oldest first.
+    fn open_runs(
+        &self,
+        target: Option<&str>,
+        before: u64,
+    ) -> impl DoubleEndedIterator<Item = &Run> {
+        let open = target.map_or(Some(&self.open), |target| self.open_by_target.get(target));
+        let positions = open.into_iter().flat_map(move |open| open.range(..before));
+        positions.map(|at| &*self.by_position[at])
     }
 
     pub fn create(&mut self, new: &NewRun, leased_until: Instant) -> RunId {
@@ -76,6 +85,8 @@ impl Runs {
         self.by_position.insert(position, run);
         self.positions.insert(id.clone(), position);
         self.open.insert(position);
+        let of_target = self.open_by_target.entry(new.record.target.clone());
+        of_target.or_default().insert(position);
         if !new.progress.open {
             self.close(position);
             self.evict(1);
@@ -132,6 +143,12 @@ impl Runs {
         if self.open.remove(&position)
             && let Some(run) = self.by_position.get_mut(&position)
         {
+            if let Some(open) = self.open_by_target.get_mut(&run.record.target) {
+                open.remove(&position);
+                if open.is_empty() {
+                    self.open_by_target.remove(&run.record.target);
+                }
+            }
             let size = run.shrink();
             self.closed.push_back((position, size));
             self.closed_bytes += size;
@@ -190,7 +207,9 @@ impl Runs {
 
     pub fn orphans(&self) -> Vec<StoredRun> {
         let now = Instant::now();
-        let orphans = self.open_runs().filter(|run| run.is_orphan(now));
+        let orphans = self
+            .open_runs(None, u64::MAX)
+            .filter(|run| run.is_orphan(now));
         orphans.map(|run| run.stored(now)).collect()
     }
 
@@ -210,20 +229,20 @@ impl Runs {
     /// Whether the queued and running runs of `target` are exactly `expected`.
     pub fn active_are(&self, target: &str, expected: &[RunId]) -> bool {
         let active: BTreeSet<_> = self
-            .open_runs()
-            .filter(|run| run.record.target == target && !run.progress.state.is_final())
+            .open_runs(Some(target), u64::MAX)
+            .filter(|run| !run.progress.state.is_final())
             .map(|run| &run.record.id)
             .collect();
         active == expected.iter().collect()
     }
 
     pub fn list(&self, query: &RunQuery) -> Vec<StoredRun> {
-        let positions = ..query.before_position.unwrap_or(u64::MAX);
+        let before = query.before_position.unwrap_or(u64::MAX);
         let only_active = !query.states.is_empty() && !query.states.iter().any(|s| s.is_final());
-        let candidates: &mut dyn DoubleEndedIterator<Item = &Box<Run>> = if only_active {
-            &mut self.open.range(positions).map(|at| &self.by_position[at])
+        let candidates: &mut dyn DoubleEndedIterator<Item = &Run> = if query.open || only_active {
+            &mut self.open_runs(query.target.as_deref(), before)
         } else {
-            &mut self.by_position.range(positions).map(|(_, run)| run)
+            &mut self.by_position.range(..before).map(|(_, run)| &**run)
         };
         let now = Instant::now();
         let found = candidates.rev().filter(|run| run.matches(query));
@@ -231,15 +250,25 @@ impl Runs {
     }
 
     pub fn feed(&self, after: u64, limit: usize) -> FeedPage {
-        let entries = self.feed.after(after).iter().filter_map(|pointer| {
-            let run = self.by_position.get(&pointer.run)?;
-            let (id, entry) = (run.record.id.clone(), run.journal.entry(pointer.sequence));
-            Some(FeedEntry::new(pointer.position, id, entry.to_vec()))
+        let stretches = self.feed.after(after).iter();
+        let stored = stretches.filter_map(|it| Some((it, self.by_position.get(&it.run)?)));
+        let entries = stored.flat_map(|(stretch, run)| {
+            stretch.after(after).map(|(position, sequence)| {
+                let entry = run.journal.entry(sequence).to_vec();
+                FeedEntry::new(position, run.record.id.clone(), entry)
+            })
         });
         FeedPage {
             entries: entries.take(limit).collect(),
             head: self.feed.head,
             pruned_through: self.feed.pruned_through,
         }
+    }
+
+    /// How many items its indexes hold.
+    #[cfg(test)]
+    pub fn bookkeeping(&self) -> usize {
+        let by_run = self.positions.len() + self.keys.len() + self.open.len() + self.closed.len();
+        by_run + self.open_by_target.len() + self.feed.after(0).len()
     }
 }

@@ -1,0 +1,154 @@
+//! The checks that every [`Store`] must pass.
+//!
+//! ```
+//! use datatask_core::MemoryStore;
+//! use datatask_core::store::conformance::Suite;
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)]
+//! # async fn main() {
+//! Suite::new(|| async { MemoryStore::new() }).run_all().await;
+//! # }
+//! ```
+//!
+//! They cannot tell whether a write would survive a crash: test that yourself.
+
+mod case;
+mod commits;
+mod concurrency;
+mod creation;
+mod feed;
+mod leases;
+mod listing;
+mod logs;
+mod pruning;
+mod schedules;
+mod ticks;
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use self::case::Case;
+use super::{Store, StoreError};
+
+type Handles = Vec<Arc<dyn Store>>;
+
+/// How a check ends, unless an assertion fails.
+type Checked = Result<(), StoreError>;
+
+struct Check {
+    name: &'static str,
+    body: for<'a> fn(&'a Case) -> BoxFuture<'a, Checked>,
+}
+
+/// Declares the functions as checks, named after themselves.
+macro_rules! checks {
+    ($($name:ident),* $(,)?) => {
+        pub(super) const CHECKS: &[super::Check] = &[$(super::Check {
+            name: stringify!($name),
+            body: |case| Box::pin($name(case)),
+        }),*];
+    };
+}
+use checks;
+
+const GROUPS: &[&[Check]] = &[
+    creation::CHECKS,
+    commits::CHECKS,
+    leases::CHECKS,
+    listing::CHECKS,
+    feed::CHECKS,
+    logs::CHECKS,
+    pruning::CHECKS,
+    schedules::CHECKS,
+    ticks::CHECKS,
+    concurrency::CHECKS,
+];
+
+/// The conformance suite for one kind of store.
+#[derive(Clone)]
+#[must_use]
+pub struct Suite {
+    make: Arc<dyn Fn() -> BoxFuture<'static, Handles> + Send + Sync>,
+}
+
+impl Suite {
+    /// The suite for the stores that `make` returns: an empty one for each check.
+    pub fn new<S, F>(make: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        S: Store,
+        F: Future<Output = S> + Send + 'static,
+    {
+        Self::with_handles(move || make().map(|store| vec![store]))
+    }
+
+    /// Like [`new`](Self::new), but `make` opens one empty store several times, as separate
+    /// processes would. The checks of concurrency then race the handles against each other.
+    pub fn with_handles<S, F>(make: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        S: Store,
+        F: Future<Output = Vec<S>> + Send + 'static,
+    {
+        let share = |store| Arc::new(store) as Arc<dyn Store>;
+        let share_all = move |stores: Vec<S>| stores.into_iter().map(share).collect();
+        Self {
+            make: Arc::new(move || make().map(share_all).boxed()),
+        }
+    }
+
+    /// The names of the checks.
+    pub fn checks(&self) -> Vec<&'static str> {
+        all_checks().map(|check| check.name).collect()
+    }
+
+    /// Runs every check, one at a time.
+    ///
+    /// # Panics
+    /// Once all have run, naming each that failed and why.
+    pub async fn run_all(&self) {
+        let mut failures = Vec::new();
+        for check in all_checks() {
+            failures.extend(self.failure_of(check).await);
+        }
+        let count = failures.len();
+        assert!(count == 0, "{count} failed:\n\n{}", failures.join("\n\n"));
+    }
+
+    /// Runs one of [`checks`](Self::checks).
+    ///
+    /// # Panics
+    /// It failed, or there is no check of that name.
+    pub async fn run(&self, name: &str) {
+        let Some(check) = all_checks().find(|check| check.name == name) else {
+            panic!("{name:?} is not one of {:#?}", self.checks());
+        };
+        if let Some(failure) = self.failure_of(check).await {
+            panic!("{failure}");
+        }
+    }
+
+    async fn failure_of(&self, check: &Check) -> Option<String> {
+        let case = Case::new((self.make)().await);
+        let why = match AssertUnwindSafe((check.body)(&case)).catch_unwind().await {
+            Ok(checked) => format!("the store failed: {}", checked.err()?),
+            Err(panic) => match panic.downcast::<String>() {
+                Ok(text) => *text,
+                Err(panic) => String::from(*panic.downcast_ref().unwrap_or(&"it panicked")),
+            },
+        };
+        Some(format!("{}: {why}", check.name))
+    }
+}
+
+fn all_checks() -> impl Iterator<Item = &'static Check> {
+    GROUPS.iter().copied().flatten()
+}
+
+impl fmt::Debug for Suite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Suite").finish_non_exhaustive()
+    }
+}
