@@ -1,0 +1,220 @@
+//! Batches of records as params.
+//!
+//! A batch is a JSON list, and its opaque bytes lie end to end in a blob beside it. So a batch of any
+//! size is one prepared statement, and one trip to the database.
+
+use datatask_core::store::{Lease, NewRun, RunProgress, RunWrite};
+use datatask_core::{AttemptId, RunId};
+use serde::Serialize;
+
+use super::columns::{Param, escape, index_key, int, label_key};
+
+/// The start, counted from 1, and length of some bytes in a [`Blob`].
+type Span = (usize, usize);
+
+struct Blob(Vec<u8>);
+
+impl Blob {
+    fn with_capacity(bytes: usize) -> Self {
+        let mut blob = Vec::with_capacity(bytes + 1);
+        // To SQLite, any part of an empty blob is NULL.
+        blob.push(0);
+        Self(blob)
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Span {
+        let start = self.0.len() + 1;
+        self.0.extend_from_slice(bytes);
+        (start, bytes.len())
+    }
+}
+
+pub(super) fn json(value: &impl Serialize) -> sqlx::Result<String> {
+    serde_json::to_string(value).map_err(|cause| sqlx::Error::Encode(cause.into()))
+}
+
+#[derive(Serialize)]
+struct Progress {
+    state: &'static str,
+    open: bool,
+    started_at: Option<i64>,
+    finished_at: Option<i64>,
+}
+
+impl From<&RunProgress> for Progress {
+    fn from(progress: &RunProgress) -> Self {
+        Self {
+            state: progress.state.as_str(),
+            open: progress.open,
+            started_at: progress.started_at.map(|time| time.timestamp_micros()),
+            finished_at: progress.finished_at.map(|time| time.timestamp_micros()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    id: &'a RunId,
+    #[serde(flatten)]
+    progress: Progress,
+    created_at: i64,
+    scheduled_time: i64,
+    request_key: Option<String>,
+    target_key: String,
+    target: String,
+    labels: String,
+    label_keys: Vec<String>,
+    header: Span,
+    entry: Span,
+    plan: Span,
+}
+
+/// The runs, their headers and entries, and their plans.
+pub(super) fn new_runs(runs: &[NewRun]) -> sqlx::Result<[Param; 3]> {
+    let mut small = Blob::with_capacity(0);
+    let mut plans = Blob::with_capacity(runs.iter().map(|run| run.plan.len()).sum());
+    let mut list = Vec::new();
+    for run in runs {
+        let record = &run.record;
+        list.push(Run {
+            id: &record.id,
+            progress: (&run.progress).into(),
+            created_at: record.created_at.timestamp_micros(),
+            scheduled_time: record.scheduled_time.timestamp_micros(),
+            request_key: run.key.as_deref().map(index_key),
+            target_key: index_key(&record.target),
+            target: escape(&record.target),
+            labels: json(&record.labels)?,
+            label_keys: record.labels.iter().map(label_key).collect(),
+            header: small.push(&record.header),
+            entry: small.push(&run.entry),
+            plan: plans.push(&run.plan),
+        });
+    }
+    let list = json(&list)?.into();
+    Ok([list, Param::Bytes(small.0), Param::Bytes(plans.0)])
+}
+
+#[derive(Serialize)]
+struct Held<'a> {
+    id: &'a RunId,
+    epoch: i64,
+}
+
+impl<'a> From<&'a Lease> for Held<'a> {
+    fn from(lease: &'a Lease) -> Self {
+        Self {
+            id: &lease.run,
+            epoch: int(lease.epoch),
+        }
+    }
+}
+
+pub(super) fn leases(leases: &[Lease]) -> sqlx::Result<Param> {
+    Ok(json(&leases.iter().map(Held::from).collect::<Vec<_>>())?.into())
+}
+
+/// A part of a write, with what decides whether the write is accepted.
+#[derive(Serialize)]
+struct Guarded<'a, T> {
+    #[serde(flatten)]
+    lease: Held<'a>,
+    sequence: i64,
+    #[serde(flatten)]
+    change: T,
+}
+
+fn guarded<T>(write: &RunWrite, change: T) -> Guarded<'_, T> {
+    Guarded {
+        lease: (&write.lease).into(),
+        sequence: int(write.sequence),
+        change,
+    }
+}
+
+#[derive(Serialize)]
+struct Append {
+    next_sequence: i64,
+    entry: Option<Span>,
+    #[serde(flatten)]
+    progress: Option<Progress>,
+}
+
+/// The writes without their logs, and their entries.
+pub(super) fn entries(writes: &[RunWrite]) -> sqlx::Result<[Param; 2]> {
+    let mut entries = Blob::with_capacity(0);
+    let mut list = Vec::new();
+    for write in writes {
+        let append = Append {
+            next_sequence: int(write.sequence).saturating_add(write.entry.is_some().into()),
+            entry: write.entry.as_deref().map(|entry| entries.push(entry)),
+            progress: write.progress.as_ref().map(Progress::from),
+        };
+        list.push(guarded(write, append));
+    }
+    Ok([json(&list)?.into(), Param::Bytes(entries.0)])
+}
+
+#[derive(Serialize)]
+struct Log {
+    step_key: String,
+    attempt: u32,
+}
+
+impl From<&AttemptId> for Log {
+    fn from(attempt: &AttemptId) -> Self {
+        Self {
+            step_key: index_key(attempt.step()),
+            attempt: attempt.number(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Chunk {
+    #[serde(flatten)]
+    log: Log,
+    first_line: i64,
+    end_line: i64,
+    byte_offset: i64,
+    resume_cursor: Option<String>,
+    data: Span,
+}
+
+#[derive(Serialize)]
+struct Cut {
+    #[serde(flatten)]
+    log: Log,
+    from_offset: i64,
+    end_offset: i64,
+}
+
+/// The writes' chunks, the chunks' data, and the cuts.
+pub(super) fn logs(writes: &[RunWrite]) -> sqlx::Result<[Param; 3]> {
+    let all = writes.iter().flat_map(|write| &write.logs);
+    let mut data = Blob::with_capacity(all.map(|chunk| chunk.data.len()).sum());
+    let (mut chunks, mut cuts) = (Vec::new(), Vec::new());
+    for write in writes {
+        for chunk in &write.logs {
+            let chunk = Chunk {
+                log: (&chunk.attempt).into(),
+                first_line: int(chunk.lines.start),
+                end_line: int(chunk.lines.end),
+                byte_offset: int(chunk.offset),
+                resume_cursor: chunk.cursor.as_deref().map(escape),
+                data: data.push(&chunk.data),
+            };
+            chunks.push(guarded(write, chunk));
+        }
+        for cut in &write.cuts {
+            let cut = Cut {
+                log: (&cut.attempt).into(),
+                from_offset: int(cut.offsets.start),
+                end_offset: int(cut.offsets.end),
+            };
+            cuts.push(guarded(write, cut));
+        }
+    }
+    let (chunks, cuts) = (json(&chunks)?.into(), json(&cuts)?.into());
+    Ok([chunks, Param::Bytes(data.0), cuts])
+}

@@ -1,0 +1,148 @@
+//! Runs, their leases and their journals.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use datatask_core::RunId;
+use datatask_core::store::{CancelRequest, FeedEntry, FeedPage, Lease, NewRun, RunWrite};
+
+use super::columns::required;
+use super::{Backend, Database, Param, Result, Row, Write, batch};
+
+/// How many runs one transaction deletes.
+const PRUNE_BATCH: i64 = 50;
+
+impl<B: Backend> Database<B> {
+    pub async fn create_run(&self, run: &NewRun, ttl: Duration) -> Result<RunId> {
+        let batch = batch::new_runs(std::slice::from_ref(run));
+        let mut params = Vec::from(batch.map_err(|cause| self.0.error(cause))?);
+        params.push(Param::ttl(ttl));
+        let rows = self.0.write(Write::CreateRun, params).await?;
+        let id = required(rows.first()).and_then(|row| row.parsed(0));
+        id.map_err(|cause| self.0.error(cause))
+    }
+
+    pub async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>> {
+        if writes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let error = |cause| self.0.error(cause);
+        let mut params = Vec::from(batch::entries(writes).map_err(error)?);
+        params.push(Param::ttl(ttl));
+        params.extend(batch::logs(writes).map_err(error)?);
+        let has_logs = |write: &RunWrite| !write.logs.is_empty() || !write.cuts.is_empty();
+        let commit = Write::Commit {
+            has_logs: writes.iter().any(has_logs),
+            has_progress: writes.iter().any(|write| write.progress.is_some()),
+        };
+        let accepted = self.0.write(commit, params).await?;
+        self.are_among(writes.iter().map(|write| &write.lease), accepted)
+    }
+
+    pub async fn renew(&self, leases: &[Lease], ttl: Duration) -> Result<Vec<bool>> {
+        if leases.is_empty() {
+            return Ok(Vec::new());
+        }
+        let batch = batch::leases(leases).map_err(|cause| self.0.error(cause))?;
+        let params = vec![batch, Param::ttl(ttl)];
+        let renewed = self.0.write(Write::Renew, params).await?;
+        self.are_among(leases.iter(), renewed)
+    }
+
+    fn are_among<'a>(
+        &self,
+        leases: impl Iterator<Item = &'a Lease>,
+        rows: Vec<B::Row>,
+    ) -> Result<Vec<bool>> {
+        let held = self.decode(rows, |row| Ok((row.parsed(0)?, row.number(1)?)))?;
+        let epochs: HashMap<RunId, u64> = held.into_iter().collect();
+        let is_held = |lease: &Lease| epochs.get(&lease.run) == Some(&lease.epoch);
+        Ok(leases.map(is_held).collect())
+    }
+
+    pub async fn claim(&self, run: &RunId, ttl: Duration) -> Result<Option<Lease>> {
+        let sql = format!(
+            "UPDATE runs SET epoch = epoch + 1, leased_until = {now} + $2
+             WHERE id = $1 AND open AND leased_until <= {now} RETURNING epoch",
+            now = B::NOW,
+        );
+        let params = vec![run.into(), Param::ttl(ttl)];
+        let rows = self.0.update(sql, params).await?;
+        let lease = |row: &B::Row| Ok(Lease::new(run.clone(), row.number(0)?));
+        Ok(self.decode(rows, lease)?.pop())
+    }
+
+    pub async fn request_cancel(&self, run: &RunId, request: CancelRequest) -> Result<()> {
+        let sql = "UPDATE runs SET cancel = $2
+                   WHERE id = $1 AND state IN ('queued', 'running') AND coalesce(cancel, 0) < $2";
+        let params = vec![run.into(), Param::number(request.strength())];
+        self.0.update(sql.into(), params).await.map(drop)
+    }
+
+    pub async fn cancel_requests(&self) -> Result<Vec<(RunId, CancelRequest)>> {
+        let sql = "SELECT id, cancel FROM runs WHERE cancel IS NOT NULL";
+        let requests = self.select(sql, Vec::new(), |row| {
+            // A request that only a newer release knows is left for it.
+            let strength = u8::try_from(row.number(1)?).ok();
+            Ok(Some(row.parsed(0)?).zip(strength.and_then(CancelRequest::from_strength)))
+        });
+        Ok(requests.await?.into_iter().flatten().collect())
+    }
+
+    pub async fn plan(&self, run: &RunId) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT plan FROM plans WHERE run = (SELECT position FROM runs WHERE id = $1)";
+        let plans = self.select(sql, vec![run.into()], |row| row.bytes(0));
+        Ok(plans.await?.pop())
+    }
+
+    pub async fn journal(&self, run: &RunId, from: u64, limit: usize) -> Result<Vec<Vec<u8>>> {
+        let sql = "SELECT entry FROM journal
+                   WHERE run = (SELECT position FROM runs WHERE id = $1) AND sequence >= $2
+                   ORDER BY sequence LIMIT $3";
+        let params = vec![run.into(), Param::number(from), Param::number(limit)];
+        self.select(sql, params, |row| row.bytes(0)).await
+    }
+
+    pub async fn feed(&self, after: u64, limit: usize) -> Result<FeedPage> {
+        // One statement, so that the entries and both marks come from one snapshot.
+        let sql = "SELECT pruned_through, (SELECT max(position) FROM journal), page.*
+                   FROM store LEFT JOIN (
+                       SELECT position, (SELECT id FROM runs WHERE runs.position = run), entry
+                       FROM journal WHERE position > $1 ORDER BY position LIMIT $2
+                   ) page ON true";
+        let params = vec![Param::number(after), Param::number(limit)];
+        let rows = self.0.read(sql.into(), params).await?;
+        feed_page(rows).map_err(|cause| self.0.error(cause))
+    }
+
+    pub async fn prune(&self, before: DateTime<Utc>) -> Result<u64> {
+        let mut count = 0;
+        loop {
+            let started = Instant::now();
+            let params = vec![before.into(), Param::Int(PRUNE_BATCH)];
+            let deleted = self.0.write(Write::Prune, params).await?.len() as u64;
+            count += deleted;
+            if deleted < PRUNE_BATCH as u64 {
+                return Ok(count);
+            }
+            // Other processes poll for SQLite's lock, and get it only if it is free at times.
+            tokio::time::sleep(started.elapsed() / 2).await;
+        }
+    }
+}
+
+fn feed_page(rows: Vec<impl Row>) -> sqlx::Result<FeedPage> {
+    let mut page = FeedPage::default();
+    for row in rows {
+        page.pruned_through = row.number(0)?;
+        let last = row.int(1)?.map_or(0, i64::unsigned_abs);
+        page.head = last.max(page.pruned_through);
+        if row.int(2)?.is_some() {
+            let entry = FeedEntry::new(row.number(2)?, row.parsed(3)?, row.bytes(4)?);
+            page.entries.push(entry);
+        }
+    }
+    page.entries.sort_by_key(|entry| entry.position);
+    Ok(page)
+}

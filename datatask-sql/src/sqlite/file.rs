@@ -1,0 +1,247 @@
+//! The database file: connecting to it, vetting it, and saying what is wrong with it.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use datatask_core::store::{StoreError, StoreErrorKind};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
+
+use crate::database::Result;
+use crate::migrations::{Contents, Migrations, SELECT_FORMAT};
+
+const MIGRATIONS: Migrations =
+    Migrations(&[include_str!("../../migrations/sqlite/0001_initial.sql")]);
+const APPLICATION_ID: i64 = 0x4454_736b;
+
+/// How long to wait for another process's write. Only one that is frozen takes so long.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A file of up to this many pages is checked whole when it is opened. In a larger one that would
+/// be slow, so damage is reported by the call that meets it.
+const CHECKED_PAGES: i64 = 512;
+
+// SQLite's primary result codes.
+const BUSY: u32 = 5;
+const READ_ONLY: u32 = 8;
+const CORRUPT: u32 = 11;
+const CANNOT_OPEN: u32 = 14;
+const NOT_A_DATABASE: u32 = 26;
+
+pub(super) struct File {
+    pub path: PathBuf,
+    /// What messages call it.
+    place: String,
+}
+
+impl File {
+    /// The file, and a connection on which it is in the latest format.
+    pub async fn open(path: &Path) -> Result<(Self, SqliteConnection)> {
+        let file = Self::locate(path).await?;
+        // A connection that can write would, on closing, move a log that a crash left into a file
+        // that we then refuse.
+        let log = file.path.with_file_name(log_name(&file.path));
+        let mut reader = None;
+        if tokio::fs::try_exists(log).await.unwrap_or(false) {
+            let connection = file.connect_first(file.options().read_only(true)).await?;
+            reader = Some(connection);
+        }
+        let mut due = None;
+        if let Some(reader) = &mut reader {
+            due = Some(file.vet(reader).await?);
+        }
+        let options = file.options().create_if_missing(true);
+        let mut writer = file.connect_first(options).await?;
+        let due = match due {
+            Some(due) => due,
+            None => match file.vet(&mut writer).await {
+                Ok(due) => due,
+                Err(refusal) => {
+                    // Waits for SQLite to remove the files that it made beside the database.
+                    let _ = writer.close().await;
+                    return Err(refusal);
+                }
+            },
+        };
+        file.prepare(&mut writer, due).await?;
+        if let Some(reader) = reader {
+            let _ = reader.close().await;
+        }
+        Ok((file, writer))
+    }
+
+    async fn locate(path: &Path) -> Result<Self> {
+        let place = format!("the SQLite database {}", path.display());
+        let unusable = |why: &dyn Display| {
+            let message = format!("cannot open {place}: {why}");
+            StoreError::new(StoreErrorKind::Misconfigured, message)
+        };
+        if path == Path::new(":memory:") {
+            return Err(unusable(&"give a file's path, or use MemoryStore"));
+        }
+        if path.to_str().is_none() {
+            return Err(unusable(&"its path must be UTF-8"));
+        }
+        // Absolute, so that SQLite takes no name for a URI, and a change of folder does no harm.
+        let path = std::path::absolute(path).map_err(|cause| unusable(&cause))?;
+        match tokio::fs::metadata(&path).await {
+            Ok(found) if found.is_dir() => {
+                return Err(unusable(&"it is a folder; give a file's path"));
+            }
+            Ok(_) => {}
+            Err(_) => {
+                let made = tokio::fs::create_dir_all(path.parent().unwrap_or(&path)).await;
+                made.map_err(|cause| unusable(&format!("cannot create its folder: {cause}")))?;
+            }
+        }
+        Ok(Self { path, place })
+    }
+
+    fn options(&self) -> SqliteConnectOptions {
+        SqliteConnectOptions::new()
+            .filename(&self.path)
+            .busy_timeout(PATIENCE)
+            .synchronous(SqliteSynchronous::Full)
+            // On macOS a plain fsync leaves the data in the drive's cache.
+            .pragma("fullfsync", "ON")
+            .pragma("cache_size", "-1024")
+            .pragma("temp_store", "MEMORY")
+            .pragma("journal_size_limit", "16777216")
+            .statement_cache_capacity(32)
+            // A script must never wait for its caller to take rows while it holds the write lock.
+            .row_buffer_size(1 << 30)
+            .disable_statement_logging()
+    }
+
+    /// One more connection. It never creates the file, so a store that has vanished is an error.
+    pub async fn connect(&self) -> sqlx::Result<SqliteConnection> {
+        self.options().connect().await
+    }
+
+    async fn connect_first(&self, options: SqliteConnectOptions) -> Result<SqliteConnection> {
+        let connected = options.connect().await;
+        connected.map_err(|cause| self.opening_error(cause))
+    }
+
+    /// Says, without writing, whether migrations are due.
+    async fn vet(&self, connection: &mut SqliteConnection) -> Result<bool> {
+        let error = |cause| self.opening_error(cause);
+        let due = MIGRATIONS.are_due(&contents(connection).await.map_err(error)?, &self.place)?;
+        match damage(connection).await.map_err(error)? {
+            Some(damage) => Err(self.damaged(&damage)),
+            None => Ok(due),
+        }
+    }
+
+    async fn prepare(&self, connection: &mut SqliteConnection, due: bool) -> Result<()> {
+        let error = |cause| self.opening_error(cause);
+        use_wal(connection).await.map_err(error)?;
+        if due {
+            let begun = connection.begin_with("BEGIN IMMEDIATE").await;
+            let mut transaction = begun.map_err(error)?;
+            // Another process may have got there first.
+            let contents = contents(&mut transaction).await.map_err(error)?;
+            if MIGRATIONS.are_due(&contents, &self.place)? {
+                MIGRATIONS.apply(&mut *transaction).await.map_err(error)?;
+                tracing::debug!(path = %self.path.display(), ?contents, "migrated the store");
+            }
+            transaction.commit().await.map_err(error)?;
+        }
+        Ok(())
+    }
+
+    fn damaged(&self, why: &dyn Display) -> StoreError {
+        let message = format!(
+            "{} is damaged, or is not a DataTask store ({why}); restore it from a backup, or \
+             choose another file",
+            self.place,
+        );
+        StoreError::new(StoreErrorKind::Corrupt, message)
+    }
+
+    fn opening_error(&self, cause: sqlx::Error) -> StoreError {
+        if let Some(CANNOT_OPEN | READ_ONLY) = code(&cause) {
+            let message = format!(
+                "cannot open {}: {}; check that it and its folder can be written",
+                self.place,
+                describe(&cause),
+            );
+            return StoreError::new(StoreErrorKind::Misconfigured, message);
+        }
+        self.error(cause)
+    }
+
+    pub fn error(&self, cause: sqlx::Error) -> StoreError {
+        use sqlx::Error::{ColumnDecode, Decode, Migrate};
+        let why = match (code(&cause), &cause) {
+            (Some(CORRUPT | NOT_A_DATABASE), _)
+            | (_, Decode(_) | ColumnDecode { .. } | Migrate(_)) => {
+                return self.damaged(&describe(&cause));
+            }
+            (Some(BUSY), _) => format!(
+                "another process has been writing to it for {} s; resume or end that process",
+                PATIENCE.as_secs(),
+            ),
+            _ => describe(&cause),
+        };
+        let message = format!("cannot use {}: {why}", self.place);
+        StoreError::new(StoreErrorKind::Unavailable, message)
+    }
+}
+
+fn log_name(path: &Path) -> std::ffi::OsString {
+    let mut name = path.file_name().unwrap_or_default().to_owned();
+    name.push("-wal");
+    name
+}
+
+fn code(error: &sqlx::Error) -> Option<u32> {
+    let extended: u32 = error.as_database_error()?.code()?.parse().ok()?;
+    Some(extended & 0xff)
+}
+
+fn describe(error: &sqlx::Error) -> String {
+    let own = error.as_database_error().map(|own| own.message().into());
+    own.unwrap_or_else(|| error.to_string())
+}
+
+async fn contents(connection: &mut SqliteConnection) -> sqlx::Result<Contents> {
+    let sql = "SELECT application_id, (SELECT count(*) FROM sqlite_schema)
+               FROM pragma_application_id";
+    let found: (i64, i64) = sqlx::query_as(sql).fetch_one(&mut *connection).await?;
+    Ok(match found {
+        (0, 0) => Contents::Nothing,
+        (APPLICATION_ID, _) => {
+            let format = sqlx::query_scalar(SELECT_FORMAT).fetch_one(connection);
+            Contents::Format(format.await?)
+        }
+        _ => Contents::Foreign,
+    })
+}
+
+async fn damage(connection: &mut SqliteConnection) -> sqlx::Result<Option<String>> {
+    let pages = sqlx::query_scalar::<_, i64>("PRAGMA page_count");
+    if pages.fetch_one(&mut *connection).await? > CHECKED_PAGES {
+        return Ok(None);
+    }
+    let check = sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").persistent(false);
+    let verdict = check.fetch_one(connection).await?;
+    let fault = verdict.lines().last().filter(|line| *line != "ok");
+    Ok(fault.map(str::to_owned))
+}
+
+/// Switches to write-ahead logging, which SQLite does without waiting for other processes.
+async fn use_wal(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    let connection = tokio::sync::Mutex::new(connection);
+    let switch = || async {
+        let mut connection = connection.lock().await;
+        connection.execute("PRAGMA journal_mode = WAL").await
+    };
+    let pause = ConstantBuilder::new().with_delay(Duration::from_millis(5));
+    let started = std::time::Instant::now();
+    let switched = switch
+        .retry(pause.with_jitter().without_max_times())
+        .when(|error| code(error) == Some(BUSY) && started.elapsed() < PATIENCE);
+    switched.await.map(drop)
+}
