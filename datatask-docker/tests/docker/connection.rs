@@ -1,0 +1,215 @@
+//! Finding the daemon, and losing it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use datatask_core::executor::conformance::{FixedSecret, Trial};
+use datatask_core::{Executor, LogStream, Reason};
+use datatask_docker::DockerExecutor;
+use datatask_docker::bollard::Docker;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, UnixStream};
+use tokio::process::Command;
+use tokio::time::sleep;
+
+use crate::support::*;
+
+#[derive(Clone, Copy)]
+enum Trouble {
+    DropRequest,
+    DropReply,
+    Reply(&'static str),
+}
+
+/// Serves the daemon on a loopback port until the test ends, spoiling requests whose first line
+/// holds `target`: the first if they are dropped, and all if they are answered.
+async fn proxy(target: &'static str, trouble: Trouble) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = format!("tcp://{}", listener.local_addr().unwrap());
+    let has_struck = Arc::new(AtomicBool::new(false));
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let has_struck = has_struck.clone();
+            tokio::spawn(async move {
+                let mut request = Vec::with_capacity(64 << 10);
+                client.read_buf(&mut request).await?;
+                let text = String::from_utf8_lossy(&request);
+                let is_target = text
+                    .lines()
+                    .next()
+                    .is_some_and(|line| line.contains(target));
+                let strikes = is_target && !has_struck.swap(true, Ordering::SeqCst);
+                match trouble {
+                    Trouble::Reply(reply) if is_target => {
+                        return client.write_all(reply.as_bytes()).await;
+                    }
+                    Trouble::DropRequest if strikes => return Ok(()),
+                    _ => {}
+                }
+                let mut daemon = UnixStream::connect(socket()).await?;
+                daemon.write_all(&request).await?;
+                match strikes {
+                    true => daemon.read_u8().await.map(drop),
+                    false => copy_bidirectional(&mut client, &mut daemon).await.map(drop),
+                }
+            });
+        }
+    });
+    address
+}
+
+async fn executor_behind(target: &'static str, trouble: Trouble) -> DockerExecutor {
+    let client = Docker::connect_with_host(&proxy(target, trouble).await).unwrap();
+    DockerExecutor::from_client(client)
+        .await
+        .unwrap()
+        .secrets(FixedSecret)
+}
+
+/// What `connect` gives in a process with these variables: the scope, or the error.
+async fn connect_with(variables: &[(&str, &str)]) -> String {
+    let mut child = this_test("connection::an_absent_daemon_is_reported_with_its_address");
+    output_of(child.env("CONNECT", "1").envs(variables.iter().copied())).await
+}
+
+#[tokio::test]
+async fn an_absent_daemon_is_reported_with_its_address() {
+    if std::env::var_os("CONNECT").is_some() {
+        return match DockerExecutor::connect().await {
+            Ok(executor) => println!("{}", executor.scope()),
+            Err(error) => println!("{error}"),
+        };
+    }
+    let folder = TempDir::new().unwrap();
+    let socket = folder.path().join("docker.sock");
+    let host = format!("unix://{}", socket.display());
+    assert_mentions(&connect_with(&[("DOCKER_HOST", &host)]).await, &host);
+    drop(std::os::unix::net::UnixListener::bind(&socket).unwrap());
+    let dead = connect_with(&[("DOCKER_HOST", &host)]).await;
+    assert_mentions(&dead, &host);
+    assert_mentions(&dead, "refused");
+}
+
+#[tokio::test]
+async fn a_request_for_tls_is_never_served_in_the_clear() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = format!("tcp://{}", listener.local_addr().unwrap());
+    let said = connect_with(&[("DOCKER_HOST", &host), ("DOCKER_TLS_VERIFY", "1")]).await;
+    assert_mentions(&said, "from_client");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_tcp_docker_host_is_honoured_and_has_the_same_scope() {
+    let host = proxy("no request", Trouble::DropRequest).await;
+    let said = connect_with(&[("DOCKER_HOST", &host)]).await;
+    assert_mentions(&said, &executor().await.scope().to_string());
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn losing_any_reply_still_gives_one_start_and_the_true_result() {
+    let text =
+        r#"echo start >>/starts; sleep 1; cat /starts; echo a=1 >>"$DATATASK_OUTPUT"; exit 3"#;
+    for target in [
+        "/containers/create",
+        "-filler HTTP",
+        "-filler/archive",
+        "/start",
+        "/wait",
+        "/logs",
+        "GET /containers",
+        "output",
+    ] {
+        let executor = executor_behind(target, Trouble::DropReply).await;
+        let record = run(
+            &executor,
+            script(text).svc_account_secret(FixedSecret::NAME),
+        )
+        .await;
+        assert_eq!(
+            record.outcome().exit_code(),
+            Some(3),
+            "{target}: {record:#?}"
+        );
+        assert_eq!(record.outcome().outputs().get("a"), Some("1"), "{target}");
+        assert_eq!(record.stdout(), ["start"], "{target}");
+        // A download stands in for a lost look at the output file.
+        assert_eq!(
+            record.transient_errors().len(),
+            usize::from(target != "output"),
+            "{target}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_start_that_may_have_happened_is_never_repeated() {
+    let executor = executor_behind("/start", Trouble::DropRequest).await;
+    assert_failed(
+        &run(&executor, script("true")).await,
+        Reason::Interrupted,
+        "may have run",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_log_that_cannot_be_read_does_not_fail_the_job() {
+    let reply = Trouble::Reply("HTTP/1.1 500 Error\r\nContent-Length: 7\r\n\r\ncorrupt");
+    let record = run(&executor_behind("/logs", reply).await, script("sleep 1")).await;
+    assert!(record.outcome().is_success(), "{record:#?}");
+    assert_mentions(&record.text(LogStream::System).concat(), "corrupt");
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed, and restarts its daemon"]
+async fn jobs_outlive_a_restart_of_the_daemon_with_their_exit_codes_and_whole_logs() {
+    let executor = executor().await;
+    let trial = |text: &str| {
+        let attempt = attempt(script(&format!("echo ready; sleep 3; {text}")));
+        (
+            Trial::builder(executor.clone(), attempt.clone()).run(),
+            attempt,
+        )
+    };
+    // One fills its pipe and has to wait for the daemon; the other ends while the daemon is away.
+    let trials = [
+        (trial("seq 50000; sleep 1; exit 7"), 50_000, 7),
+        (trial("seq 100; exit 9"), 100, 9),
+    ];
+    for ((trial, _), ..) in &trials {
+        trial.wait_for_line("ready").await;
+    }
+    output_of(&mut testbed(&["stop", "dockerd"])).await;
+    sleep(Duration::from_secs(6)).await;
+    output_of(&mut testbed(&["start", "dockerd"])).await;
+    let answers = async || {
+        Command::new("docker")
+            .arg("version")
+            .output()
+            .await
+            .unwrap()
+            .status
+            .success()
+    };
+    eventually("the daemon", answers).await;
+
+    for ((trial, attempt), lines, code) in trials {
+        let record = trial.finish().await;
+        release(&executor, &attempt).await;
+        assert_eq!(record.outcome().exit_code(), Some(code), "{record:#?}");
+        assert!(!record.transient_errors().is_empty(), "{record:#?}");
+        let expected = (1..=lines).map(|number: u32| number.to_string());
+        assert!(
+            record.stdout()[1..].iter().cloned().eq(expected),
+            "{record:#?}"
+        );
+    }
+    assert_eq!(crate::support::executor().await.scope(), executor.scope());
+}
