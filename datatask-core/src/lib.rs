@@ -6,6 +6,8 @@ pub mod executor;
 pub mod service;
 pub mod store;
 
+#[cfg(test)]
+mod fuzz;
 mod id;
 mod logs;
 mod state;

@@ -34,8 +34,14 @@ impl CatalogError {
         let wanted = reference.as_str();
         let known: Vec<&str> = known.into_iter().map(Reference::as_str).collect();
         let has_same_folder = |other: &&str| other.rsplit('/').next() == wanted.rsplit('/').next();
-        let meant = closest(wanted, known.iter().copied())
-            .or_else(|| known.iter().copied().find(has_same_folder));
+        let without_file = wanted
+            .strip_suffix(".json")
+            .and_then(|path| path.rsplit_once('/'));
+        let meant = closest(
+            without_file.map_or(wanted, |(folder, _)| folder),
+            known.iter().copied(),
+        )
+        .or_else(|| known.iter().copied().find(has_same_folder));
         let fix = meant
             .map(|meant| format!("; did you mean {}?", quoted(meant)))
             .unwrap_or_default();

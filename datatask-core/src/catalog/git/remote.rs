@@ -42,6 +42,12 @@ impl Remote {
                 "has a port that is not a number; in a password, write `/`, `?` and `#` as `%2F`, `%3F` and `%23`",
             );
         }
+        if rest
+            .split_once('?')
+            .is_some_and(|(_, query)| query.contains('@'))
+        {
+            return Err("has an `@` after a `?`; write `%3F` in a password, or `%40` in a query");
+        }
 
         // Over SSH a bare user is no secret; elsewhere it is often a token.
         let is_secret =
@@ -85,16 +91,21 @@ impl Remote {
         &self.shown
     }
 
-    /// The same for every spelling of the credentials, and from every current directory.
+    /// The same under any user and password, and from any current directory. Only for hashing.
     pub fn identity(&self) -> String {
-        let is_path = !self
+        if let Some((scheme, rest)) = self.url.split_once("://") {
+            let authority = rest.split('/').next().unwrap_or_default();
+            let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+            return format!("{scheme}://{}", &rest[host_start..]);
+        }
+        let is_path = self
             .url
             .split('/')
             .next()
-            .is_some_and(|start| start.contains(':'));
+            .is_some_and(|start| !start.contains(':'));
         match std::path::absolute(&self.url) {
             Ok(path) if is_path => path.display().to_string(),
-            _ => self.shown.replacen("***@", "", 1),
+            _ => self.url.clone(),
         }
     }
 

@@ -1,0 +1,5 @@
+//! Tests of the public API, as one binary.
+#![allow(clippy::unwrap_used)]
+
+mod catalog;
+mod definition;
