@@ -33,12 +33,22 @@ CREATE TABLE runs (
 CREATE UNIQUE INDEX runs_by_request_key ON runs (request_key) WHERE request_key IS NOT NULL;
 CREATE INDEX runs_by_target ON runs (target_key, position);
 CREATE INDEX runs_by_state ON runs (state, position);
-CREATE INDEX runs_by_created_at ON runs (created_at, position);
-CREATE INDEX runs_by_scheduled_time ON runs (scheduled_time, position);
+CREATE INDEX runs_by_created_at ON runs (created_at);
+CREATE INDEX runs_by_scheduled_time ON runs (scheduled_time);
 CREATE INDEX open_runs ON runs (position) WHERE open;
 CREATE INDEX closed_runs ON runs (finished_at) WHERE NOT open;
 CREATE INDEX active_runs ON runs (target_key) WHERE state IN ('queued', 'running');
 CREATE INDEX runs_to_cancel ON runs (cancel) WHERE cancel IS NOT NULL;
+
+-- The earliest and latest times among each 256 positions. They tell a search by time which
+-- positions to walk.
+CREATE TABLE periods (
+    first_position bigint PRIMARY KEY,
+    min_created_at bigint NOT NULL,
+    max_created_at bigint NOT NULL,
+    min_scheduled_time bigint NOT NULL,
+    max_scheduled_time bigint NOT NULL
+);
 
 CREATE TABLE labels (
     label text COLLATE "C" NOT NULL,
@@ -130,6 +140,14 @@ BEGIN
         INSERT INTO plans VALUES (created, part(plan_data, item -> 'plan'));
         INSERT INTO journal (run, sequence, entry) VALUES (created, 0, part(small, item -> 'entry'));
         INSERT INTO labels SELECT jsonb_array_elements_text(item -> 'label_keys'), created;
+        INSERT INTO periods
+        SELECT position / 256 * 256, created_at, created_at, scheduled_time, scheduled_time
+        FROM runs WHERE position = created
+        ON CONFLICT (first_position) DO UPDATE SET
+            min_created_at = least(periods.min_created_at, excluded.min_created_at),
+            max_created_at = greatest(periods.max_created_at, excluded.max_created_at),
+            min_scheduled_time = least(periods.min_scheduled_time, excluded.min_scheduled_time),
+            max_scheduled_time = greatest(periods.max_scheduled_time, excluded.max_scheduled_time);
     END LOOP;
 END $$;
 
@@ -236,6 +254,19 @@ BEGIN
         DELETE FROM runs WHERE position = doomed;
         RETURN NEXT doomed;
     END LOOP;
+    IF last_deleted = 0 THEN
+        RETURN;
+    END IF;
+    -- Runs are created in the order of their positions, so only the last period can gain one.
+    DELETE FROM periods WHERE first_position IN (
+        SELECT first_position FROM periods
+        WHERE first_position < (SELECT max(first_position) FROM periods) AND (
+            SELECT position FROM runs
+            WHERE position >= first_position AND position < first_position + 256
+            ORDER BY position LIMIT 1
+        ) IS NULL
+        FOR UPDATE SKIP LOCKED
+    );
     UPDATE store SET pruned_through = last_deleted WHERE pruned_through < last_deleted;
 END $$;
 

@@ -33,13 +33,22 @@ CREATE TABLE runs (
 CREATE UNIQUE INDEX runs_by_request_key ON runs (request_key) WHERE request_key IS NOT NULL;
 CREATE INDEX runs_by_target ON runs (target_key);
 CREATE INDEX runs_by_state ON runs (state);
--- Descending, so that a scan meets the newest runs first and the sorter can refuse the rest.
-CREATE INDEX runs_by_created_at ON runs (created_at DESC);
-CREATE INDEX runs_by_scheduled_time ON runs (scheduled_time DESC);
+CREATE INDEX runs_by_created_at ON runs (created_at);
+CREATE INDEX runs_by_scheduled_time ON runs (scheduled_time);
 CREATE INDEX open_runs ON runs (position) WHERE open;
 CREATE INDEX closed_runs ON runs (finished_at) WHERE NOT open;
 CREATE INDEX active_runs ON runs (target_key) WHERE state IN ('queued', 'running');
 CREATE INDEX runs_to_cancel ON runs (cancel) WHERE cancel IS NOT NULL;
+
+-- The earliest and latest times among each 256 positions. They tell a search by time which
+-- positions to walk.
+CREATE TABLE periods (
+    first_position INTEGER PRIMARY KEY,
+    min_created_at INTEGER NOT NULL,
+    max_created_at INTEGER NOT NULL,
+    min_scheduled_time INTEGER NOT NULL,
+    max_scheduled_time INTEGER NOT NULL
+) STRICT;
 
 CREATE TABLE labels (
     label TEXT NOT NULL,
@@ -91,4 +100,7 @@ CREATE TRIGGER delete_run AFTER DELETE ON runs BEGIN
     DELETE FROM logs WHERE run = old.position;
     DELETE FROM plans WHERE run = old.position;
     DELETE FROM labels WHERE run = old.position;
+    DELETE FROM periods WHERE first_position = old.position / 256 * 256 AND NOT EXISTS (
+        SELECT 1 FROM runs WHERE position >= first_position AND position < first_position + 256
+    );
 END;

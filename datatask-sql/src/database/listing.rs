@@ -1,5 +1,7 @@
 //! Looking up and listing runs.
 
+use std::ops::Range;
+
 use chrono::{DateTime, Utc};
 use datatask_core::RunId;
 use datatask_core::store::{RunProgress, RunQuery, RunRecord, StoredRun};
@@ -15,6 +17,12 @@ pub(crate) enum Condition {
         index: &'static str,
         sql: String,
     },
+    /// SQL about a time. Its index is not in the order of positions.
+    Period {
+        #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
+        column: &'static str,
+        sql: String,
+    },
     /// The run has the label in this placeholder.
     Label(String),
 }
@@ -22,7 +30,7 @@ pub(crate) enum Condition {
 impl Condition {
     fn sql(&self) -> String {
         match self {
-            Self::Column { sql, .. } => sql.clone(),
+            Self::Column { sql, .. } | Self::Period { sql, .. } => sql.clone(),
             Self::Label(label) => {
                 format!("EXISTS (SELECT 1 FROM labels WHERE label = {label} AND run = position)")
             }
@@ -36,15 +44,6 @@ pub(crate) struct Source {
     pub tables: String,
     /// The column to order by, which holds a run's position.
     pub position: &'static str,
-}
-
-impl Default for Source {
-    fn default() -> Self {
-        Self {
-            tables: "runs".into(),
-            position: "position",
-        }
-    }
 }
 
 #[derive(Default)]
@@ -82,9 +81,9 @@ impl Filter {
             filter.add("runs_by_state", format!("state IN ({})", states.join(", ")));
         }
         let created = [query.created_from, query.created_before];
-        filter.add_period("runs_by_created_at", "created_at", created);
+        filter.add_period("created_at", created);
         let scheduled = [query.scheduled_from, query.scheduled_before];
-        filter.add_period("runs_by_scheduled_time", "scheduled_time", scheduled);
+        filter.add_period("scheduled_time", scheduled);
         filter
     }
 
@@ -97,12 +96,13 @@ impl Filter {
         self.conditions.push(Condition::Column { index, sql });
     }
 
-    fn add_period(&mut self, index: &'static str, column: &str, ends: [Option<DateTime<Utc>>; 2]) {
+    fn add_period(&mut self, column: &'static str, ends: [Option<DateTime<Utc>>; 2]) {
         let bounds: Vec<_> = (ends.into_iter().zip([">=", "<"]))
             .filter_map(|(time, is)| Some(format!("{column} {is} {}", self.bind(time?))))
             .collect();
         if !bounds.is_empty() {
-            self.add(index, bounds.join(" AND "));
+            let sql = bounds.join(" AND ");
+            self.conditions.push(Condition::Period { column, sql });
         }
     }
 }
@@ -132,9 +132,38 @@ impl<B: Backend> Database<B> {
         Ok(orphans)
     }
 
+    /// Positions outside these hold no run within the query's times.
+    async fn positions_in_period(&self, query: &RunQuery) -> Result<Range<u64>> {
+        let mut filter = Filter::default();
+        let bounds = [
+            ("max_created_at >=", query.created_from),
+            ("min_created_at <", query.created_before),
+            ("max_scheduled_time >=", query.scheduled_from),
+            ("min_scheduled_time <", query.scheduled_before),
+        ];
+        let overlaps: Vec<_> = (bounds.into_iter())
+            .filter_map(|(column_is, time)| Some(format!("{column_is} {}", filter.bind(time?))))
+            .collect();
+        if overlaps.is_empty() {
+            return Ok(0..u64::MAX);
+        }
+        let sql = format!(
+            "SELECT coalesce(min(first_position), 0), coalesce(max(first_position) + 256, 0)
+             FROM periods WHERE {}",
+            overlaps.join(" AND "),
+        );
+        let range = self.select(sql, filter.params, |row| Ok(row.number(0)?..row.number(1)?));
+        Ok(range.await?.pop().unwrap_or_default())
+    }
+
     pub async fn runs(&self, query: &RunQuery) -> Result<Vec<StoredRun>> {
+        let Range { start, end } = self.positions_in_period(query).await?;
+        let end = end.min(query.before_position.unwrap_or(u64::MAX));
         let mut filter = Filter::new(query);
-        let before = filter.bind(Param::number(query.before_position.unwrap_or(u64::MAX)));
+        let (start, end) = (
+            filter.bind(Param::number(start)),
+            filter.bind(Param::number(end)),
+        );
         let limit = filter.bind(Param::number(query.limit));
         let Filter { conditions, params } = filter;
         let all: String = conditions.iter().map(|c| c.sql() + " AND ").collect();
@@ -143,7 +172,8 @@ impl<B: Backend> Database<B> {
             let Source { tables, position } = source;
             Self::select_runs(&format!(
                 "position IN (
-                     SELECT {position} FROM {tables} WHERE {all} {position} < {before}
+                     SELECT {position} FROM {tables}
+                     WHERE {all} {position} >= {start} AND {position} < {end}
                      ORDER BY {position} DESC LIMIT {limit}
                  )"
             ))

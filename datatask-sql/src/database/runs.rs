@@ -106,11 +106,13 @@ impl<B: Backend> Database<B> {
 
     pub async fn feed(&self, after: u64, limit: usize) -> Result<FeedPage> {
         // One statement, so that the entries and both marks come from one snapshot.
-        let sql = "SELECT pruned_through, (SELECT max(position) FROM journal), page.*
-                   FROM store LEFT JOIN (
-                       SELECT position, (SELECT id FROM runs WHERE runs.position = run), entry
+        let sql =
+            "SELECT pruned_through, NULL, NULL, (SELECT max(position) FROM journal) FROM store
+                   UNION ALL SELECT * FROM (
+                       SELECT position, (SELECT id FROM runs WHERE runs.position = run), entry,
+                           CAST(NULL AS bigint)
                        FROM journal WHERE position > $1 ORDER BY position LIMIT $2
-                   ) page ON true";
+                   ) page";
         let params = vec![Param::number(after), Param::number(limit)];
         let rows = self.0.read(sql.into(), params).await?;
         feed_page(rows).map_err(|cause| self.0.error(cause))
@@ -135,12 +137,13 @@ impl<B: Backend> Database<B> {
 fn feed_page(rows: Vec<impl Row>) -> sqlx::Result<FeedPage> {
     let mut page = FeedPage::default();
     for row in rows {
-        page.pruned_through = row.number(0)?;
-        let last = row.int(1)?.map_or(0, i64::unsigned_abs);
-        page.head = last.max(page.pruned_through);
-        if row.int(2)?.is_some() {
-            let entry = FeedEntry::new(row.number(2)?, row.parsed(3)?, row.bytes(4)?);
+        if row.optional_text(1)?.is_some() {
+            let entry = FeedEntry::new(row.number(0)?, row.parsed(1)?, row.bytes(2)?);
             page.entries.push(entry);
+        } else {
+            page.pruned_through = row.number(0)?;
+            let last = row.int(3)?.map_or(0, i64::unsigned_abs);
+            page.head = last.max(page.pruned_through);
         }
     }
     page.entries.sort_by_key(|entry| entry.position);

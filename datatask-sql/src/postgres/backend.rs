@@ -105,8 +105,12 @@ impl Backend for PostgresBackend {
         params: Vec<Param>,
         sql: impl FnOnce(Source) -> String + Send,
     ) -> Result<Vec<PgRow>> {
+        let source = Source {
+            tables: "runs".into(),
+            position: "position",
+        };
         // Planned afresh, because the best index depends on how rare the values are.
-        self.fetch(sql(Source::default()), params, false).await
+        self.fetch(sql(source), params, false).await
     }
 
     fn error(&self, cause: sqlx::Error) -> StoreError {

@@ -167,7 +167,7 @@ impl Schema {
         } else {
             Contents::Foreign
         };
-        let required = "store runs labels plans journal logs schedules";
+        let required = "store runs periods labels plans journal logs schedules";
         Ok(Self {
             exists,
             contents,

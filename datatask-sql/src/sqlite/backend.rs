@@ -32,18 +32,18 @@ const TICK: &str = include_str!("sql/tick.sql");
 
 pub(super) struct SqliteBackend {
     file: File,
+    readers: Connections<SqliteConnection>,
     /// One, so that this process's writes wait in a fair line instead of polling for the lock.
     writer: Connections<SqliteConnection>,
-    readers: Connections<SqliteConnection>,
 }
 
 impl SqliteBackend {
     pub async fn open(path: &Path) -> Result<Self> {
-        let (file, writer) = File::open(path).await?;
+        let (file, writer, reader) = File::open(path).await?;
         Ok(Self {
             file,
             writer: Connections::new(1, [writer]),
-            readers: Connections::new(READERS, []),
+            readers: Connections::new(READERS, reader),
         })
     }
 
@@ -148,18 +148,16 @@ impl Backend for SqliteBackend {
         params: Vec<Param>,
         sql: impl FnOnce(Source) -> String + Send,
     ) -> Result<Vec<SqliteRow>> {
-        let mut rarest = 0;
-        if conditions.len() > 1 {
-            let count = planner::count_matches(conditions);
-            for counts in self.read(count, params.clone()).await? {
-                let columns = 0..conditions.len();
-                rarest = columns
-                    .min_by_key(|&at| counts.number(at).ok())
-                    .unwrap_or(0);
+        let (mut matches, mut rarest) = (0, 0);
+        if let Some(count) = planner::count_matches(conditions) {
+            for row in self.read(count, params.clone()).await? {
+                let counts =
+                    (0..conditions.len()).filter_map(|at| Some((row.number(at).ok()?, at)));
+                (matches, rarest) = counts.min().unwrap_or_default();
             }
         }
-        let source = conditions.get(rarest).map(planner::source);
-        self.read(sql(source.unwrap_or_default()), params).await
+        let source = planner::source(conditions.get(rarest), matches);
+        self.read(sql(source), params).await
     }
 
     fn error(&self, cause: sqlx::Error) -> StoreError {

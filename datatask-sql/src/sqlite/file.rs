@@ -36,42 +36,35 @@ pub(super) struct File {
 }
 
 impl File {
-    /// The file, and a connection on which it is in the latest format.
-    pub async fn open(path: &Path) -> Result<(Self, SqliteConnection)> {
-        let file = Self::locate(path).await?;
-        // A connection that can write would, on closing, move a log that a crash left into a file
-        // that we then refuse.
-        let log = file.path.with_file_name(log_name(&file.path));
-        let mut reader = None;
-        if tokio::fs::try_exists(log).await.unwrap_or(false) {
-            let connection = file.connect_first(file.options().read_only(true)).await?;
-            reader = Some(connection);
-        }
-        let mut due = None;
-        if let Some(reader) = &mut reader {
-            due = Some(file.vet(reader).await?);
-        }
-        let options = file.options().create_if_missing(true);
-        let mut writer = file.connect_first(options).await?;
-        let due = match due {
-            Some(due) => due,
-            None => match file.vet(&mut writer).await {
-                Ok(due) => due,
-                Err(refusal) => {
-                    // Waits for SQLite to remove the files that it made beside the database.
-                    let _ = writer.close().await;
-                    return Err(refusal);
-                }
-            },
+    /// The file, in the latest format, with a connection to write on and perhaps one to read on.
+    pub async fn open(path: &Path) -> Result<(Self, SqliteConnection, Option<SqliteConnection>)> {
+        let (file, is_new) = Self::locate(path).await?;
+        let mut log = file.path.clone().into_os_string();
+        log.push("-wal");
+        // A writer would, on closing, fold a log that a crash left into a file that we refuse.
+        let has_log = tokio::fs::try_exists(log).await.unwrap_or(false) && !is_new;
+        let writable = file.options().create_if_missing(true);
+        let mut first = file
+            .connect_first(writable.clone().read_only(has_log))
+            .await?;
+        let due = match file.vet(&mut first).await {
+            Ok(due) => due,
+            Err(refusal) => {
+                // Waits for SQLite to remove the files that it made beside the database.
+                let _ = first.close().await;
+                return Err(refusal);
+            }
+        };
+        let (mut writer, reader) = match has_log {
+            true => (file.connect_first(writable).await?, Some(first)),
+            false => (first, None),
         };
         file.prepare(&mut writer, due).await?;
-        if let Some(reader) = reader {
-            let _ = reader.close().await;
-        }
-        Ok((file, writer))
+        Ok((file, writer, reader))
     }
 
-    async fn locate(path: &Path) -> Result<Self> {
+    /// The file, and whether it has yet to be created.
+    async fn locate(path: &Path) -> Result<(Self, bool)> {
         let place = format!("the SQLite database {}", path.display());
         let unusable = |why: &dyn Display| {
             let message = format!("cannot open {place}: {why}");
@@ -85,7 +78,8 @@ impl File {
         }
         // Absolute, so that SQLite takes no name for a URI, and a change of folder does no harm.
         let path = std::path::absolute(path).map_err(|cause| unusable(&cause))?;
-        match tokio::fs::metadata(&path).await {
+        let found = tokio::fs::metadata(&path).await;
+        match &found {
             Ok(found) if found.is_dir() => {
                 return Err(unusable(&"it is a folder; give a file's path"));
             }
@@ -95,7 +89,7 @@ impl File {
                 made.map_err(|cause| unusable(&format!("cannot create its folder: {cause}")))?;
             }
         }
-        Ok(Self { path, place })
+        Ok((Self { path, place }, found.is_err()))
     }
 
     fn options(&self) -> SqliteConnectOptions {
@@ -188,12 +182,6 @@ impl File {
         let message = format!("cannot use {}: {why}", self.place);
         StoreError::new(StoreErrorKind::Unavailable, message)
     }
-}
-
-fn log_name(path: &Path) -> std::ffi::OsString {
-    let mut name = path.file_name().unwrap_or_default().to_owned();
-    name.push("-wal");
-    name
 }
 
 fn code(error: &sqlx::Error) -> Option<u32> {

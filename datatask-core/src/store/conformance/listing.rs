@@ -11,6 +11,7 @@ checks![
     runs_are_paged_newest_first,
     random_queries_find_exactly_the_runs_that_match,
     queries_take_text_literally,
+    runs_are_found_by_time_among_thousands,
 ];
 
 const STATES: [RunState; 5] = [Queued, Running, Succeeded, Failed, Cancelled];
@@ -139,5 +140,40 @@ async fn queries_take_text_literally(store: &Case) -> Checked {
         assert_eq!(store.runs(&query).await?, []);
     }
     assert_eq!(store.list(all().id_prefix("run9")).await?, ["run9"]);
+    Ok(())
+}
+
+async fn runs_are_found_by_time_among_thousands(store: &Case) -> Checked {
+    store.add_schedule("s").await?;
+    let mut tick = store.tick("s").await?;
+    for number in 0..2600 {
+        let mut run = new_run(&number.to_string());
+        run.record.created_at = time(number);
+        // One is a backfill of long ago.
+        run.record.scheduled_time = time(if number == 2000 { -1 } else { number });
+        tick.runs.push(run);
+    }
+    assert!(store.commit_tick(&tick, LONG).await?);
+    let ends: Vec<_> = (1..600).map(|n| end(&n.to_string(), 1, 0, false)).collect();
+    let two = || RunQuery::new().limit(2);
+    for (query, expected) in [
+        (two().created_before(time(2303)), ["2302", "2301"]),
+        (two().created_from(time(1)), ["2599", "2598"]),
+        (
+            two().created_from(time(254)).created_before(time(256)),
+            ["255", "254"],
+        ),
+        (two().scheduled_before(time(1)), ["2000", "0"]),
+        (
+            two().target("job").scheduled_before(time(2560)),
+            ["2559", "2558"],
+        ),
+    ] {
+        assert_eq!(store.list(query).await?, expected);
+    }
+    store.commit(&ends, LONG).await?;
+    store.prune(time(1)).await?;
+    let oldest = RunQuery::new().created_before(time(601));
+    assert_eq!(store.list(oldest).await?, ["600", "0"]);
     Ok(())
 }

@@ -27,5 +27,14 @@ SELECT label.value, position
 FROM store CROSS JOIN json_each($1) new CROSS JOIN runs ON position = last_run + 1 + new.key
 CROSS JOIN json_each(new.value, '$.label_keys') label;
 
+INSERT INTO periods
+SELECT position / 256 * 256, created_at, created_at, scheduled_time, scheduled_time
+FROM store CROSS JOIN runs WHERE position > last_run
+ON CONFLICT (first_position) DO UPDATE SET
+    min_created_at = min(periods.min_created_at, excluded.min_created_at),
+    max_created_at = max(periods.max_created_at, excluded.max_created_at),
+    min_scheduled_time = min(periods.min_scheduled_time, excluded.min_scheduled_time),
+    max_scheduled_time = max(periods.max_scheduled_time, excluded.max_scheduled_time);
+
 UPDATE store SET last_run = (SELECT max(position) FROM runs)
 WHERE last_run < (SELECT max(position) FROM runs);
