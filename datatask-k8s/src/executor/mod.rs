@@ -1,0 +1,132 @@
+//! One Job for each attempt.
+
+mod builder;
+mod launch;
+mod log;
+mod remove;
+mod track;
+mod verdict;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datatask_core::executor::Scope;
+use datatask_core::{
+    Attempt, AttemptId, Context, Executor, ExecutorError, Manifest, Outcome, Unsupported,
+};
+
+use crate::cluster::Cluster;
+use crate::obstacle::Patience;
+use crate::pod::PodRules;
+pub use builder::KubernetesExecutorBuilder;
+use launch::Launch;
+use log::{LogCopier, Progress};
+use track::Tracker;
+use watch::PodWatch;
+
+/// Runs each attempt as a Kubernetes Job with one pod. Its name is `kubernetes`.
+///
+/// An attempt ends when the manifest's container does, whatever else runs in the pod. A pod outlives
+/// its host, and is attached to again after a restart. Clones share one watch on the namespace's
+/// pods, which ends when the last is dropped.
+///
+/// Standard error arrives as standard output, since Kubernetes merges them. Secrets are resolved by
+/// the kubelet: the executor never sees their values, and so cannot mask them in logs.
+///
+/// ```no_run
+/// use datatask_core::Manifest;
+/// use datatask_k8s::{KubernetesExecutor, Restrictions};
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let executor = KubernetesExecutor::builder()
+///     .namespace("analytics")
+///     .defaults(Manifest::builder("defaults").memory_limit("1Gi").build()?)
+///     .restrictions(Restrictions::new().secrets(["warehouse"]))
+///     .connect()
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct KubernetesExecutor(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    cluster: Cluster,
+    rules: PodRules,
+    fault_grace: Duration,
+    watch: PodWatch,
+}
+
+impl KubernetesExecutor {
+    /// The Role that grants all that it needs, as YAML.
+    pub const ROLE: &str = include_str!("../../rbac/executor.yaml");
+
+    /// Connects to the kubeconfig's current context or, in a pod, to that pod's cluster and
+    /// namespace.
+    ///
+    /// # Errors
+    /// As [`KubernetesExecutorBuilder::connect`].
+    pub async fn connect() -> Result<Self, ExecutorError> {
+        Self::builder().connect().await
+    }
+
+    /// Starts configuring an executor.
+    pub fn builder() -> KubernetesExecutorBuilder {
+        KubernetesExecutorBuilder::new()
+    }
+
+    /// The namespace that its Jobs are in.
+    pub fn namespace(&self) -> &str {
+        &self.0.cluster.namespace
+    }
+}
+
+#[async_trait]
+impl Executor for KubernetesExecutor {
+    async fn run(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+        self.attach(attempt, context).await
+    }
+
+    async fn attach(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+        let (cluster, context) = (&self.0.cluster, &context);
+        let name = attempt.id().workload_name();
+        let notices = self.0.watch.subscribe(&name);
+        let launch = launch::launch(cluster, &self.0.rules, &attempt, context);
+        let (handle, is_fresh) = match launch.await? {
+            Launch::Fresh(handle) => (handle, true),
+            Launch::Earlier(handle) => (handle, false),
+            Launch::Ended(outcome) => return Ok(outcome),
+        };
+        let (sender, progress) = tokio::sync::watch::channel(Progress::Waiting);
+        let patience = Patience::new(self.0.fault_grace);
+        let tracker = Tracker::new((cluster, context, &name), handle, patience, sender);
+        let log = LogCopier { cluster, context };
+        let (outcome, ()) = tokio::try_join!(tracker.track(notices, is_fresh), log.copy(progress))?;
+        Ok(outcome)
+    }
+
+    async fn release(&self, attempt: &AttemptId) -> Result<(), ExecutorError> {
+        remove::release(&self.0.cluster, &self.0.watch, &attempt.workload_name()).await
+    }
+
+    fn name(&self) -> &str {
+        "kubernetes"
+    }
+
+    /// The API's address would not do: it differs outside a cluster, and is the same inside all.
+    fn scope(&self) -> Scope {
+        let cluster = &self.0.cluster;
+        let (name, uid) = (&cluster.namespace, &cluster.namespace_uid);
+        Scope::new(format!("kubernetes:{name}:{uid}"))
+    }
+
+    fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
+        self.0.rules.check(manifest)
+    }
+
+    fn warnings(&self, manifest: &Manifest) -> Vec<String> {
+        self.0.rules.warnings(manifest)
+    }
+}

@@ -1,0 +1,13 @@
+//! Tests on a real cluster, each in a namespace of its own and under the shipped Role.
+//!
+//! Start the cluster with `.ci/testbed up`, `eval "$(.ci/testbed env)"`, and run these with
+//! `--ignored --test-threads=1`: some of them stop the API server.
+
+mod connecting;
+mod contract;
+mod disruption;
+mod logs;
+mod outages;
+mod sandbox;
+mod settings;
+mod starting;
