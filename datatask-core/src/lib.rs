@@ -8,12 +8,24 @@ pub mod store;
 
 #[cfg(test)]
 mod fuzz;
+mod engine;
+mod error;
 mod id;
 mod logs;
+mod offload;
+mod plan;
+mod run;
 mod state;
+mod ticks;
+mod versioned;
 
 pub use catalog::{Catalog, Directory};
 pub use definition::{Definition, Invalid, Manifest, Pipeline, Reference, Schedule, Step};
+pub use engine::{
+    Backfill, BackfillRequest, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs, Rerun,
+    RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus, Schedules, Shutdown,
+};
+pub use error::Error;
 #[cfg(unix)]
 pub use executor::ProcessExecutor;
 pub use executor::{
@@ -21,5 +33,10 @@ pub use executor::{
 };
 pub use id::{AttemptId, ParseError, RunId};
 pub use logs::LogLine;
+pub use plan::{Plan, PlannedStep, Target};
+pub use run::{
+    AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StateMachine, StepStatus,
+};
 pub use state::{LogStream, Reason, RunState, StepState, Trigger};
 pub use store::{MemoryStore, RunQuery, Store};
+pub use ticks::DroppedTicks;

@@ -55,6 +55,13 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn request_stop(&self, stop: Stop) {
+        let mut state = self.lock();
+        state.stop = state.stop.max(Some(stop));
+        drop(state);
+        self.changed.notify_waiters();
+    }
+
     fn report(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.lock();
         change(&mut state);
@@ -65,7 +72,7 @@ impl Shared {
         }
     }
 
-    async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
         loop {
             let changed = self.changed.notified();
             if let Some(value) = found(&mut self.lock()) {
@@ -180,6 +187,10 @@ impl Context {
     pub async fn kill_requested(&self) {
         let killed = |state: &mut State| (state.stop() == Some(Stop::Kill)).then_some(());
         self.0.until(killed).await;
+    }
+
+    pub(crate) fn request_stop(&self, stop: Stop) {
+        self.0.request_stop(stop);
     }
 
     /// Whether a stop has been requested, without counting as looking out for one.

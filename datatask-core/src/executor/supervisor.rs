@@ -75,10 +75,7 @@ impl Supervisor {
 
     /// Asks the attempt to stop. A milder request than an earlier one changes nothing.
     pub fn stop(&self, stop: Stop) {
-        let mut state = self.0.lock();
-        state.stop = state.stop.max(Some(stop));
-        drop(state);
-        self.0.changed.notify_waiters();
+        self.0.request_stop(stop);
     }
 
     /// Masks the attempt's secrets in the message and outputs of its outcome.
@@ -96,6 +93,17 @@ impl Supervisor {
     /// Restores what was known before a restart.
     pub(crate) fn assume_started(&self, time: DateTime<Utc>) {
         self.0.lock().started_at = Some(time);
+    }
+
+    pub(crate) fn assume_log_cursor(&self, cursor: Option<String>) {
+        self.0.lock().cursor = cursor;
+    }
+
+    /// Waits for a stop that is no mere missed start, and is stronger than `seen`. Cancel safe.
+    pub(crate) async fn stop_stronger_than(&self, seen: Option<Stop>) -> Stop {
+        self.0
+            .until(|state| state.stop.filter(|_| state.stop > seen))
+            .await
     }
 
     pub(crate) fn requested_stop(&self) -> Option<Stop> {

@@ -3,6 +3,6 @@
 mod batch;
 mod mask;
 
-pub(crate) use batch::frames;
+pub(crate) use batch::{Frame, frames};
 pub use batch::{LineBuffer, LogBatch, LogLine};
 pub(crate) use mask::Masks;

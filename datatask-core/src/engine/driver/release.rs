@@ -1,0 +1,69 @@
+//! Removes what attempts left, however long their backend is away.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use backon::Retryable;
+use futures_util::FutureExt;
+
+use super::attempt::panic_message;
+use super::{Driver, Message, News, patient_backoff};
+use crate::engine::shared::Shared;
+use crate::{AttemptId, Executor, ExecutorError};
+
+impl Driver {
+    pub(super) fn release(&mut self, key: u64, node: u32) {
+        let Some(run) = self.runs.get_mut(&key) else {
+            return;
+        };
+        let (executor, attempt) = (run.executor(node).clone(), run.machine.attempt_id(node));
+        let mut release = Box::pin(release(self.shared.clone(), executor, attempt, key, node));
+        // Most executors without a backend have nothing to wait for, and are spared a task.
+        if let Some(news) = release.as_mut().now_or_never() {
+            return self.hear(key, node, news);
+        }
+        let shared = self.shared.clone();
+        let task =
+            tokio::spawn(async move { shared.send(Message::Attempt(key, node, release.await)) });
+        run.releases.insert(node, task);
+    }
+}
+
+async fn release(
+    shared: Arc<Shared>,
+    executor: Arc<dyn Executor>,
+    attempt: AttemptId,
+    key: u64,
+    node: u32,
+) -> News {
+    let try_once = || async {
+        let result = AssertUnwindSafe(async { executor.release(&attempt).await })
+            .catch_unwind()
+            .await;
+        result.unwrap_or_else(|panic| Err(ExecutorError::permanent(panic_message(&*panic))))
+    };
+    let (was_delayed, result) = match try_once().await {
+        Err(error) if error.is_transient() => {
+            tracing::warn!(%attempt, %error, "cannot clean up yet; trying again until the backend answers");
+            shared.send(Message::Attempt(key, node, News::ReleaseDelayed));
+            (
+                true,
+                Box::pin(
+                    try_once
+                        .retry(patient_backoff())
+                        .when(ExecutorError::is_transient),
+                )
+                .await,
+            )
+        }
+        result => (false, result),
+    };
+    let failure = result.err().map(|error| error.to_string());
+    if let Some(error) = &failure {
+        tracing::warn!(%attempt, error, "cannot clean up; remove what the attempt left by hand");
+    }
+    News::Released {
+        was_delayed,
+        failure,
+    }
+}

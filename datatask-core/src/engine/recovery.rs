@@ -1,0 +1,132 @@
+//! Takes over the runs of engines that have died or detached.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::read::Loaded;
+use super::shared::{Held, Phase, Shared};
+use super::upkeep::EVERY_RUN;
+use crate::offload::offload;
+use crate::run::{Header, Machine};
+use crate::store::{CancelRequest, StoredRun};
+use crate::{Error, RunId, RunQuery};
+
+/// Runs that are read back at once.
+const CONCURRENCY: usize = 4;
+
+impl Shared {
+    fn recovery_poll(&self) -> Duration {
+        (self.settings.lease / 15).min(Duration::from_secs(1))
+    }
+
+    pub async fn keep_recovering(self: Arc<Self>) {
+        loop {
+            match self.take_orphans().await {
+                Ok(results) => results
+                    .into_iter()
+                    .filter_map(Result::err)
+                    .for_each(|error| {
+                        tracing::warn!(%error, "could not take over a run");
+                    }),
+                Err(error) => tracing::debug!(%error, "could not look for runs to take over"),
+            }
+            sleep(self.recovery_poll()).await;
+        }
+    }
+
+    pub async fn resume(self: &Arc<Self>) -> Result<Vec<Arc<Held>>, Error> {
+        let give_up_at = Instant::now() + self.settings.lease + self.recovery_poll();
+        let open = RunQuery::new().open().limit(EVERY_RUN);
+        let ids = |runs: Vec<StoredRun>| {
+            runs.into_iter()
+                .filter(|run| self.could_take(run))
+                .map(|run| run.record.id)
+        };
+        let mut awaited: HashSet<RunId> = ids(self.store.runs(&open).await?).collect();
+        let mut taken = Vec::new();
+        loop {
+            self.refuse_from(Phase::Closing)?;
+            let is_last_look = Instant::now() >= give_up_at;
+            for result in self.take_orphans().await? {
+                match result {
+                    Ok(held) => taken.extend(held),
+                    Err(error) => tracing::warn!(%error, "could not take over a run"),
+                }
+            }
+            awaited = ids(self.store.runs(&open).await?)
+                .filter(|id| awaited.contains(id))
+                .collect();
+            if awaited.is_empty() || is_last_look {
+                return Ok(taken);
+            }
+            sleep(self.recovery_poll() / 4).await;
+        }
+    }
+
+    fn could_take(&self, run: &StoredRun) -> bool {
+        self.held(&run.record.id).is_none()
+            && Header::decode(&run.record).is_ok_and(|header| self.resources.meets(&header.needs))
+    }
+
+    async fn take_orphans(
+        self: &Arc<Self>,
+    ) -> Result<Vec<Result<Option<Arc<Held>>, Error>>, Error> {
+        let mut orphans = self.store.orphans().await?;
+        orphans.retain(|run| self.could_take(run));
+        if orphans.is_empty() {
+            return Ok(Vec::new());
+        }
+        let cancels = self.store.cancel_requests().await?;
+        let takeovers: Vec<_> = orphans
+            .into_iter()
+            .map(|run| {
+                let cancel = cancels
+                    .iter()
+                    .find(|(id, _)| *id == run.record.id)
+                    .map(|(_, request)| *request);
+                self.clone().take(run.record.id, cancel)
+            })
+            .collect();
+        Ok(stream::iter(takeovers)
+            .buffered(CONCURRENCY)
+            .collect()
+            .await)
+    }
+
+    /// `None` if another engine was quicker. A cancel that was left meanwhile comes before any launch.
+    async fn take(
+        self: Arc<Self>,
+        id: RunId,
+        cancel: Option<CancelRequest>,
+    ) -> Result<Option<Arc<Held>>, Error> {
+        let Some(lease) = self.store.claim(&id, self.settings.lease).await? else {
+            return Ok(None);
+        };
+        let Loaded {
+            run,
+            header,
+            model,
+            sequence,
+        } = self.load(&id).await?;
+        tracing::info!(run = %id, target = run.record.target, "taking over a run");
+        let now = self.now();
+        let machine = offload(model.size(), move || {
+            let mut machine = Machine::new(id, header, model);
+            machine.resume(now);
+            cancel
+                .into_iter()
+                .for_each(|request| machine.cancel(now, request));
+            machine
+        });
+        Ok(Some(self.adopt(
+            run.record,
+            lease.epoch,
+            sequence,
+            machine.await,
+        )))
+    }
+}

@@ -1,0 +1,131 @@
+//! What a host asks for when it starts or retries a run.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+
+use crate::Target;
+
+/// A run to start, for [`Engine::run`](crate::Engine::run).
+///
+/// ```
+/// use datatask_core::RunRequest;
+///
+/// let request = RunRequest::new("analytics/sessions")
+///     .param("date", "2027-01-31")
+///     .label("customer", "acme")
+///     .key("invoice-4711");
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RunRequest {
+    pub(super) target: Target,
+    pub(super) params: BTreeMap<String, String>,
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) scheduled_time: Option<DateTime<Utc>>,
+    pub(super) key: Option<String>,
+    pub(super) only: Option<String>,
+}
+
+/// The builder methods of a request that has `params` and `labels`.
+macro_rules! params_and_labels {
+    () => {
+        /// Sets a param. Its value is literal: a `${{ }}` in it stays as it is.
+        pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.params.insert(name.into(), value.into());
+            self
+        }
+
+        /// Sets several params.
+        pub fn params(
+            self,
+            params: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+        ) -> Self {
+            params
+                .into_iter()
+                .fold(self, |request, (name, value)| request.param(name, value))
+        }
+
+        /// Sets a label, by which runs can be [queried](crate::RunQuery::label).
+        pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+            self.labels.insert(key.into(), value.into());
+            self
+        }
+    };
+}
+pub(super) use params_and_labels;
+
+impl RunRequest {
+    /// A run of `target`, with its default params.
+    pub fn new(target: impl Into<Target>) -> Self {
+        Self {
+            target: target.into(),
+            params: BTreeMap::new(),
+            labels: BTreeMap::new(),
+            scheduled_time: None,
+            key: None,
+            only: None,
+        }
+    }
+
+    params_and_labels!();
+
+    /// The time that the run is for. The default is now. It does not delay the run.
+    pub fn scheduled_time(mut self, time: impl Into<DateTime<Utc>>) -> Self {
+        self.scheduled_time = Some(time.into());
+        self
+    }
+
+    /// An idempotency key of up to 512 bytes. While a run with this key is stored, the request
+    /// returns that run and starts nothing.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Runs this step alone, with its overrides, and without its dependencies, `run-if` or `when`.
+    pub fn only(mut self, step: impl Into<String>) -> Self {
+        self.only = Some(step.into());
+        self
+    }
+}
+
+impl<T: Into<Target>> From<T> for RunRequest {
+    fn from(target: T) -> Self {
+        Self::new(target)
+    }
+}
+
+/// The options of [`RunHandle::retry_with`](crate::RunHandle::retry_with).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RetryRequest {
+    pub(super) from: Option<String>,
+    pub(super) target: Option<Target>,
+    pub(super) key: Option<String>,
+}
+
+impl RetryRequest {
+    /// A plain retry.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also runs this step or instance again, and everything downstream of it.
+    pub fn from_step(mut self, step: impl Into<String>) -> Self {
+        self.from = Some(step.into());
+        self
+    }
+
+    /// Runs a mended definition, for a run that did not come from the catalog. Steps match by name.
+    pub fn target(mut self, target: impl Into<Target>) -> Self {
+        self.target = Some(target.into());
+        self
+    }
+
+    /// An idempotency key, as in [`RunRequest::key`].
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+}

@@ -1,0 +1,110 @@
+//! A schedule as hosts see it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, FixedOffset, Utc};
+use serde::Serialize;
+
+use super::stored::Stored;
+use crate::{DroppedTicks, Schedule};
+
+/// A stored schedule. It serialises with a kebab-case key for each method, and the
+/// [`Schedule`]'s four keys.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ScheduleStatus {
+    id: String,
+    target: String,
+    #[serde(flatten)]
+    schedule: Schedule,
+    params: BTreeMap<String, String>,
+    labels: BTreeMap<String, String>,
+    paused: bool,
+    from_catalog: bool,
+    next_tick: Option<DateTime<FixedOffset>>,
+    last_tick: Option<DateTime<FixedOffset>>,
+    dropped: Vec<DroppedTicks>,
+    problem: Option<String>,
+}
+
+impl ScheduleStatus {
+    pub(super) fn new(
+        Stored {
+            id, spec, progress, ..
+        }: Stored,
+        now: DateTime<Utc>,
+    ) -> Self {
+        let local = |tick| spec.schedule.local(tick);
+        let next_tick = progress
+            .next(&spec.schedule, now)
+            .max(spec.schedule.next_after(now));
+        Self {
+            id,
+            next_tick: next_tick.filter(|_| !spec.paused).map(local),
+            last_tick: progress.last_fired.map(local),
+            target: spec.target,
+            schedule: spec.schedule,
+            params: spec.params,
+            labels: spec.labels,
+            paused: spec.paused,
+            from_catalog: spec.from_catalog,
+            dropped: progress.dropped.into(),
+            problem: spec.problem,
+        }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The target of its runs.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// When it fires.
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// The params that it passes.
+    pub fn params(&self) -> &BTreeMap<String, String> {
+        &self.params
+    }
+
+    /// The labels of its runs.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.labels
+    }
+
+    /// Whether it is paused.
+    pub fn paused(&self) -> bool {
+        self.paused
+    }
+
+    /// Whether it follows a definition in the catalog, rather than having been put by the host.
+    pub fn from_catalog(&self) -> bool {
+        self.from_catalog
+    }
+
+    /// Its next tick, unless it is paused.
+    pub fn next_tick(&self) -> Option<DateTime<FixedOffset>> {
+        self.next_tick
+    }
+
+    /// The latest tick that got a run.
+    pub fn last_tick(&self) -> Option<DateTime<FixedOffset>> {
+        self.last_tick
+    }
+
+    /// The last 50 stretches of ticks that got no run, oldest first.
+    pub fn dropped(&self) -> &[DroppedTicks] {
+        &self.dropped
+    }
+
+    /// What is wrong with its file. Its ticks are dropped until that is mended.
+    pub fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+}

@@ -1,0 +1,276 @@
+//! The rules that span a pipeline and its tasks.
+
+use super::upstream::not_upstream;
+use super::{Plan, PlannedTask, Source, Steps};
+use crate::definition::template::{self, Expression, Variable};
+use crate::definition::{ForEach, Kind, MAX_STEPS, Problem, Task, closest};
+use crate::{Definition, Invalid};
+
+/// More than anyone reads, and few enough that a huge broken pipeline is refused quickly.
+pub(super) const MAX_PROBLEMS: usize = 1000;
+
+/// Where an expression is written.
+#[derive(Clone, Copy)]
+enum Written {
+    InStep,
+    InTask,
+}
+
+/// An expression that names another step.
+struct Mention {
+    step: u32,
+    named: u32,
+    written: Written,
+    key: String,
+}
+
+impl<T> Source<T> {
+    pub(super) fn problem(&self, path: impl Into<String>, message: impl Into<String>) -> Problem {
+        let problem = Problem::new(path, message);
+        match &self.file {
+            Some(file) => problem.in_file(file),
+            None => problem,
+        }
+    }
+}
+
+impl Plan {
+    /// A problem with the definition that is run.
+    pub(crate) fn problem(&self, path: impl Into<String>, message: impl Into<String>) -> Problem {
+        self.sources().root.problem(path, message)
+    }
+
+    /// A problem with one of a step's own keys.
+    pub(crate) fn step_problem(&self, step: u32, key: &str, message: impl Into<String>) -> Problem {
+        let index = match self.0.steps {
+            Steps::All(_) => step as usize,
+            Steps::Lone(_, index) => index,
+        };
+        match self.definition() {
+            Definition::Pipeline(_) => self.problem(format!("tasks[{index}].{key}"), message),
+            Definition::Manifest(_) => self.problem(key, message),
+        }
+    }
+
+    /// A problem with one of a task's keys, wherever the task is written.
+    pub(crate) fn task_problem(
+        &self,
+        task: &PlannedTask,
+        key: &str,
+        message: impl Into<String>,
+    ) -> Problem {
+        let source = match self.step(task.first_step).task() {
+            Task::Reference(reference) => self.sources().tasks.get(reference),
+            Task::Inline(_) => None,
+        };
+        match (source, self.pipeline()) {
+            (Some(source), _) => source.problem(key, message),
+            (None, Some(_)) => {
+                self.step_problem(task.first_step, &format!("manifest.{key}"), message)
+            }
+            (None, None) => self.problem(key, message),
+        }
+    }
+
+    /// A task by itself passes: it may be a service, or be meant for a pipeline.
+    pub(super) fn check(&self) -> Result<(), Invalid> {
+        match self.pipeline() {
+            Some(_) => self.check_steps(),
+            None => Ok(()),
+        }
+    }
+
+    /// What a run adds to [`check`](Self::check).
+    pub(crate) fn check_runnable(&self) -> Result<(), Invalid> {
+        match self.pipeline() {
+            Some(_) => Ok(()),
+            None => self.check_steps(),
+        }
+    }
+
+    fn check_steps(&self) -> Result<(), Invalid> {
+        let mut checker = Checker {
+            plan: self,
+            problems: Vec::new(),
+            mentions: Vec::new(),
+        };
+        let mut task_expressions = Vec::with_capacity(self.tasks().len());
+        for task in self.tasks() {
+            if task.manifest.kind() != Kind::Job {
+                let message = format!(
+                    "a {} never ends, so it cannot be run or be a step; deploy it instead",
+                    task.manifest.kind()
+                );
+                checker
+                    .problems
+                    .push(self.task_problem(task, "type", message));
+            }
+            task_expressions.push(expressions(task.manifest.templates()));
+        }
+        let mut size = self.len();
+        for step in 0..self.len() as u32 {
+            if checker.problems.len() >= MAX_PROBLEMS {
+                break;
+            }
+            if let Some(ForEach::List(items)) = self.step(step).get_for_each() {
+                size += items.len();
+            }
+            checker.params(step);
+            for (key, expression) in expressions(self.step(step).templates()) {
+                checker.expression(step, Written::InStep, &key, &expression);
+            }
+            for (key, expression) in &task_expressions[self.task_index(step)] {
+                if !checker.is_overridden(step, key) {
+                    checker.expression(step, Written::InTask, key, expression);
+                }
+            }
+        }
+        if size > MAX_STEPS {
+            let message =
+                "with its `for-each` items, over the limit of 1,000,000 steps; split the pipeline";
+            checker.problems.push(self.problem("tasks", message));
+        }
+        checker.finish()
+    }
+}
+
+fn expressions(templates: Vec<(String, &str)>) -> Vec<(String, Expression)> {
+    let mut found = Vec::new();
+    for (key, text) in templates {
+        found.extend(
+            template::expressions(text)
+                .flatten()
+                .map(|expression| (key.clone(), expression)),
+        );
+    }
+    found
+}
+
+struct Checker<'a> {
+    plan: &'a Plan,
+    problems: Vec<Problem>,
+    mentions: Vec<Mention>,
+}
+
+impl Checker<'_> {
+    fn params(&mut self, step: u32) {
+        let plan = self.plan;
+        let (given, manifest) = (plan.step(step).get_params(), &plan.task(step).manifest);
+        let declared = manifest.params();
+        if plan.pipeline().is_none() || (given.is_empty() && declared.is_empty()) {
+            return;
+        }
+        for (name, _) in given.iter().filter(|(name, _)| !declared.contains(name)) {
+            let fix = match closest(name, declared.iter().map(|(name, _)| name)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "declare it in the task's `params`, or remove it".to_owned(),
+            };
+            let message = format!("the task `{}` has no such param; {fix}", manifest.name());
+            self.problems
+                .push(plan.step_problem(step, &format!("params.{name}"), message));
+        }
+        for (name, default) in declared.iter() {
+            if default.is_none() && given.iter().all(|(given, _)| given != name) {
+                let message = format!(
+                    "the task `{}` requires the param `{name}`; give it a value here, such as `${{{{ params.{name} }}}}`",
+                    manifest.name()
+                );
+                self.problems
+                    .push(plan.step_problem(step, "params", message));
+            }
+        }
+    }
+
+    /// Whether the step replaces the task's value at `key`, which is then never expanded.
+    fn is_overridden(&self, step: u32, key: &str) -> bool {
+        let (own, manifest) = (self.plan.step(step), &self.plan.task(step).manifest);
+        if let Some(name) = key.strip_prefix("params.") {
+            return own.get_params().iter().any(|(given, _)| given == name);
+        }
+        let index = key
+            .strip_prefix("env[")
+            .and_then(|rest| rest.split_once(']')?.0.parse::<usize>().ok());
+        let variable = index.and_then(|index| manifest.env().get(index));
+        variable.is_some_and(|variable| {
+            own.get_env()
+                .iter()
+                .any(|given| given.name() == variable.name())
+        })
+    }
+
+    fn expression(&mut self, step: u32, written: Written, key: &str, expression: &Expression) {
+        let plan = self.plan;
+        let Expression { variable, fallback } = expression;
+        let message = match variable {
+            Variable::Item | Variable::ItemKey(_) => {
+                if key.starts_with("for-each") {
+                    format!("`{variable}` has no value until the list is known; remove it")
+                } else if plan.step(step).get_for_each().is_none() && fallback.is_none() {
+                    format!("`{variable}` needs a step with `for-each`; add one, or a fallback")
+                } else {
+                    return;
+                }
+            }
+            Variable::Output { step: name, .. } | Variable::State { step: name } => {
+                if let Steps::Lone(..) = plan.0.steps {
+                    if fallback.is_some() || key.starts_with("when") {
+                        return;
+                    }
+                    format!(
+                        "`{variable}` has no value when this runs alone; run the whole pipeline, or add a fallback"
+                    )
+                } else if let Some(named) = plan.graph().index_of(name) {
+                    return self.mentions.push(Mention {
+                        step,
+                        named,
+                        written,
+                        key: key.to_owned(),
+                    });
+                } else {
+                    plan.no_such_step(name)
+                }
+            }
+            _ => return,
+        };
+        self.report(step, written, key, message);
+    }
+
+    fn report(&mut self, step: u32, written: Written, key: &str, message: String) {
+        let plan = self.plan;
+        self.problems.push(match written {
+            Written::InStep => plan.step_problem(step, key, message),
+            Written::InTask => {
+                let message = format!("in the step `{}`, {message}", plan.step(step).name());
+                plan.task_problem(plan.task(step), key, message)
+            }
+        });
+    }
+
+    fn finish(mut self) -> Result<(), Invalid> {
+        let mentions = std::mem::take(&mut self.mentions);
+        let pairs: Vec<_> = mentions
+            .iter()
+            .map(|mention| (mention.named, mention.step))
+            .collect();
+        for index in not_upstream(self.plan.graph(), &pairs)
+            .into_iter()
+            .take(MAX_PROBLEMS)
+        {
+            let Mention {
+                step,
+                named,
+                written,
+                key,
+            } = &mentions[index];
+            let message = format!(
+                "`{}` is not upstream, so it may not have ended; add it to the step's `dependance`",
+                self.plan.step(*named).name()
+            );
+            self.report(*step, *written, key, message);
+        }
+        match self.problems.is_empty() {
+            true => Ok(()),
+            false => Err(Invalid::new(self.problems)),
+        }
+    }
+}

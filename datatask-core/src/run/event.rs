@@ -1,0 +1,302 @@
+//! What hosts are told of a run as it goes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::record::{Ended, Named, Record, Then, Time};
+use crate::{ParseError, Reason, RunId, RunState, StepState};
+
+/// Something that happened in a run, and has been stored.
+///
+/// It serialises as one object: `run`, `time`, `cursor`, `type` and the fields of its kind.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Event {
+    run: RunId,
+    time: DateTime<Utc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cursor: Option<EventCursor>,
+    #[serde(flatten)]
+    kind: EventKind,
+}
+
+impl Event {
+    /// The run that it happened in.
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    /// When it happened.
+    pub fn time(&self) -> DateTime<Utc> {
+        self.time
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> &EventKind {
+        &self.kind
+    }
+
+    /// Where [`Engine::events`](crate::Engine::events) resumes after it. Only that stream sets it.
+    pub fn cursor(&self) -> Option<EventCursor> {
+        self.cursor
+    }
+
+    /// The events that `records` stand for, in order.
+    pub(crate) fn from_records(run: &RunId, records: Vec<Record>) -> Vec<Self> {
+        let mut events = Vec::with_capacity(records.len());
+        let mut add = |at: Time, kind| {
+            events.push(Self {
+                run: run.clone(),
+                time: at.to_utc(),
+                cursor: None,
+                kind,
+            })
+        };
+        records
+            .into_iter()
+            .for_each(|record| describe(record, &mut add));
+        events
+    }
+}
+
+/// The kinds of [`Event`]. A `step` is a step's or an instance's name, and an `attempt` a number.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "kebab-case"
+)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum EventKind {
+    /// A run of `target` was stored. Always the first event.
+    #[non_exhaustive]
+    RunCreated { target: String },
+    /// The run left the queue.
+    #[non_exhaustive]
+    RunStarted {},
+    /// The run is being cut short, for the reason in `message`.
+    #[non_exhaustive]
+    RunStopping { message: String },
+    /// The run ended in `state`.
+    #[non_exhaustive]
+    RunFinished { state: RunState },
+    /// Something was ignored, or could not be cleaned up.
+    #[non_exhaustive]
+    Warning { message: String },
+    /// A `for-each` step has this many `instances`, from `step[0]` on.
+    #[non_exhaustive]
+    StepExpanded { step: String, instances: usize },
+    /// A step ended in `state`; `kept` if by keeping the success of an earlier run.
+    #[non_exhaustive]
+    StepFinished {
+        step: String,
+        state: StepState,
+        kept: bool,
+    },
+    /// An attempt was handed to its executor.
+    #[non_exhaustive]
+    AttemptLaunched { step: String, attempt: u32 },
+    /// An attempt cannot start yet, or cannot be followed, for the reason in `message`.
+    #[non_exhaustive]
+    AttemptWaiting {
+        step: String,
+        attempt: u32,
+        message: String,
+    },
+    /// An attempt's program started.
+    #[non_exhaustive]
+    AttemptStarted { step: String, attempt: u32 },
+    /// A running attempt can be followed again.
+    #[non_exhaustive]
+    AttemptResumed { step: String, attempt: u32 },
+    /// An attempt ended: a success if there is no `reason`. With `retry_at`, another follows.
+    #[non_exhaustive]
+    AttemptFinished {
+        step: String,
+        attempt: u32,
+        reason: Option<Reason>,
+        exit_code: Option<i32>,
+        message: Option<String>,
+        retry_at: Option<DateTime<Utc>>,
+    },
+}
+
+fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
+    use EventKind::*;
+    let name = |step: &Named| step.1.to_string();
+    match record {
+        Record::Created { at, target } => add(at, RunCreated { target }),
+        Record::Warned { at, message } => add(at, Warning { message }),
+        Record::Begun { at } => add(at, RunStarted {}),
+        Record::Expanded { at, step, items } => add(
+            at,
+            StepExpanded {
+                step: name(&step),
+                instances: items.len(),
+            },
+        ),
+        Record::Launched { at, step, n } => add(
+            at,
+            AttemptLaunched {
+                step: name(&step),
+                attempt: n,
+            },
+        ),
+        Record::Waiting {
+            at,
+            step,
+            n,
+            reason: Some(message),
+        } => add(
+            at,
+            AttemptWaiting {
+                step: name(&step),
+                attempt: n,
+                message,
+            },
+        ),
+        Record::Waiting {
+            at,
+            step,
+            n,
+            reason: None,
+        } => add(
+            at,
+            AttemptResumed {
+                step: name(&step),
+                attempt: n,
+            },
+        ),
+        Record::Started { at, step, n } => add(
+            at,
+            AttemptStarted {
+                step: name(&step),
+                attempt: n,
+            },
+        ),
+        Record::Ended(Ended {
+            at,
+            step,
+            n: attempt,
+            started,
+            reason,
+            code,
+            message,
+            then,
+            ..
+        }) => {
+            if let Some(started) = started {
+                add(
+                    started,
+                    AttemptStarted {
+                        step: name(&step),
+                        attempt,
+                    },
+                );
+            }
+            let retry_at = match then {
+                Then::RetryAt(time) => Some(time.to_utc()),
+                Then::State(_) => None,
+            };
+            add(
+                at,
+                AttemptFinished {
+                    step: name(&step),
+                    attempt,
+                    reason,
+                    exit_code: code,
+                    message,
+                    retry_at,
+                },
+            );
+            if let Then::State(state) = then {
+                add(
+                    at,
+                    StepFinished {
+                        step: name(&step),
+                        state,
+                        kept: false,
+                    },
+                );
+            }
+        }
+        Record::Settled {
+            at, step, state, ..
+        } => add(
+            at,
+            StepFinished {
+                step: name(&step),
+                state,
+                kept: false,
+            },
+        ),
+        Record::Kept { at, step, .. } => add(
+            at,
+            StepFinished {
+                step: name(&step),
+                state: StepState::Succeeded,
+                kept: true,
+            },
+        ),
+        Record::Halted { at, message, .. } => add(at, RunStopping { message }),
+        Record::Finished { at, state } => add(at, RunFinished { state }),
+        Record::Checkpointed { .. } | Record::Logged { .. } | Record::Released(_) => {}
+    }
+}
+
+/// A place in a store's feed of events. Keep it as text to go on from there after a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct EventCursor {
+    /// Entries up to this position have been read.
+    pub(crate) entry: u64,
+    /// So have this many events of the next one, which is at the following position.
+    pub(crate) events: usize,
+}
+
+impl EventCursor {
+    /// Before the oldest event that the store still has.
+    pub const START: Self = Self {
+        entry: 0,
+        events: 0,
+    };
+}
+
+impl fmt::Display for EventCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.entry, self.events)
+    }
+}
+
+impl FromStr for EventCursor {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let parse = |(entry, events): (&str, &str)| {
+            Some(Self {
+                entry: entry.parse().ok()?,
+                events: events.parse().ok()?,
+            })
+        };
+        text.split_once('-')
+            .and_then(parse)
+            .ok_or_else(|| ParseError::new(text, "an event's cursor"))
+    }
+}
+
+impl From<EventCursor> for String {
+    fn from(cursor: EventCursor) -> Self {
+        cursor.to_string()
+    }
+}
+
+impl TryFrom<String> for EventCursor {
+    type Error = ParseError;
+
+    fn try_from(text: String) -> Result<Self, ParseError> {
+        text.parse()
+    }
+}

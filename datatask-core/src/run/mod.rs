@@ -1,0 +1,29 @@
+//! The rules of one run, as a state machine that does no IO and is told the time.
+//!
+//! A [`Machine`] decides, and each decision is a [`Record`]. A [`Model`] applies records, the same
+//! way whether they are new or read back from a journal, so a change to the rules cannot rewrite an
+//! old run.
+
+mod attempts;
+mod event;
+mod header;
+mod machine;
+mod model;
+mod record;
+mod report;
+mod reuse;
+mod rules;
+mod state_machine;
+mod status;
+mod summary;
+mod values;
+
+pub use event::{Event, EventCursor, EventKind};
+pub(crate) use header::{Header, Needs};
+pub(crate) use machine::{Effect, Machine};
+pub(crate) use model::Model;
+pub(crate) use record::{Halt, Named, Record, Then, Time};
+pub(crate) use reuse::Reuse;
+pub use state_machine::StateMachine;
+pub use status::{AttemptStatus, RunStatus, StepStatus};
+pub use summary::RunSummary;

@@ -1,0 +1,189 @@
+//! A run with its steps and attempts, as hosts see it.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::RunSummary;
+use crate::{Outputs, Reason, RunId, RunState, StepState};
+
+/// A run at one moment. It serialises as its [summary](RunSummary), with `message`, `warnings`
+/// and `steps`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RunStatus {
+    #[serde(flatten)]
+    pub(super) summary: RunSummary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) message: Option<String>,
+    pub(super) warnings: Vec<String>,
+    pub(super) steps: Vec<StepStatus>,
+}
+
+impl RunStatus {
+    /// Its id.
+    pub fn id(&self) -> &RunId {
+        self.summary.id()
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> RunState {
+        self.summary.state()
+    }
+
+    /// Whether it has ended, and succeeded.
+    pub fn is_success(&self) -> bool {
+        self.state() == RunState::Succeeded
+    }
+
+    /// Its target, times, params and labels.
+    pub fn summary(&self) -> &RunSummary {
+        &self.summary
+    }
+
+    /// Why it was cut short, if it was.
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    /// What its catalog and executors remarked on, each once.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Its steps in the order of their declaration, each `for-each` followed by its instances.
+    pub fn steps(&self) -> &[StepStatus] {
+        &self.steps
+    }
+
+    /// The step or instance of this name.
+    pub fn step(&self, name: &str) -> Option<&StepStatus> {
+        self.steps.iter().find(|step| step.name() == name)
+    }
+}
+
+/// A step, or an instance of a `for-each` step. It serialises with a kebab-case key for each method.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct StepStatus {
+    pub(super) name: Arc<str>,
+    pub(super) state: StepState,
+    pub(super) outputs: Outputs,
+    pub(super) attempts: Vec<AttemptStatus>,
+    #[serde(flatten)]
+    pub(super) extras: Option<Box<StepExtras>>,
+}
+
+/// Apart, because most steps of a large run have none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct StepExtras {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_of: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<Value>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
+}
+
+impl StepStatus {
+    /// Its name, such as `build` or `load[3]`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> StepState {
+        self.state
+    }
+
+    /// The outputs of its last attempt. Those of a `for-each` step are JSON lists, for at most 100 keys.
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    /// Its attempts, oldest first.
+    pub fn attempts(&self) -> &[AttemptStatus] {
+        &self.attempts
+    }
+
+    /// Why it ended as it did, where no attempt says so: why it was skipped, for instance.
+    pub fn message(&self) -> Option<&str> {
+        self.extras.as_ref()?.message.as_deref()
+    }
+
+    /// What it waits for, other than its dependencies: a slot, a retry, an image, room in the cluster.
+    pub fn waiting(&self) -> Option<&str> {
+        self.extras.as_ref()?.waiting.as_deref()
+    }
+
+    /// The `for-each` step that it is an instance of.
+    pub fn instance_of(&self) -> Option<&str> {
+        self.extras.as_ref()?.instance_of.as_deref()
+    }
+
+    /// The item that it is an instance for.
+    pub fn item(&self) -> Option<&Value> {
+        self.extras.as_ref()?.item.as_ref()
+    }
+
+    /// Whether its success comes from the run that this one retries. It then has no attempts.
+    pub fn kept(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.kept)
+    }
+}
+
+/// One try at a step. It serialises with a kebab-case key for each method.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct AttemptStatus {
+    pub(super) number: u32,
+    pub(super) reason: Option<Reason>,
+    pub(super) exit_code: Option<i32>,
+    pub(super) message: Option<String>,
+    pub(super) launched_at: Option<DateTime<Utc>>,
+    pub(super) started_at: Option<DateTime<Utc>>,
+    pub(super) finished_at: Option<DateTime<Utc>>,
+}
+
+impl AttemptStatus {
+    /// Which try it is, from 1.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// Why it failed, if it has.
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason
+    }
+
+    /// The program's exit code, if it has one.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.exit_code
+    }
+
+    /// What went wrong, in words.
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    /// When it was handed to its executor. One that lacked a value never was.
+    pub fn launched_at(&self) -> Option<DateTime<Utc>> {
+        self.launched_at
+    }
+
+    /// When its program started.
+    pub fn started_at(&self) -> Option<DateTime<Utc>> {
+        self.started_at
+    }
+
+    /// When it ended.
+    pub fn finished_at(&self) -> Option<DateTime<Utc>> {
+        self.finished_at
+    }
+}

@@ -1,0 +1,164 @@
+//! A run as a list shows it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, FixedOffset, Utc};
+use serde::Serialize;
+
+use super::Header;
+use crate::store::StoredRun;
+use crate::{RunId, RunState, Trigger};
+
+/// A run without its steps. It serialises with a kebab-case key for each method.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RunSummary {
+    id: RunId,
+    target: String,
+    pub(super) state: RunState,
+    trigger: Trigger,
+    scheduled_time: DateTime<FixedOffset>,
+    created_at: DateTime<Utc>,
+    pub(super) started_at: Option<DateTime<Utc>>,
+    pub(super) finished_at: Option<DateTime<Utc>>,
+    params: BTreeMap<String, String>,
+    labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_of: Option<RunId>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    revisions: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) waiting: Option<String>,
+    position: u64,
+}
+
+impl RunSummary {
+    /// A run that this release cannot read is still listed, and says why it is not.
+    pub(crate) fn new(run: StoredRun) -> Self {
+        let StoredRun {
+            record,
+            progress,
+            position,
+            leased,
+        } = run;
+        let (header, waiting) = match Header::decode(&record) {
+            Err(error) => (
+                Header::new(Trigger::Manual, record.scheduled_time.fixed_offset()),
+                Some(error.to_string()),
+            ),
+            Ok(header) if progress.open && !leased => {
+                let work = if progress.state.is_final() {
+                    "clean up after it"
+                } else {
+                    "resume it"
+                };
+                let waiting = format!(
+                    "its engine is gone; it waits for one with {} to {work}",
+                    header.needs
+                );
+                (header, Some(waiting))
+            }
+            Ok(header) => {
+                let queued = progress.state == RunState::Queued;
+                (
+                    header,
+                    queued.then(|| format!("it waits for the earlier runs of {}", record.target)),
+                )
+            }
+        };
+        Self {
+            id: record.id,
+            target: record.target,
+            state: progress.state,
+            trigger: header.trigger,
+            scheduled_time: header.scheduled_time,
+            created_at: record.created_at,
+            started_at: progress.started_at,
+            finished_at: progress.finished_at,
+            params: header.params,
+            labels: record.labels,
+            schedule: header.schedule,
+            retry_of: header.retry_of,
+            revisions: header.revisions,
+            waiting,
+            position,
+        }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &RunId {
+        &self.id
+    }
+
+    /// The reference that was run, or the name of a definition built in code.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> RunState {
+        self.state
+    }
+
+    /// What started it.
+    pub fn trigger(&self) -> Trigger {
+        self.trigger
+    }
+
+    /// Its tick, or else when it was created, in its schedule's zone.
+    pub fn scheduled_time(&self) -> DateTime<FixedOffset> {
+        self.scheduled_time
+    }
+
+    /// When it was created.
+    pub fn created_at(&self) -> DateTime<Utc> {
+        self.created_at
+    }
+
+    /// When it left the queue.
+    pub fn started_at(&self) -> Option<DateTime<Utc>> {
+        self.started_at
+    }
+
+    /// When it ended.
+    pub fn finished_at(&self) -> Option<DateTime<Utc>> {
+        self.finished_at
+    }
+
+    /// Its params, defaults included.
+    pub fn params(&self) -> &BTreeMap<String, String> {
+        &self.params
+    }
+
+    /// The labels of its request.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.labels
+    }
+
+    /// The id of the schedule that fired it.
+    pub fn schedule(&self) -> Option<&str> {
+        self.schedule.as_deref()
+    }
+
+    /// The run that it retries.
+    pub fn retry_of(&self) -> Option<&RunId> {
+        self.retry_of.as_ref()
+    }
+
+    /// The commit at which each Git repository was read.
+    pub fn revisions(&self) -> &BTreeMap<String, String> {
+        &self.revisions
+    }
+
+    /// Why nothing is happening to it: it is queued, or no engine holds it.
+    pub fn waiting(&self) -> Option<&str> {
+        self.waiting.as_deref()
+    }
+
+    /// Its place among the store's runs, for [`RunQuery::before_position`](crate::RunQuery::before_position).
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+}
