@@ -112,6 +112,10 @@ pub(super) struct Transcript {
 
 impl Transcript {
     pub fn push(&mut self, text: &str, report: &mut impl FnMut(BuildProgress)) {
+        // The instruction's last line may have no newline.
+        if is_bookkeeping(text) {
+            self.end_line(report);
+        }
         // The builder wraps each piece of standard error in red.
         let inner = text
             .strip_prefix("\x1b[91m")
@@ -136,7 +140,7 @@ impl Transcript {
             self.output.clear();
             return report(BuildProgress::Step(line));
         }
-        if !line.starts_with(" ---> ") && !line.starts_with("Removing intermediate container") {
+        if !is_bookkeeping(&line) {
             if self.output.len() == KEPT_LINES {
                 self.output.pop_front();
             }
@@ -152,4 +156,8 @@ impl Transcript {
             output: self.output.into(),
         }
     }
+}
+
+fn is_bookkeeping(text: &str) -> bool {
+    text.starts_with(" ---> ") || text.starts_with("Removing intermediate container ")
 }

@@ -27,20 +27,30 @@ impl Job<'_> {
                 (Handle { container, phase }, is_new)
             }
         };
-        let mut container = self.inspect(&handle).await?;
-        if !is_new {
-            self.daemon
-                .mask_secrets_of(&container, self.context)
-                .await?;
+        if is_new {
+            self.start(&handle).await?;
+            return self.follow(&handle, &self.inspect(&handle).await?).await;
         }
+        let mut container = self.inspect(&handle).await?;
+        self.daemon
+            .mask_secrets_of(&container, self.context)
+            .await?;
+        let found = state(&container);
         // Starting a container in any other state would run it again.
-        if state(&container).status == Some(Status::CREATED) {
-            self.start(&handle, &container).await?;
+        if found.status == Some(Status::CREATED) {
+            if let Some(error) = found.error.filter(|error| !error.is_empty()) {
+                return Err(cannot_start(&error));
+            }
+            self.start(&handle).await?;
             container = self.inspect(&handle).await?;
         } else if stored.is_none() {
             self.context.checkpoint(handle.to_string()).await?;
         }
-        self.follow(&handle, &container).await
+        let outcome = self.follow(&handle, &container).await?;
+        if found.status == Some(Status::EXITED) {
+            self.note_unwatched_end(&handle.container, &outcome).await;
+        }
+        Ok(outcome)
     }
 
     pub(super) async fn inspect(&self, handle: &Handle) -> Result<Container, Fault> {
@@ -118,10 +128,7 @@ impl Job<'_> {
         Ok(resolved)
     }
 
-    async fn start(&self, handle: &Handle, container: &Container) -> Result<(), Fault> {
-        if let Some(error) = state(container).error.filter(|error| !error.is_empty()) {
-            return Err(cannot_start(&error));
-        }
+    async fn start(&self, handle: &Handle) -> Result<(), Fault> {
         if handle.phase != Phase::Created {
             let message = "Docker was lost while it started the container, which may have run";
             return Err(Fault::Workload(Reason::Interrupted, message.to_owned()));

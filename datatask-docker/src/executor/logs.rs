@@ -4,9 +4,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
-use bollard::query_parameters::LogsOptionsBuilder;
-use datatask_core::ExecutorError;
+use bollard::models::EventMessage;
+use bollard::query_parameters::{EventsOptionsBuilder, LogsOptionsBuilder};
+use chrono::DateTime;
 use datatask_core::executor::LogBatch;
+use datatask_core::{ExecutorError, Outcome};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,6 +22,8 @@ const FRAMES_AT_ONCE: usize = 64;
 /// A live stream that is this quiet after the container's exit has missed it.
 const SILENCE_AFTER_EXIT: Duration = Duration::from_secs(2);
 const PAUSE_BEFORE_REOPENING: Duration = Duration::from_secs(5);
+/// A history of this length may have lost its beginning.
+const EVENTS_KEPT: usize = 256;
 
 /// One reading of the log, from its start.
 struct Reading {
@@ -114,6 +118,36 @@ impl Job<'_> {
         tail.try_next()
             .await
             .is_ok_and(|last| last == reading.last_frame)
+    }
+
+    /// What a container writes while its daemon is down waits in a pipe, and goes with it if it
+    /// ends first. Docker leaves no mark of that, so say when it may have happened.
+    pub(super) async fn note_unwatched_end(&self, container: &str, outcome: &Outcome) {
+        let end = outcome
+            .finished_at()
+            .and_then(|end| end.timestamp_nanos_opt());
+        let shows_it_was_up = |event: &EventMessage| {
+            let actor = event.actor.as_ref().and_then(|actor| actor.id.as_deref());
+            event.time_nano <= end
+                || (actor == Some(container) && event.action.as_deref() == Some("die"))
+        };
+        let history = self.history().await;
+        if history.is_some_and(|events| !events.iter().any(shows_it_was_up)) {
+            let note = "Docker has restarted since this container ended: lines written while the \
+                        daemon was down, if any, are lost";
+            self.note(vec![note.to_owned()]).await;
+        }
+    }
+
+    /// Every event since the daemon started, if it still has them all.
+    async fn history(&self) -> Option<Vec<EventMessage>> {
+        let client = &self.daemon.client;
+        let now = DateTime::parse_from_rfc3339(&client.info().await.ok()?.system_time?).ok()?;
+        let now = format!("{}.{:09}", now.timestamp(), now.timestamp_subsec_nanos());
+        let options = EventsOptionsBuilder::new().since("1").until(&now).build();
+        let events = client.events(Some(options)).try_collect();
+        let events: Vec<_> = timeout(client.timeout(), events).await.ok()?.ok()?;
+        (events.len() < EVENTS_KEPT).then_some(events)
     }
 
     async fn write(&self, mut batch: LogBatch, reader: &LogReader) {

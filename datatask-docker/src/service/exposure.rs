@@ -2,12 +2,23 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use datatask_core::Manifest;
+use datatask_core::{Manifest, Unsupported};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 /// Turns 80 into 8080.
 const PRIVILEGED_PORT_OFFSET: u16 = 8000;
+
+/// A container that shares another's network listens wherever its program likes.
+pub(super) fn check_network(manifest: &Manifest, network: Option<&str>) -> Result<(), Unsupported> {
+    match network.filter(|name| *name == "host" || name.starts_with("container:")) {
+        Some(name) if manifest.container_port().is_some() => Err(Unsupported::new(
+            "container-port",
+            format!("it cannot be kept on loopback in the network {name:?}: use a bridge network"),
+        )),
+        _ => Ok(()),
+    }
+}
 
 /// The address to bind, and a warning for each key of `published` that is not honoured.
 pub(super) fn address(manifest: &Manifest, public: IpAddr) -> (IpAddr, Vec<String>) {

@@ -109,6 +109,7 @@ impl Deployer for DockerDeployer {
     async fn deploy(&self, service: &Service) -> Result<Deployed, ServiceError> {
         let image = require_image(service.image())?;
         let manifest = service.manifest();
+        exposure::check_network(manifest, self.daemon.network.as_deref())?;
         let (address, exposure_warnings) = exposure::address(manifest, self.public_address);
         let mut deployed = Deployed::default();
         deployed.warnings = service.job_only_keys();

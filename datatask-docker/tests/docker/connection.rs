@@ -11,7 +11,6 @@ use datatask_docker::bollard::Docker;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, UnixStream};
-use tokio::process::Command;
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -117,7 +116,7 @@ async fn losing_any_reply_still_gives_one_start_and_the_true_result() {
         r#"echo start >>/starts; sleep 1; cat /starts; echo a=1 >>"$DATATASK_OUTPUT"; exit 3"#;
     for target in [
         "/containers/create",
-        "-filler HTTP",
+        "-filler&",
         "-filler/archive",
         "/start",
         "/wait",
@@ -138,6 +137,7 @@ async fn losing_any_reply_still_gives_one_start_and_the_true_result() {
         );
         assert_eq!(record.outcome().outputs().get("a"), Some("1"), "{target}");
         assert_eq!(record.stdout(), ["start"], "{target}");
+        assert_eq!(record.text(LogStream::System), [""; 0], "{target}");
         // A download stands in for a lost look at the output file.
         assert_eq!(
             record.transient_errors().len(),
@@ -168,48 +168,51 @@ async fn a_log_that_cannot_be_read_does_not_fail_the_job() {
 }
 
 #[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_limit_that_the_daemon_drops_is_reported_in_the_log() {
+    let reply =
+        "HTTP/1.1 201 Created\r\n\r\n{\"Id\": \"none\", \"Warnings\": [\"Limitation discarded\"]}";
+    let executor = executor_behind("/containers/create", Trouble::Reply(reply)).await;
+    let record = run(&executor, script("true")).await;
+    assert_eq!(record.text(LogStream::System), ["Limitation discarded"]);
+}
+
+#[tokio::test]
 #[ignore = "needs the testbed, and restarts its daemon"]
 async fn jobs_outlive_a_restart_of_the_daemon_with_their_exit_codes_and_whole_logs() {
     let executor = executor().await;
-    let trial = |text: &str| {
-        let attempt = attempt(script(&format!("echo ready; sleep 3; {text}")));
-        (
-            Trial::builder(executor.clone(), attempt.clone()).run(),
-            attempt,
-        )
-    };
-    // One fills its pipe and has to wait for the daemon; the other ends while the daemon is away.
-    let trials = [
-        (trial("seq 50000; sleep 1; exit 7"), 50_000, 7),
-        (trial("seq 100; exit 9"), 100, 9),
-    ];
-    for ((trial, _), ..) in &trials {
-        trial.wait_for_line("ready").await;
-    }
+    // The first fills its pipe and has to wait for the daemon; the second ends while it is away.
+    let attempts = [
+        "seq 50000; sleep 1; exit 7",
+        r#"echo a=1 >>"$DATATASK_OUTPUT"; exit 9"#,
+    ]
+    .map(|text| attempt(script(&format!("trap 'sleep 3; {text}' USR1; {IDLE}"))));
+    let [outliving, ending] = attempts
+        .clone()
+        .map(|a| Trial::builder(executor.clone(), a).run());
+    outliving.wait_for_line("ready").await;
+    ending.wait_for_line("ready").await;
+    let [first, second] = attempts.each_ref().map(|a| a.id().workload_name());
+    docker(&["kill", "--signal=USR1", &first, &second]).await;
     output_of(&mut testbed(&["stop", "dockerd"])).await;
     sleep(Duration::from_secs(6)).await;
     output_of(&mut testbed(&["start", "dockerd"])).await;
-    let answers = async || {
-        Command::new("docker")
-            .arg("version")
-            .output()
-            .await
-            .unwrap()
-            .status
-            .success()
-    };
-    eventually("the daemon", answers).await;
 
-    for ((trial, attempt), lines, code) in trials {
-        let record = trial.finish().await;
-        release(&executor, &attempt).await;
-        assert_eq!(record.outcome().exit_code(), Some(code), "{record:#?}");
-        assert!(!record.transient_errors().is_empty(), "{record:#?}");
-        let expected = (1..=lines).map(|number: u32| number.to_string());
-        assert!(
-            record.stdout()[1..].iter().cloned().eq(expected),
-            "{record:#?}"
-        );
+    let (outlived, ended) = (outliving.finish().await, ending.finish().await);
+    for attempt in &attempts {
+        release(&executor, attempt).await;
     }
+    assert_eq!(outlived.outcome().exit_code(), Some(7), "{outlived:#?}");
+    assert!(!outlived.transient_errors().is_empty(), "{outlived:#?}");
+    let expected = (1..=50_000).map(|number| number.to_string());
+    assert!(
+        outlived.stdout()[1..].iter().cloned().eq(expected),
+        "{outlived:#?}"
+    );
+    assert_eq!(outlived.text(LogStream::System), [""; 0]);
+
+    assert_eq!(ended.outcome().exit_code(), Some(9), "{ended:#?}");
+    assert_eq!(ended.outcome().outputs().get("a"), Some("1"));
+    assert_mentions(&ended.text(LogStream::System).concat(), "daemon was down");
     assert_eq!(crate::support::executor().await.scope(), executor.scope());
 }

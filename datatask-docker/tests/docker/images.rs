@@ -148,7 +148,7 @@ async fn a_password_that_the_two_base64_alphabets_spell_differently_pushes_build
     let mut base = BUSYBOX.to_owned();
     for name in ["base", "task"] {
         let image = format!("localhost:{port}/{name}:1");
-        let dockerfile = format!("FROM {base}\nENV NAMES=\"$NAMES{name} \"");
+        let dockerfile = format!("FROM {base}\nENV NAMES=\"${{NAMES}}{name} \"");
         write_files(folder.path(), &[("code/Dockerfile", &dockerfile)]);
         let manifest = script("").image_destination(&image).build().unwrap();
         builder

@@ -203,6 +203,12 @@ async fn only_a_service_that_bypasses_authentication_leaves_loopback() {
             .iter()
             .for_each(|words| assert_mentions(&warnings.join("\n"), words));
     }
+    let unconfined = deployer.clone().network("host");
+    let refused = unconfined.deploy(&service(&id, web(port, "page"))).await;
+    assert!(
+        matches!(refused, Err(ServiceError::Unsupported(_))),
+        "{refused:?}"
+    );
     undeploy(&deployer, &id).await;
 }
 
