@@ -48,6 +48,8 @@ pub(super) fn git(git_dir: &Path) -> Command {
     if std::env::var_os("SSH_ASKPASS").is_none() {
         command.env("SSH_ASKPASS", "false");
     }
+    // The cache has no remote for LFS to download from.
+    command.env("GIT_LFS_SKIP_SMUDGE", "1");
     command.env("LC_ALL", "C");
     command
         .stdin(Stdio::null())

@@ -167,15 +167,26 @@ impl Read for ForEach {
         )?;
         let mut items = Vec::new();
         reader.items(node, at, |item, at, reader| {
-            items.push(match Value::read(item, at, reader) {
-                // A version such as 3.10 must reach the program as it was written.
-                Some(Value::Number(number)) if number.to_string() != item.source() => {
-                    item.source().into()
+            let mut value = Value::read(item, at, reader).unwrap_or_default();
+            keep_spelling(&mut value, item);
+            for member in item.members().unwrap_or_default() {
+                if let Some(field) = value.get_mut(&*member.key) {
+                    keep_spelling(field, member.value);
                 }
-                value => value.unwrap_or_default(),
-            });
+            }
+            items.push(value);
         })?;
         Some(Self::List(items))
+    }
+}
+
+/// A version such as 3.10 must reach the program as it was written, through `item` or `item.KEY`.
+fn keep_spelling(value: &mut Value, written: Node<'_>) {
+    if value
+        .as_number()
+        .is_some_and(|number| number.to_string() != written.source())
+    {
+        *value = written.source().into();
     }
 }
 

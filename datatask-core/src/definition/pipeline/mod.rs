@@ -4,6 +4,7 @@ mod builder;
 mod check;
 mod json;
 mod step;
+mod step_builder;
 mod task;
 
 use std::fmt;

@@ -129,9 +129,12 @@ fn the_values_of_env_and_params_are_literal() {
 
 #[test]
 fn a_version_in_a_for_each_keeps_its_last_zero() {
-    let text = r#"{"name": "p", "tasks": [{"name": "a", "namespacetask": "t", "for-each": [3.9, 3.10, 7]}]}"#;
+    let text = r#"{"name": "p", "tasks": [{"name": "a", "namespacetask": "t", "for-each": [3.9, 3.10, {"v": 3.10}]}]}"#;
     let written = serde_json::to_value(Pipeline::from_json(text).unwrap()).unwrap();
-    assert_eq!(written["tasks"][0]["for-each"], json!([3.9, "3.10", 7]));
+    assert_eq!(
+        written["tasks"][0]["for-each"],
+        json!([3.9, "3.10", {"v": "3.10"}])
+    );
 }
 
 #[test]
@@ -211,5 +214,32 @@ fn a_reference_is_normalised_and_stays_inside() {
         &"a".repeat(1025),
     ] {
         assert!(text.parse::<Reference>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn the_examples_of_the_manual_are_valid_and_it_names_every_key() {
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/formats.md"))
+            .unwrap();
+    let examples = manual
+        .split("```json")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap());
+    let examples: Result<Vec<_>, _> = examples.map(Definition::from_json).collect();
+    assert_eq!(examples.unwrap().len(), 2);
+
+    let (manifest, pipeline) = (Manifest::json_schema(), Pipeline::json_schema());
+    for object in [
+        &manifest,
+        &pipeline,
+        &pipeline["properties"]["tasks"]["items"],
+    ] {
+        for key in object["properties"].as_object().unwrap().keys() {
+            assert!(
+                manual.contains(&format!("`{key}`")) || manual.contains(&format!("`{key}.")),
+                "{key}"
+            );
+        }
     }
 }

@@ -1,0 +1,168 @@
+//! A step written in code.
+
+use serde_json::Value;
+
+use super::step::Options;
+use super::{ForEach, RunIf, Step, Task, When};
+use crate::definition::notes::Notes;
+use crate::definition::rules::present;
+use crate::definition::{EnvVar, Invalid, Limits, Manifest};
+
+impl Step {
+    /// A step that runs `task`: a reference such as `"analytics/dbt-run"`, or a [`Manifest`].
+    pub fn new(name: impl AsRef<str>, task: impl TryInto<Task, Error: Into<Invalid>>) -> Self {
+        let (task, options) = match task.try_into() {
+            Ok(task) => (task, None),
+            Err(error) => {
+                let options = Options {
+                    refused_task: Some(error.into()),
+                    ..Options::default()
+                };
+                (
+                    Task::Inline(Manifest::placeholder()),
+                    Some(Box::new(options)),
+                )
+            }
+        };
+        Self {
+            name: name.as_ref().into(),
+            task,
+            dependencies: String::new(),
+            options,
+        }
+    }
+
+    /// Adds to `dependance`: the steps that must end first.
+    pub fn after(mut self, steps: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let steps = steps.into_iter();
+        let expected = steps.size_hint().0;
+        for step in steps {
+            let name = step.as_ref();
+            if self.dependencies.is_empty() {
+                self.dependencies
+                    .reserve(expected.min(64) * (name.len().min(64) + 1));
+            }
+            if name.contains('\0') {
+                // No step has a control character in its name, so this stays an unknown one.
+                self.dependencies.push_str(&name.replace('\0', "\x01"));
+            } else {
+                self.dependencies.push_str(name);
+            }
+            self.dependencies.push('\0');
+        }
+        self
+    }
+
+    /// Sets `run-if`.
+    pub fn run_if(mut self, run_if: RunIf) -> Self {
+        self.options_mut().run_if = run_if;
+        self
+    }
+
+    /// Sets `allow-failure`: the step's failure fails neither its dependants nor the run.
+    pub fn allow_failure(mut self, allow: bool) -> Self {
+        self.options_mut().allow_failure = allow;
+        self
+    }
+
+    /// Sets `rerun`: a retry of the run repeats this step even if it succeeded.
+    pub fn rerun(mut self, rerun: bool) -> Self {
+        self.options_mut().rerun = rerun;
+        self
+    }
+
+    /// Sets `when`: the step is skipped unless `input`, once expanded, is among `values`.
+    pub fn when_in(
+        self,
+        input: impl Into<String>,
+        values: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.when(
+            input.into(),
+            values.into_iter().map(Into::into).collect(),
+            false,
+        )
+    }
+
+    /// Sets `when`: the step is skipped if `input`, once expanded, is among `values`.
+    pub fn when_not_in(
+        self,
+        input: impl Into<String>,
+        values: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.when(
+            input.into(),
+            values.into_iter().map(Into::into).collect(),
+            true,
+        )
+    }
+
+    fn when(mut self, input: String, values: Vec<String>, negated: bool) -> Self {
+        self.options_mut().when = Some(When {
+            input,
+            values,
+            negated,
+            notes: Notes::default(),
+        });
+        self
+    }
+
+    /// Sets `for-each` to a list: the step runs once for each item.
+    pub fn for_each(mut self, items: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+        self.options_mut().for_each =
+            Some(ForEach::List(items.into_iter().map(Into::into).collect()));
+        self
+    }
+
+    /// Sets `for-each` to one `${{ … }}` that yields a JSON list during the run.
+    pub fn for_each_value(mut self, expression: impl Into<String>) -> Self {
+        self.options_mut().for_each = Some(ForEach::Value(expression.into()));
+        self
+    }
+
+    /// Sets `max-parallel`: how many instances of a `for-each` may be active at once.
+    pub fn max_parallel(mut self, instances: u32) -> Self {
+        self.options_mut().max_parallel = Some(instances);
+        self
+    }
+
+    /// Gives a value to one of the params that the task declares.
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let (name, params) = (name.into(), &mut self.options_mut().params);
+        params.retain(|(earlier, _)| *earlier != name);
+        params.push((name, value.into()));
+        self
+    }
+
+    /// Sets `pool`, in place of the task's.
+    pub fn pool(mut self, name: impl Into<String>) -> Self {
+        self.options_mut().pool = present(name);
+        self
+    }
+
+    /// Sets `description`.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.options_mut().notes.describe(description.into());
+        self
+    }
+
+    /// Sets a key of the host's own, which must start with `x-`.
+    pub fn extension(mut self, key: impl Into<String>, value: Value) -> Self {
+        self.options_mut().notes.extend(key.into(), value);
+        self
+    }
+
+    attempt_setters!();
+
+    fn options_mut(&mut self) -> &mut Options {
+        self.options.get_or_insert_default()
+    }
+
+    fn limits_mut(&mut self) -> &mut Limits {
+        &mut self.options_mut().limits
+    }
+
+    fn env_mut(&mut self) -> &mut Vec<EnvVar> {
+        &mut self.options_mut().env
+    }
+}
