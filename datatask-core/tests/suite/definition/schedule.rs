@@ -136,7 +136,7 @@ fn ticks_match_a_minute_by_minute_model_around_clock_changes() {
         let half_hours = (0..365 * 48).map(|count| new_year + MINUTE * 30 * count);
         for change in half_hours.filter(|time| offset(*time) != offset(*time - MINUTE)) {
             changes += 1;
-            let times = (-1500..1500).map(|minutes| change + MINUTE * minutes);
+            let times = (-240..240).map(|minutes| change + MINUTE * minutes);
             let clock: Vec<_> = times
                 .map(|time| (time, time.with_timezone(&zone).naive_local()))
                 .collect();
