@@ -41,6 +41,12 @@ impl fmt::Display for RunId {
     }
 }
 
+impl AsRef<str> for RunId {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl FromStr for RunId {
     type Err = ParseError;
 

@@ -6,10 +6,10 @@ pub mod executor;
 pub mod service;
 pub mod store;
 
-#[cfg(test)]
-mod fuzz;
 mod engine;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod id;
 mod logs;
 mod offload;

@@ -61,6 +61,8 @@ pub(crate) struct Progress {
 pub(crate) enum Due {
     /// Nothing until this tick, if there is one.
     Later(Option<DateTime<Utc>>),
+    /// Go on from the present time.
+    ClockWentBack,
     /// A tick, subject to `overlap`.
     Tick(DateTime<Utc>),
     /// Missed ticks to run one after another, oldest first.
@@ -85,14 +87,17 @@ impl Progress {
         self.through = now;
     }
 
-    /// The first tick that has not been dealt with.
+    /// Replicas' clocks may differ a little without one undoing the other's progress.
+    pub fn is_ahead_of(&self, now: DateTime<Utc>) -> bool {
+        self.through > now + LIVE_FOR
+    }
+
+    /// When something is next due: the first tick that has not been dealt with, as a rule.
     pub fn next(&self, schedule: &Schedule, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let clock_went_back = self.through > now + LIVE_FOR;
-        let mut tick = schedule.next_after(if clock_went_back {
-            now - LIVE_FOR
-        } else {
-            self.through
-        })?;
+        if self.is_ahead_of(now) {
+            return Some(now);
+        }
+        let mut tick = schedule.next_after(self.through)?;
         while let Some(&(_, last)) = self.span_holding(tick) {
             tick = schedule.next_after(last)?;
         }
@@ -107,6 +112,9 @@ impl Progress {
 
     /// `firing_since` is when this engine began to fire schedules.
     pub fn due(&self, schedule: &Schedule, now: DateTime<Utc>, firing_since: DateTime<Utc>) -> Due {
+        if self.is_ahead_of(now) {
+            return Due::ClockWentBack;
+        }
         let first = match self.next(schedule, now) {
             Some(tick) if tick <= now => tick,
             later => return Due::Later(later),

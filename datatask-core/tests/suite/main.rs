@@ -3,3 +3,6 @@
 
 mod catalog;
 mod definition;
+mod engine;
+mod simulation;
+mod support;

@@ -28,7 +28,7 @@ impl Shared {
     pub(super) async fn fire(
         self: &Arc<Self>,
         id: &str,
-        now: DateTime<Utc>,
+        mut now: DateTime<Utc>,
         since: DateTime<Utc>,
     ) -> Result<Option<DateTime<Utc>>, Error> {
         loop {
@@ -39,6 +39,11 @@ impl Shared {
             else {
                 return Ok(None);
             };
+            // Ticks are judged as of the wake-up, so that one stays live while others are fired. If a
+            // replica has gone past that, only the present time can tell whether the clock went back.
+            if stored.progress.is_ahead_of(now) {
+                now = self.now().to_utc();
+            }
             let due = stored.progress.due(&stored.spec.schedule, now, since);
             let tick = Tick::new(id, stored.version, Vec::new());
             let mut decision = Decision {
@@ -49,6 +54,7 @@ impl Shared {
             };
             match due {
                 Due::Later(next) => return Ok(next),
+                Due::ClockWentBack => decision.stored.progress.skip_to(now),
                 Due::Missed(first, last) => {
                     decision.drop_ticks(first, last, "no engine was firing schedules".to_owned());
                     decision.stored.progress.skip_to(last);

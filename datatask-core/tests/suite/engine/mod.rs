@@ -1,0 +1,13 @@
+mod backfill;
+mod deadlines;
+mod hosting;
+mod limits;
+mod planning;
+mod reading;
+mod recovery;
+mod retry;
+mod schedule_files;
+mod schedules;
+mod state_machine;
+mod stopping;
+mod values;
