@@ -2,6 +2,7 @@
 
 mod backfill;
 mod builder;
+mod check;
 mod driver;
 mod handle;
 mod metrics;

@@ -1,0 +1,127 @@
+//! `datatask logs`.
+
+use clap::Args;
+use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle};
+use futures_util::FutureExt;
+use serde::Serialize;
+
+use crate::args::Global;
+use crate::failure::{Exit, Failure, Result};
+use crate::host::{Host, State};
+use crate::ui;
+use crate::ui::lines::{LineWriter, attempt_label};
+use crate::ui::screen::Stream;
+
+#[derive(Args)]
+pub struct Logs {
+    /// An id, a unique prefix, or `last`
+    run: String,
+    /// Only this step's latest attempt; a for-each step stands for all its instances
+    step: Option<String>,
+    /// Go on with new lines until the step or the run has ended
+    #[arg(short, long)]
+    follow: bool,
+    /// Only the attempt with this number
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..), value_name = "N")]
+    attempt: Option<u32>,
+    /// Start from the last N lines of each attempt
+    #[arg(short = 'n', long, value_name = "N")]
+    tail: Option<u64>,
+    /// Put its time before each line
+    #[arg(short, long)]
+    timestamps: bool,
+}
+
+#[derive(Serialize)]
+struct JsonLine<'a> {
+    step: &'a str,
+    attempt: u32,
+    #[serde(flatten)]
+    line: &'a LogLine,
+}
+
+impl Logs {
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let work = async |host: &Host| self.print(&host.find(&self.run).await?).await;
+        State::read(global).await?.with(work).await?;
+        Ok(Exit::Success)
+    }
+
+    async fn print(&self, run: &RunHandle) -> Result<()> {
+        if self.follow
+            && let Some(reason) = run.summary().await?.waiting()
+        {
+            ui::note(format_args!("run {}: {reason}", run.id()));
+        }
+        let mut out = LineWriter::new(Stream::Out).timestamps(self.timestamps);
+        if ui::is_json() {
+            return self.print_list(run, &mut out).await;
+        }
+        let mut source = None;
+        let print = |out: &mut LineWriter, attempt: AttemptId, line: LogLine| {
+            if self.step.is_none() && source.as_ref() != Some(&attempt) {
+                out.label(&attempt_label(&attempt));
+                source = Some(attempt);
+            }
+            out.log(&line);
+        };
+        Ok(self.each_line(run, &mut out, print).await?)
+    }
+
+    /// The list is written as it is read. An error on the way is its last item.
+    async fn print_list(&self, run: &RunHandle, out: &mut LineWriter) -> Result<()> {
+        let mut is_empty = true;
+        let print = |out: &mut LineWriter, attempt: AttemptId, line: LogLine| {
+            let line = JsonLine {
+                step: attempt.step(),
+                attempt: attempt.number(),
+                line: &line,
+            };
+            out.text(if std::mem::take(&mut is_empty) {
+                "[\n"
+            } else {
+                ",\n"
+            });
+            out.text(serde_json::to_vec(&line).unwrap_or_default());
+        };
+        let result = self.each_line(run, out, print).await.map_err(Failure::from);
+        match (&result, is_empty) {
+            (Ok(()), true) => out.text("[]\n"),
+            (Ok(()), false) => out.text("\n]\n"),
+            (Err(_), true) => {}
+            (Err(failure), false) => out.text(format!(",\n{}\n]\n", failure.to_json())),
+        }
+        result
+    }
+
+    async fn each_line(
+        &self,
+        run: &RunHandle,
+        out: &mut LineWriter,
+        mut print: impl FnMut(&mut LineWriter, AttemptId, LogLine),
+    ) -> Result<(), Error> {
+        let query = self
+            .step
+            .iter()
+            .fold(LogQuery::new().follow(self.follow), LogQuery::step);
+        let query = self.attempt.into_iter().fold(query, LogQuery::attempt);
+        let mut logs = run.logs(self.tail.into_iter().fold(query, LogQuery::tail));
+        while !Stream::Out.is_closed() {
+            let item = match logs.next().now_or_never() {
+                Some(item) => item,
+                None => {
+                    out.flush();
+                    if Stream::Out.is_closed() {
+                        break;
+                    }
+                    logs.next().await
+                }
+            };
+            let Some((attempt, line)) = item.transpose()? else {
+                break;
+            };
+            print(out, attempt, line);
+        }
+        Ok(())
+    }
+}

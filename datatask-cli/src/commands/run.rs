@@ -1,0 +1,95 @@
+//! `datatask run`.
+
+use clap::Args;
+use datatask_core::{Plan, RunHandle, RunRequest, Target};
+
+use crate::args::Global;
+use crate::args::values::{self, Pair, Time};
+use crate::failure::{Exit, Result};
+use crate::host::{Execution, Host, State, Workspace};
+use crate::signals::cancel_on_signals;
+use crate::ui;
+use crate::watch::Watch;
+
+#[derive(Args)]
+pub struct Run {
+    /// The task or pipeline
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// Set a param (repeatable)
+    #[arg(short, long, value_parser = values::pair, value_name = "NAME=VALUE")]
+    param: Vec<Pair>,
+    /// Label the run, to find it with `runs --label` (repeatable)
+    #[arg(long, value_parser = values::pair, value_name = "KEY=VALUE")]
+    label: Vec<Pair>,
+    /// Run this step alone, with its overrides
+    #[arg(long, value_name = "STEP")]
+    only: Option<String>,
+    /// The time that the run is for [default: now]
+    #[arg(long, value_name = "TIME")]
+    scheduled_time: Option<Time>,
+    /// If a stored run has this key, show that one and start nothing
+    #[arg(long)]
+    key: Option<String>,
+    #[command(flatten)]
+    watch: Watch,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+impl Run {
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let (workspace, state) = (Workspace::open(global)?, State::locate(global)?);
+        let request = self.request(workspace.target(&self.reference).await?, None);
+        let request = self.only.iter().fold(request, RunRequest::only);
+        let plan = self
+            .execution
+            .rehearsal(&workspace)
+            .await?
+            .check(request)
+            .await?;
+        let request = self.request(plan.clone().into(), Some(&plan));
+
+        let executors = self.execution.connect().await?;
+        let builder = || self.execution.builder(&workspace, &executors);
+        if executors.any_is_remote() {
+            builder().start().await?.check(request.clone()).await?;
+        }
+        let work = async |host: &Host| {
+            cancel_on_signals(&host.engine)?;
+            let run = host.engine.run(request).await?;
+            follow(host, &run, self.watch, &self.execution, self.key.is_some()).await
+        };
+        state.open(builder()).await?.with(work).await
+    }
+
+    /// The plan has the zone of a time with no offset.
+    fn request(&self, target: Target, plan: Option<&Plan>) -> RunRequest {
+        let mut request = RunRequest::new(target).params(self.param.iter().cloned());
+        for (key, value) in &self.label {
+            request = request.label(key, value);
+        }
+        if let Some(time) = self.scheduled_time {
+            request = request
+                .scheduled_time(time.resolve(plan.and_then(|plan| plan.definition().schedule())));
+        }
+        self.key.iter().fold(request, RunRequest::key)
+    }
+}
+
+/// Shows the one run of a command to its end. A run that has a key may be another engine's.
+pub async fn follow(
+    host: &Host,
+    run: &RunHandle,
+    watch: Watch,
+    execution: &Execution,
+    has_key: bool,
+) -> Result<Exit> {
+    if has_key && let Some(reason) = run.summary().await?.waiting() {
+        ui::warning(format_args!("run {} has this key, and {reason}", run.id()));
+    }
+    let status = watch.until_end(run).await?;
+    execution.prune(&host.engine).await;
+    ui::result(&status, String::new);
+    Ok(status.state().into())
+}

@@ -1,0 +1,84 @@
+//! The places where things run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use datatask_core::executor::SecretFolder;
+use datatask_core::{Executor, ProcessExecutor};
+use datatask_docker::DockerExecutor;
+
+use super::kubernetes::KubernetesOptions;
+use crate::failure::{Failure, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    Docker,
+    Kubernetes,
+    Process,
+}
+
+impl Backend {
+    /// What a manifest's `executor` key calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Docker => "docker",
+            Self::Kubernetes => "kubernetes",
+            Self::Process => "process",
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Execution options")]
+pub struct BackendOptions {
+    /// Where things run (repeatable; the first is for manifests that name none)
+    #[arg(
+        long,
+        env = "DATATASK_EXECUTOR",
+        default_value = "docker",
+        value_delimiter = ',',
+        value_name = "NAME"
+    )]
+    pub executor: Vec<Backend>,
+    /// A folder of secrets as NAME/KEY files, for Docker and processes
+    #[arg(long, env = "DATATASK_SECRETS", value_name = "FOLDER")]
+    secrets: Option<PathBuf>,
+    /// The Docker network that containers join
+    #[arg(long, env = "DATATASK_DOCKER_NETWORK", value_name = "NAME")]
+    pub docker_network: Option<String>,
+    #[command(flatten)]
+    pub kubernetes: KubernetesOptions,
+}
+
+impl BackendOptions {
+    pub fn secrets(&self) -> Result<Option<SecretFolder>> {
+        match &self.secrets {
+            Some(folder) if !folder.is_dir() => Err(Failure::invalid(format!(
+                "--secrets {} is not a folder; give it one that holds NAME/KEY files",
+                folder.display()
+            ))),
+            folder => Ok(folder.clone().map(SecretFolder::new)),
+        }
+    }
+
+    pub async fn executor(&self, backend: Backend) -> Result<Arc<dyn Executor>> {
+        let secrets = self.secrets()?.into_iter();
+        Ok(match backend {
+            Backend::Process => {
+                Arc::new(secrets.fold(ProcessExecutor::new(), ProcessExecutor::secrets))
+            }
+            Backend::Kubernetes => Arc::new(self.kubernetes.executor().await?),
+            Backend::Docker => {
+                let hint = "without Docker, `--executor process` runs each `cmd` on this machine";
+                let docker = DockerExecutor::connect().await;
+                let docker = docker.map_err(|error| Failure::from(error).hint(hint))?;
+                let docker = self
+                    .docker_network
+                    .iter()
+                    .fold(docker, DockerExecutor::network);
+                Arc::new(secrets.fold(docker, DockerExecutor::secrets))
+            }
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! The options of the commands that execute steps, and the engine that they describe.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use datatask_core::{Engine, EngineBuilder, Executor, from_fn};
+use futures_util::future::try_join_all;
+
+use super::{Backend, BackendOptions, Workspace};
+use crate::args::values;
+use crate::failure::Result;
+
+#[derive(Args)]
+pub struct Execution {
+    #[command(flatten)]
+    pub backends: BackendOptions,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Execution options")]
+struct Limits {
+    /// How many steps may run at once [default: 256]
+    #[arg(long, env = "DATATASK_MAX_PARALLEL", value_parser = values::count, value_name = "N")]
+    max_parallel: Option<usize>,
+    /// Declare a pool of N slots (repeatable)
+    #[arg(long, env = "DATATASK_POOL", value_parser = values::pool, value_delimiter = ',', value_name = "NAME=N")]
+    pool: Vec<(String, usize)>,
+    /// How long after its last sign of life this engine loses its runs [default: 15s]
+    #[arg(long, env = "DATATASK_LEASE", value_parser = values::duration, value_name = "DURATION", hide_short_help = true)]
+    lease: Option<Duration>,
+    /// Prune the runs that ended longer ago than this [default: keep them]
+    #[arg(long, env = "DATATASK_RETENTION", value_parser = values::duration, value_name = "DURATION")]
+    retention: Option<Duration>,
+    /// How many MiB of an attempt's log are kept: its head and its tail [default: 256]
+    #[arg(long, env = "DATATASK_MAX_LOG_MIB", value_parser = values::count, value_name = "N", hide_short_help = true)]
+    max_log_mib: Option<usize>,
+}
+
+/// The executors that were asked for, in order.
+pub struct Executors(Vec<(Backend, Arc<dyn Executor>)>);
+
+impl Execution {
+    /// An engine for checking a request before anything is connected to or created. It has no
+    /// store, and stand-ins for Docker and Kubernetes.
+    pub async fn rehearsal(&self, workspace: &Workspace) -> Result<Engine> {
+        self.backends.secrets()?;
+        self.backends.kubernetes.defaults().await?;
+        let mut executors = Vec::new();
+        for &backend in &self.backends.executor {
+            let executor = match backend {
+                Backend::Process => self.backends.executor(backend).await?,
+                _ => Arc::new(from_fn(|_, _| async {})),
+            };
+            executors.push((backend, executor));
+        }
+        Ok(self
+            .builder(workspace, &Executors(executors))
+            .start()
+            .await?)
+    }
+
+    pub async fn connect(&self) -> Result<Executors> {
+        let connect = async |&backend: &Backend| -> Result<_> {
+            Ok((backend, self.backends.executor(backend).await?))
+        };
+        try_join_all(self.backends.executor.iter().map(connect))
+            .await
+            .map(Executors)
+    }
+
+    pub fn builder(&self, workspace: &Workspace, executors: &Executors) -> EngineBuilder {
+        let limits = &self.limits;
+        let mut builder = EngineBuilder::new().catalog(workspace.catalog.clone());
+        for (backend, executor) in &executors.0 {
+            builder = builder.executor(backend.name(), executor.clone());
+        }
+        for (name, slots) in &limits.pool {
+            builder = builder.pool(name, *slots);
+        }
+        builder = limits
+            .max_parallel
+            .into_iter()
+            .fold(builder, EngineBuilder::max_parallel);
+        builder = limits.lease.into_iter().fold(builder, EngineBuilder::lease);
+        let log_bytes = limits.max_log_mib.map(|mib| (mib as u64) << 20);
+        log_bytes
+            .into_iter()
+            .fold(builder, EngineBuilder::max_log_bytes)
+    }
+
+    pub fn retention(&self) -> Option<Duration> {
+        self.limits.retention
+    }
+
+    /// For a command that ends too soon to prune in the background. Its own result matters more.
+    pub async fn prune(&self, engine: &Engine) {
+        if let Some(age) = self.retention()
+            && let Err(error) = engine.prune(age).await
+        {
+            tracing::warn!(%error, "could not prune old runs");
+        }
+    }
+}
+
+impl Executors {
+    /// Whether any had a stand-in at the [rehearsal](Execution::rehearsal).
+    pub fn any_is_remote(&self) -> bool {
+        self.0
+            .iter()
+            .any(|(backend, _)| *backend != Backend::Process)
+    }
+}

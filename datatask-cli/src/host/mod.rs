@@ -1,0 +1,14 @@
+//! From options to a catalog, a store, executors and an engine.
+
+mod backends;
+mod execution;
+mod hints;
+mod kubernetes;
+mod state;
+mod workspace;
+
+pub use backends::{Backend, BackendOptions};
+pub use execution::{Execution, Executors};
+pub use hints::command_line;
+pub use state::{Host, State};
+pub use workspace::Workspace;

@@ -1,0 +1,123 @@
+//! Where runs are kept, and an engine on that store.
+
+use std::path::PathBuf;
+
+use datatask_core::{Engine, EngineBuilder, RunHandle, RunQuery, Shutdown};
+use datatask_sql::{PostgresStore, SqliteStore};
+
+use super::workspace;
+use crate::args::Global;
+use crate::failure::{Failure, Result};
+
+const DATABASE: &str = "runs.db";
+
+pub enum State {
+    Folder(PathBuf),
+    Postgres(String),
+}
+
+enum OpenStore {
+    Sqlite(SqliteStore),
+    Postgres(PostgresStore),
+    /// There is no state yet, and the engine has an empty store in memory.
+    Absent(PathBuf),
+}
+
+/// An engine and its store.
+pub struct Host {
+    pub engine: Engine,
+    store: OpenStore,
+}
+
+impl State {
+    pub fn locate(global: &Global) -> Result<Self> {
+        let Some(state) = global.state.as_ref().filter(|state| !state.is_empty()) else {
+            return Ok(Self::Folder(workspace::root(global)?.join(".datatask")));
+        };
+        let text = state.to_string_lossy();
+        let folder = PathBuf::from(state);
+        match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(text.into_owned())),
+            Some(_) => Err(Failure::invalid(
+                "--state is a URL of another kind; give it a folder or a postgres:// URL",
+            )),
+            None if folder.is_file() => Err(Failure::invalid(format!(
+                "--state {text} is a file; give it a folder, in which {DATABASE} is kept"
+            ))),
+            None => Ok(Self::Folder(folder)),
+        }
+    }
+
+    /// An engine that only reads and edits what is stored. It creates no folder.
+    pub async fn read(global: &Global) -> Result<Host> {
+        Self::locate(global)?
+            .open_existing(EngineBuilder::new())
+            .await
+    }
+
+    pub async fn open_existing(self, builder: EngineBuilder) -> Result<Host> {
+        match self {
+            Self::Folder(folder) if matches!(folder.join(DATABASE).try_exists(), Ok(false)) => {
+                Host::start(builder, OpenStore::Absent(folder)).await
+            }
+            _ => self.open(builder).await,
+        }
+    }
+
+    pub async fn open(self, builder: EngineBuilder) -> Result<Host> {
+        let store = match self {
+            Self::Postgres(url) => OpenStore::Postgres(PostgresStore::connect(url).await?),
+            Self::Folder(folder) => {
+                let is_new = !folder.exists();
+                let store = SqliteStore::open(folder.join(DATABASE)).await?;
+                // The folder is usually in a checkout, and logs do not belong in its history.
+                if is_new && let Err(error) = std::fs::write(folder.join(".gitignore"), "*\n") {
+                    tracing::warn!(%error, "cannot hide the state folder from Git");
+                }
+                OpenStore::Sqlite(store)
+            }
+        };
+        Host::start(builder, store).await
+    }
+}
+
+impl Host {
+    async fn start(builder: EngineBuilder, store: OpenStore) -> Result<Self> {
+        let builder = match &store {
+            OpenStore::Sqlite(store) => builder.store(store.clone()),
+            OpenStore::Postgres(store) => builder.store(store.clone()),
+            OpenStore::Absent(_) => builder,
+        };
+        let engine = builder.start().await?;
+        Ok(Self { engine, store })
+    }
+
+    /// The run that a RUN means.
+    pub async fn find(&self, run: &str) -> Result<RunHandle> {
+        if let OpenStore::Absent(folder) = &self.store {
+            let message = format!("there is no run {run}: {} holds no runs", folder.display());
+            return Err(Failure::invalid(message).hint("-C and --state say where to look"));
+        }
+        if run != "last" {
+            return Ok(self.engine.find_run(run).await?);
+        }
+        match self.engine.runs(&RunQuery::new().limit(1)).await?.first() {
+            Some(last) => Ok(self.engine.find_run(last.id().as_str()).await?),
+            None => Err(Failure::invalid(
+                "there is no last run: the store holds no runs",
+            )),
+        }
+    }
+
+    /// Does `work`, then hands back any run that is left and closes the store, however it went.
+    pub async fn with<T>(self, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
+        let result = work(&self).await;
+        self.engine.shutdown(Shutdown::Detach).await;
+        match &self.store {
+            OpenStore::Sqlite(store) => store.close().await,
+            OpenStore::Postgres(store) => store.close().await,
+            OpenStore::Absent(_) => {}
+        }
+        result
+    }
+}
