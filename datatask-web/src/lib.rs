@@ -1,1 +1,31 @@
-//! A dashboard and JSON API for DataTask, as an axum router.
+//! A dashboard and JSON API for DataTask, as an axum [`Router`](axum::Router) that a host mounts.
+//!
+//! ```
+//! use datatask_core::{Directory, Engine, from_fn};
+//! use datatask_web::Dashboard;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let engine = Engine::builder(from_fn(|_, _| async {}))
+//!     .catalog(Directory::new("workspace"))
+//!     .start()
+//!     .await?;
+//!
+//! let app: axum::Router =
+//!     axum::Router::new().nest_service("/jobs", Dashboard::new(engine).into_router());
+//! # Ok(()) }
+//! ```
+//!
+//! The pages are then at `/jobs`, the API at `/jobs/api`, and its OpenAPI document at
+//! `/jobs/api/openapi.json`. All that the pages need is compiled in.
+//!
+//! Starting a run executes code. Before anyone else can reach the router, give it a
+//! [token](Dashboard::token), or put it behind your own authentication.
+
+mod api;
+mod dashboard;
+mod error;
+mod extract;
+mod guard;
+mod logs;
+
+pub use dashboard::Dashboard;

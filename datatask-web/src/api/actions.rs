@@ -1,0 +1,121 @@
+//! Starts, cancels and retries runs.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use chrono::{DateTime, Utc};
+use datatask_core::{RetryRequest, RunHandle, RunRequest};
+use serde::Deserialize;
+
+use super::runs::status_of;
+use crate::dashboard::App;
+use crate::error::{Cause, Result};
+use crate::extract::{Body, IdempotencyKey, Run};
+
+/// It has no place for a definition: `target` is only ever looked up in the catalog.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Start {
+    target: String,
+    params: Option<BTreeMap<String, Text>>,
+    labels: Option<BTreeMap<String, Text>>,
+    scheduled_time: Option<DateTime<Utc>>,
+    only: Option<String>,
+}
+
+/// As in a definition, a number or a boolean stands for its text, exactly as it was written.
+#[derive(Deserialize)]
+#[serde(try_from = "Box<serde_json::value::RawValue>")]
+struct Text(String);
+
+impl TryFrom<Box<serde_json::value::RawValue>> for Text {
+    type Error = String;
+
+    fn try_from(value: Box<serde_json::value::RawValue>) -> std::result::Result<Self, String> {
+        let json = value.get();
+        match json.as_bytes() {
+            [b'"', ..] => serde_json::from_str(json)
+                .map(Self)
+                .map_err(|error| error.to_string()),
+            [b'{' | b'[' | b'n', ..] => Err("expected text, a number or a boolean".into()),
+            _ => Ok(Self(json.to_owned())),
+        }
+    }
+}
+
+pub(super) async fn start(
+    State(app): State<App>,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(start): Body<Start>,
+) -> Result<Response> {
+    let mut request = RunRequest::new(start.target);
+    for (name, Text(value)) in start.params.unwrap_or_default() {
+        request = request.param(name, value);
+    }
+    for (name, Text(value)) in start.labels.unwrap_or_default() {
+        request = request.label(name, value);
+    }
+    if let Some(time) = start.scheduled_time {
+        request = request.scheduled_time(time);
+    }
+    if let Some(step) = start.only {
+        request = request.only(step);
+    }
+    if let Some(key) = key {
+        request = request.key(key);
+    }
+    created(&app.engine.run(request).await?, "runs").await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Retry {
+    from: Option<String>,
+}
+
+pub(super) async fn retry(
+    Run(run): Run,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(retry): Body<Retry>,
+) -> Result<Response> {
+    // The engine would run its stored definition, which nobody has offered to the API's users.
+    if run.plan().await?.reference().is_none() {
+        return Err(Cause::NotInCatalog.because(format!(
+            "run {} did not come from the catalog, so only the program that started it can retry it",
+            run.id()
+        )));
+    }
+    let mut request = RetryRequest::new();
+    if let Some(step) = retry.from {
+        request = request.from_step(step);
+    }
+    if let Some(key) = key {
+        request = request.key(key);
+    }
+    created(&run.retry_with(request).await?, "..").await
+}
+
+/// `runs` is the way from the request's URL to the list of runs.
+async fn created(run: &RunHandle, runs: &str) -> Result<Response> {
+    let location = [(header::LOCATION, format!("{runs}/{}", run.id()))];
+    Ok((StatusCode::CREATED, location, status_of(run).await?).into_response())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Cancel {
+    #[serde(default)]
+    force: bool,
+}
+
+pub(super) async fn cancel(Run(run): Run, Body(cancel): Body<Cancel>) -> Result<Response> {
+    if cancel.force {
+        run.force_cancel().await?;
+    } else {
+        run.cancel().await?;
+    }
+    Ok((StatusCode::ACCEPTED, Json(run.summary().await?)).into_response())
+}

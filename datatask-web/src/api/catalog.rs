@@ -1,0 +1,115 @@
+//! Lists tasks and pipelines, with their latest runs.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::Uri;
+use axum::response::{IntoResponse, Response};
+use datatask_core::catalog::CatalogError;
+use datatask_core::definition::Problem;
+use datatask_core::{
+    Catalog, Definition, Engine, Error, Reference, RunQuery, RunSummary, Schedule,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::next_page;
+use crate::dashboard::App;
+use crate::error::Result;
+use crate::extract::{Query, limit};
+
+const RECENT_RUNS: usize = 10;
+const READ_AT_ONCE: usize = 4;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    search: Option<String>,
+    after: Option<String>,
+    limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Entry {
+    target: Reference,
+    #[serde(flatten)]
+    outline: Option<Outline>,
+    problems: Vec<Problem>,
+    recent_runs: Vec<RunSummary>,
+}
+
+/// What a person needs to know to pick a definition and start it.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Outline {
+    kind: String,
+    name: String,
+    description: Option<String>,
+    params: BTreeMap<String, Option<String>>,
+    schedule: Option<Schedule>,
+}
+
+impl Outline {
+    pub fn of(definition: &Definition) -> Self {
+        let own = |(name, default): (&str, Option<&str>)| (name.into(), default.map(Into::into));
+        Self {
+            kind: match definition {
+                Definition::Pipeline(_) => "pipeline".to_owned(),
+                Definition::Manifest(manifest) => manifest.kind().to_string(),
+            },
+            name: definition.name().to_owned(),
+            description: definition.description().map(str::to_owned),
+            params: definition.params().iter().map(own).collect(),
+            schedule: definition.schedule().cloned(),
+        }
+    }
+}
+
+pub(super) async fn list(
+    State(app): State<App>,
+    uri: Uri,
+    Query(filter): Query<Filter>,
+) -> Result<Response> {
+    let size = limit(filter.limit, 100, 1000)?;
+    let snapshot = app.engine.catalog().snapshot().await.map_err(Error::from)?;
+    let catalog = snapshot.as_deref().unwrap_or(app.engine.catalog());
+    let search = filter.search.unwrap_or_default().to_lowercase();
+    let mut references = catalog.list().await.map_err(Error::from)?;
+    references.retain(|reference| {
+        let text = reference.as_str();
+        filter.after.as_deref().is_none_or(|after| text > after)
+            && text.to_lowercase().contains(&search)
+    });
+    let has_more = references.len() > size;
+    references.truncate(size);
+    let next = references
+        .last()
+        .filter(|_| has_more)
+        .map(Reference::to_string);
+    let entries: Vec<_> = stream::iter(references)
+        .map(|reference| entry(&app.engine, catalog, reference))
+        .buffered(READ_AT_ONCE)
+        .try_collect()
+        .await?;
+    let entries: Vec<_> = entries.into_iter().flatten().collect();
+    Ok((next_page(&uri, "after", next), Json(entries)).into_response())
+}
+
+/// `None` if it has gone since it was listed.
+async fn entry(engine: &Engine, catalog: &dyn Catalog, target: Reference) -> Result<Option<Entry>> {
+    let (outline, problems) = match catalog.get(&target).await {
+        Ok(entry) => (Some(Outline::of(entry.definition())), Vec::new()),
+        Err(CatalogError::Invalid(invalid)) => (None, invalid.problems().to_vec()),
+        Err(CatalogError::NotFound { .. }) => return Ok(None),
+        Err(error) => return Err(Error::from(error).into()),
+    };
+    let query = RunQuery::new().target(target.as_str()).limit(RECENT_RUNS);
+    Ok(Some(Entry {
+        recent_runs: engine.runs(&query).await?,
+        target,
+        outline,
+        problems,
+    }))
+}

@@ -1,0 +1,131 @@
+//! The JSON API. `openapi.json` describes it, and tests hold the two together.
+
+mod actions;
+mod catalog;
+mod events;
+mod logs;
+mod plan;
+mod runs;
+mod schedules;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, Method, Uri, header};
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, any, get, post};
+use axum::{Json, Router};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::dashboard::App;
+use crate::error::{ApiError, Cause, Result};
+use crate::guard;
+
+const OPENAPI: &str = include_str!("openapi.json");
+
+/// A document about more steps than this is written off the runtime's threads.
+const MANY_STEPS: usize = 500;
+
+fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
+    vec![
+        ("/api/info", get(info)),
+        ("/api/openapi.json", get(openapi)),
+        ("/api/catalog", get(catalog::list)),
+        ("/api/plan", get(plan::of_target)),
+        ("/api/runs", get(runs::list).post(actions::start)),
+        ("/api/runs/{id}", get(runs::status)),
+        ("/api/runs/{id}/cancel", post(actions::cancel)),
+        ("/api/runs/{id}/retry", post(actions::retry)),
+        ("/api/runs/{id}/plan", get(plan::of_run)),
+        ("/api/runs/{id}/logs", get(logs::page)),
+        ("/api/runs/{id}/logs/text", get(logs::download)),
+        ("/api/runs/{id}/events", get(events::of_run)),
+        ("/api/events", get(events::of_store)),
+        ("/api/schedules", get(schedules::list)),
+        ("/api/schedules/pause", post(schedules::pause)),
+        ("/api/schedules/resume", post(schedules::resume)),
+    ]
+}
+
+pub(crate) fn router(app: &App) -> Router<App> {
+    let add = |router: Router<App>, (path, methods)| router.route(path, methods);
+    routes()
+        .into_iter()
+        .fold(Router::new(), add)
+        .method_not_allowed_fallback(wrong_method)
+        .route("/api", any(no_route))
+        .route("/api/{*rest}", any(no_route))
+        .route_layer(from_fn_with_state(app.clone(), guard::api_request))
+}
+
+async fn no_route(uri: Uri) -> ApiError {
+    let path = uri.path();
+    Cause::NotFound.because(format!(
+        "there is no route {path}; /api/openapi.json lists them"
+    ))
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> ApiError {
+    Cause::MethodNotAllowed.because(format!("{} does not take {method}", uri.path()))
+}
+
+async fn info(State(app): State<App>) -> Json<Value> {
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "read-only": app.policy.read_only,
+        "token-required": app.policy.token.is_some(),
+    }))
+}
+
+async fn openapi() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], OPENAPI)
+}
+
+/// Responds with a document whose size grows with `steps`.
+async fn large_json<T: Serialize>(
+    steps: usize,
+    document: impl FnOnce() -> T + Send + 'static,
+) -> Result<Response> {
+    let respond = move || Json(document()).into_response();
+    if steps <= MANY_STEPS {
+        return Ok(respond());
+    }
+    Ok(tokio::task::spawn_blocking(respond).await?)
+}
+
+/// A `Link` to this request with `key` set to `next`, if there is a next page. It is relative, so
+/// that it holds under any prefix and behind any proxy.
+fn next_page(uri: &Uri, key: &str, next: Option<String>) -> HeaderMap {
+    let link = next.and_then(|next| {
+        let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs.filter(|(name, _)| name != key))
+            .append_pair(key, &next)
+            .finish();
+        let name = uri.path().rsplit('/').next()?;
+        HeaderValue::try_from(format!("<{name}?{query}>; rel=\"next\"")).ok()
+    });
+    link.map(|link| (header::LINK, link)).into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The integration tests go on from the document, to each path's methods and responses.
+    #[test]
+    fn the_document_lists_exactly_the_routes() {
+        let document: Value = serde_json::from_str(OPENAPI).unwrap();
+        let documented = document["paths"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(String::as_str);
+        assert_eq!(
+            documented.collect::<BTreeSet<_>>(),
+            routes().into_iter().map(|(path, _)| path).collect()
+        );
+    }
+}

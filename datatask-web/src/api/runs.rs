@@ -1,0 +1,88 @@
+//! Reads runs.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::Uri;
+use axum::response::{IntoResponse, Response};
+use chrono::{DateTime, Utc};
+use datatask_core::{RunHandle, RunQuery};
+use serde::Deserialize;
+
+use super::{large_json, next_page};
+use crate::dashboard::App;
+use crate::error::{Cause, Result};
+use crate::extract::{Query, Run, limit};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Filter {
+    target: Option<String>,
+    state: Option<String>,
+    label: Option<String>,
+    id_prefix: Option<String>,
+    created_from: Option<DateTime<Utc>>,
+    created_before: Option<DateTime<Utc>>,
+    scheduled_from: Option<DateTime<Utc>>,
+    scheduled_before: Option<DateTime<Utc>>,
+    before_position: Option<u64>,
+    limit: Option<usize>,
+}
+
+impl Filter {
+    fn into_query(self) -> Result<RunQuery> {
+        let refuse = |why: String| Cause::BadRequest.because(format!("in the query: {why}"));
+        let texts = [&self.target, &self.label, &self.id_prefix];
+        if texts
+            .into_iter()
+            .flatten()
+            .any(|text| text.contains(char::is_control))
+        {
+            return Err(refuse(
+                "no target, label or id holds a control character".into(),
+            ));
+        }
+        let mut query = RunQuery::new().limit(limit(self.limit, 100, 1000)?);
+        for state in self.state.iter().flat_map(|states| states.split(',')) {
+            query = query.state(state.parse().map_err(|error| refuse(format!("{error}")))?);
+        }
+        if let Some(label) = &self.label {
+            let pair = label.split_once('=');
+            let (key, value) = pair.ok_or_else(|| refuse("write `label` as KEY=VALUE".into()))?;
+            query = query.label(key, value);
+        }
+        query.target = self.target;
+        query.id_prefix = self.id_prefix;
+        query.created_from = self.created_from;
+        query.created_before = self.created_before;
+        query.scheduled_from = self.scheduled_from;
+        query.scheduled_before = self.scheduled_before;
+        query.before_position = self.before_position;
+        Ok(query)
+    }
+}
+
+pub(super) async fn list(
+    State(app): State<App>,
+    uri: Uri,
+    Query(filter): Query<Filter>,
+) -> Result<Response> {
+    let query = filter.into_query()?;
+    let size = query.limit;
+    let mut runs = app.engine.runs(&query.limit(size + 1)).await?;
+    let has_more = runs.len() > size;
+    runs.truncate(size);
+    let next = runs
+        .last()
+        .filter(|_| has_more)
+        .map(|run| run.position().to_string());
+    Ok((next_page(&uri, "before-position", next), Json(runs)).into_response())
+}
+
+pub(super) async fn status(Run(run): Run) -> Result<Response> {
+    status_of(&run).await
+}
+
+pub(super) async fn status_of(run: &RunHandle) -> Result<Response> {
+    let status = run.status().await?;
+    large_json(status.steps().len(), || status).await
+}

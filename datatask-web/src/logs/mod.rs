@@ -1,0 +1,141 @@
+//! Reads and searches one attempt's log.
+
+mod ansi;
+mod style;
+
+use datatask_core::{LogLine, RunHandle};
+use regex::{Regex, RegexBuilder};
+use serde::Serialize;
+use tokio::task::spawn_blocking;
+
+use self::ansi::Span;
+use crate::error::{Cause, Result};
+
+/// One request searches this many of the store's pages, of about 1 MiB each.
+const SEARCHED_PAGES: usize = 16;
+const MAX_SEARCH_BYTES: usize = 1000;
+const MAX_FOUND_BYTES: usize = 1 << 20;
+
+#[derive(Serialize)]
+pub(crate) struct Page {
+    attempt: u32,
+    lines: Vec<Line>,
+    next: u64,
+    total: u64,
+}
+
+#[derive(Serialize)]
+struct Line {
+    #[serde(flatten)]
+    line: LogLine,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spans: Option<Vec<Span>>,
+}
+
+impl Line {
+    fn new(line: LogLine) -> Self {
+        Self {
+            spans: ansi::spans(&line.text()),
+            line,
+        }
+    }
+
+    /// Goes by what a reader sees, so that a colour in mid-word does not hide the word.
+    fn holds(&self, pattern: &Regex) -> bool {
+        match &self.spans {
+            None => pattern.is_match(&self.line.text()),
+            Some(spans) => pattern.is_match(&spans.iter().map(Span::text).collect::<String>()),
+        }
+    }
+}
+
+pub(crate) struct Log {
+    run: RunHandle,
+    step: String,
+    attempt: u32,
+}
+
+impl Log {
+    /// The log of `attempt`, or else of the step's latest. Reading the run's status costs as much
+    /// as the run is large, so it is done only when the log cannot vouch for itself.
+    pub async fn find(run: RunHandle, step: String, attempt: Option<u32>) -> Result<Self> {
+        if let Some(attempt) = attempt
+            && !step.contains(char::is_control)
+            && run.log_page(&step, attempt, u64::MAX, 0).await?.total() > 0
+        {
+            return Ok(Self { run, step, attempt });
+        }
+        let status = run.status().await?;
+        let Some(found) = status.step(&step) else {
+            return Err(Cause::NotFound.because(format!("run {} has no step {step:?}", run.id())));
+        };
+        let latest = found.attempts().last().map_or(0, |last| last.number());
+        match attempt {
+            Some(number) if !(1..=latest).contains(&number) => Err(Cause::NotFound.because(
+                format!("the step {step:?} has no attempt {number}; it has had {latest}"),
+            )),
+            _ => Ok(Self {
+                run,
+                step,
+                attempt: attempt.unwrap_or(latest),
+            }),
+        }
+    }
+
+    pub async fn page(&self, from: u64, limit: usize) -> Result<Page> {
+        self.read(from, limit, None).await
+    }
+
+    /// The lines that hold `text`, whatever their case. `next` is where the search stopped.
+    pub async fn search(&self, text: &str, from: u64, limit: usize) -> Result<Page> {
+        let pattern = (text.len() <= MAX_SEARCH_BYTES)
+            .then(|| {
+                RegexBuilder::new(&regex::escape(text))
+                    .case_insensitive(true)
+                    .build()
+                    .ok()
+            })
+            .flatten()
+            .ok_or_else(|| {
+                Cause::BadRequest.because("in the query: `search` is over 1,000 bytes")
+            })?;
+        let mut found = self.read(from, usize::MAX, Some(pattern.clone())).await?;
+        for _ in 1..SEARCHED_PAGES {
+            let bytes: usize = found
+                .lines
+                .iter()
+                .map(|found| found.line.bytes().len())
+                .sum();
+            if found.next >= found.total || found.lines.len() >= limit || bytes > MAX_FOUND_BYTES {
+                break;
+            }
+            let page = self
+                .read(found.next, usize::MAX, Some(pattern.clone()))
+                .await?;
+            found.lines.extend(page.lines);
+            (found.next, found.total) = (page.next, page.total);
+        }
+        if let Some(first_left_out) = found.lines.get(limit) {
+            found.next = first_left_out.line.number();
+            found.lines.truncate(limit);
+        }
+        Ok(found)
+    }
+
+    async fn read(&self, from: u64, limit: usize, pattern: Option<Regex>) -> Result<Page> {
+        let page = self
+            .run
+            .log_page(&self.step, self.attempt, from, limit)
+            .await?;
+        let attempt = self.attempt;
+        let convert = move || Page {
+            attempt,
+            lines: (page.lines().iter().cloned().map(Line::new))
+                .filter(|line| pattern.as_ref().is_none_or(|pattern| line.holds(pattern)))
+                .collect(),
+            next: page.next(),
+            total: page.total(),
+        };
+        Ok(spawn_blocking(convert).await?)
+    }
+}
