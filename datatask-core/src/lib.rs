@@ -1,4 +1,37 @@
 //! An embeddable engine for containerised data jobs, pipelines and schedules.
+//!
+//! A [`Manifest`] describes a task, and a [`Pipeline`] chains tasks into a graph. An [`Engine`]
+//! runs either on an [`Executor`], now or on a [`Schedule`], and keeps what happened in a [`Store`].
+//!
+//! ```
+//! use datatask_core::{Engine, Outcome, Pipeline, StepState, from_fn};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+//! let pipeline = Pipeline::from_json(
+//!     r#"{"name": "sessions", "tasks": [
+//!         {"name": "test", "manifest": {"name": "dbt test"}},
+//!         {"name": "build", "manifest": {"name": "dbt run"}, "dependance": ["test"]}
+//!     ]}"#,
+//! )?;
+//! let engine = Engine::builder(from_fn(|_, _| async { Outcome::exited(1) })).start().await?;
+//!
+//! let status = engine.run(pipeline).await?.wait().await?;
+//! let states: Vec<_> = status.steps().iter().map(|step| step.state()).collect();
+//! assert_eq!(states, [StepState::Failed, StepState::Blocked]);
+//! # Ok(()) }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Run in containers | The crates `datatask-docker` and `datatask-k8s` |
+//! | Survive a restart, or run replicas | The crate `datatask-sql`, and [`EngineBuilder::recover`] |
+//! | Load definitions from files or Git | [`catalog`] |
+//! | Follow, cancel or retry a run | [`RunHandle`] |
+//! | Run on a schedule | [`Schedules`] and [`Backfill`] |
+//! | Write a backend | [`executor`] and [`store`] |
+//! | Schedule steps yourself | [`StateMachine`] |
+//!
+//! The feature `conformance` exports the suites that every executor and store must pass.
 
 pub mod catalog;
 pub mod definition;
