@@ -19,6 +19,12 @@ pub(crate) enum Contents {
 /// Reads the format of a database that has the table of migrations.
 pub(crate) const SELECT_FORMAT: &str = "SELECT coalesce(max(version), 0) FROM datatask_migrations";
 
+/// Whether these include the tables of the latest format.
+pub(crate) fn has_every_table(tables: &[String]) -> bool {
+    let mut required = "store runs periods labels plans journal logs schedules".split(' ');
+    required.all(|name| tables.iter().any(|table| table == name))
+}
+
 impl Migrations {
     /// Whether there is something to apply. An error if the database must be left alone.
     pub fn are_due(&self, contents: &Contents, place: &str) -> Result<bool, StoreError> {

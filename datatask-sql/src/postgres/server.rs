@@ -9,7 +9,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection};
 
 use crate::database::Result;
-use crate::migrations::{Contents, Migrations, SELECT_FORMAT};
+use crate::migrations::{Contents, Migrations, SELECT_FORMAT, has_every_table};
 
 const MIGRATIONS: Migrations =
     Migrations(&[include_str!("../../migrations/postgres/0001_initial.sql")]);
@@ -139,7 +139,6 @@ impl Server {
 struct Schema {
     exists: bool,
     contents: Contents,
-    /// Whether it has the tables that every format has.
     is_whole: bool,
     encoding: String,
 }
@@ -158,8 +157,7 @@ impl Schema {
             let why = "this user lacks the USAGE privilege on the schema datatask";
             return Err(sqlx::Error::Configuration(why.into()));
         }
-        let has = |name: &str| tables.iter().any(|table| table == name);
-        let contents = if has("datatask_migrations") {
+        let contents = if tables.iter().any(|name| name == "datatask_migrations") {
             let format = sqlx::query_scalar(SELECT_FORMAT).fetch_one(connection);
             Contents::Format(format.await?)
         } else if tables.is_empty() {
@@ -167,11 +165,10 @@ impl Schema {
         } else {
             Contents::Foreign
         };
-        let required = "store runs periods labels plans journal logs schedules";
         Ok(Self {
             exists,
             contents,
-            is_whole: required.split(' ').all(has),
+            is_whole: has_every_table(&tables),
             encoding,
         })
     }

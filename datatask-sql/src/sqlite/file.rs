@@ -6,15 +6,24 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use datatask_core::store::{StoreError, StoreErrorKind};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
 
 use crate::database::Result;
-use crate::migrations::{Contents, Migrations, SELECT_FORMAT};
+use crate::migrations::{Contents, Migrations, SELECT_FORMAT, has_every_table};
 
 const MIGRATIONS: Migrations =
     Migrations(&[include_str!("../../migrations/sqlite/0001_initial.sql")]);
 const APPLICATION_ID: i64 = 0x4454_736b;
+
+/// For each connection. Some read the file, so they wait until it has been vetted. `fullfsync` is
+/// for macOS, where a plain fsync leaves the data in the drive's cache.
+const SETTINGS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA cache_size = -1024;
+    PRAGMA temp_store = MEMORY;
+    PRAGMA journal_size_limit = 16777216";
 
 /// How long to wait for another process's write. Only one that is frozen takes so long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -55,11 +64,15 @@ impl File {
                 return Err(refusal);
             }
         };
-        let (mut writer, reader) = match has_log {
+        let (mut writer, mut reader) = match has_log {
             true => (file.connect_first(writable).await?, Some(first)),
             false => (first, None),
         };
         file.prepare(&mut writer, due).await?;
+        if let Some(reader) = &mut reader {
+            let set = reader.execute(SETTINGS).await;
+            set.map_err(|cause| file.error(cause))?;
+        }
         Ok((file, writer, reader))
     }
 
@@ -79,29 +92,30 @@ impl File {
         // Absolute, so that SQLite takes no name for a URI, and a change of folder does no harm.
         let path = std::path::absolute(path).map_err(|cause| unusable(&cause))?;
         let found = tokio::fs::metadata(&path).await;
+        let file = Self {
+            path,
+            place: place.clone(),
+        };
         match &found {
             Ok(found) if found.is_dir() => {
                 return Err(unusable(&"it is a folder; give a file's path"));
             }
+            // SQLite would take it for an empty one, and overwrite it.
+            Ok(found) if found.len() == 1 => return Err(file.damaged(&"it is one byte long")),
             Ok(_) => {}
             Err(_) => {
-                let made = tokio::fs::create_dir_all(path.parent().unwrap_or(&path)).await;
+                let made =
+                    tokio::fs::create_dir_all(file.path.parent().unwrap_or(&file.path)).await;
                 made.map_err(|cause| unusable(&format!("cannot create its folder: {cause}")))?;
             }
         }
-        Ok((Self { path, place }, found.is_err()))
+        Ok((file, found.is_err()))
     }
 
     fn options(&self) -> SqliteConnectOptions {
         SqliteConnectOptions::new()
             .filename(&self.path)
             .busy_timeout(PATIENCE)
-            .synchronous(SqliteSynchronous::Full)
-            // On macOS a plain fsync leaves the data in the drive's cache.
-            .pragma("fullfsync", "ON")
-            .pragma("cache_size", "-1024")
-            .pragma("temp_store", "MEMORY")
-            .pragma("journal_size_limit", "16777216")
             .statement_cache_capacity(32)
             // A script must never wait for its caller to take rows while it holds the write lock.
             .row_buffer_size(1 << 30)
@@ -110,7 +124,9 @@ impl File {
 
     /// One more connection. It never creates the file, so a store that has vanished is an error.
     pub async fn connect(&self) -> sqlx::Result<SqliteConnection> {
-        self.options().connect().await
+        let mut connection = self.options().connect().await?;
+        connection.execute(SETTINGS).await?;
+        Ok(connection)
     }
 
     async fn connect_first(&self, options: SqliteConnectOptions) -> Result<SqliteConnection> {
@@ -122,6 +138,9 @@ impl File {
     async fn vet(&self, connection: &mut SqliteConnection) -> Result<bool> {
         let error = |cause| self.opening_error(cause);
         let due = MIGRATIONS.are_due(&contents(connection).await.map_err(error)?, &self.place)?;
+        if !due && !is_whole(connection).await.map_err(error)? {
+            return Err(self.damaged(&"it lacks some of its tables"));
+        }
         match damage(connection).await.map_err(error)? {
             Some(damage) => Err(self.damaged(&damage)),
             None => Ok(due),
@@ -130,6 +149,7 @@ impl File {
 
     async fn prepare(&self, connection: &mut SqliteConnection, due: bool) -> Result<()> {
         let error = |cause| self.opening_error(cause);
+        connection.execute(SETTINGS).await.map_err(error)?;
         use_wal(connection).await.map_err(error)?;
         if due {
             let begun = connection.begin_with("BEGIN IMMEDIATE").await;
@@ -206,6 +226,11 @@ async fn contents(connection: &mut SqliteConnection) -> sqlx::Result<Contents> {
         }
         _ => Contents::Foreign,
     })
+}
+
+async fn is_whole(connection: &mut SqliteConnection) -> sqlx::Result<bool> {
+    let names = sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE type = 'table'");
+    Ok(has_every_table(&names.fetch_all(connection).await?))
 }
 
 async fn damage(connection: &mut SqliteConnection) -> sqlx::Result<Option<String>> {
