@@ -103,7 +103,7 @@ fn a_crontab_that_is_accepted_fires_and_its_ticks_lead_back_to_each_other() {
         };
         let schedule = schedule.with_timezone(pick(rng, &zones)).unwrap();
         let time =
-            DateTime::from_timestamp(rng.i64(1_000_000_000..4_000_000_000), rng.u32(..2)).unwrap();
+            DateTime::from_timestamp(rng.i64(1_400_000_000..2_700_000_000), rng.u32(..2)).unwrap();
         let next = schedule.next_after(time).unwrap();
         let previous = schedule.previous_before(next).unwrap();
         assert!(

@@ -1,8 +1,8 @@
-//! The five fields of a crontab, and the wall-clock minutes that they match.
+//! The five fields of a crontab, read as cronie reads them.
 
 use std::str::FromStr;
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use chrono::NaiveDate;
 
 use crate::definition::Invalid;
 use crate::definition::problem::quoted;
@@ -59,67 +59,18 @@ const WEEKDAY: Field = Field {
 /// Each field is a set of numbers, one bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Crontab {
-    minutes: u64,
-    hours: u32,
-    days: u32,
-    months: u16,
-    weekdays: u8,
-    either_day: bool,
+    pub minutes: u64,
+    pub hours: u32,
+    pub days: u32,
+    pub months: u16,
+    pub weekdays: u8,
+    pub either_day: bool,
     fixed_time: bool,
 }
 
 impl Crontab {
     pub fn is_fixed_time(&self) -> bool {
         self.fixed_time
-    }
-
-    /// The first matching minute strictly after `wall`.
-    pub fn next_after(&self, wall: NaiveDateTime) -> Option<NaiveDateTime> {
-        let dates = std::iter::successors(Some(wall.date()), NaiveDate::succ_opt);
-        dates.filter(|date| self.is_due_on(*date)).find_map(|date| {
-            let from_hour = if date == wall.date() { wall.hour() } else { 0 };
-            self.times_on(date, from_hour..24).find(|time| *time > wall)
-        })
-    }
-
-    /// The last matching minute strictly before `wall`.
-    pub fn previous_before(&self, wall: NaiveDateTime) -> Option<NaiveDateTime> {
-        let dates = std::iter::successors(Some(wall.date()), NaiveDate::pred_opt);
-        dates.filter(|date| self.is_due_on(*date)).find_map(|date| {
-            let to_hour = if date == wall.date() {
-                wall.hour() + 1
-            } else {
-                24
-            };
-            self.times_on(date, 0..to_hour).rfind(|time| *time < wall)
-        })
-    }
-
-    fn times_on(
-        &self,
-        date: NaiveDate,
-        hours: std::ops::Range<u32>,
-    ) -> impl DoubleEndedIterator<Item = NaiveDateTime> {
-        hours
-            .filter(|hour| has(self.hours, *hour))
-            .flat_map(move |hour| {
-                (0..60)
-                    .filter(|minute| has(self.minutes, *minute))
-                    .filter_map(move |minute| {
-                        Some(date.and_time(NaiveTime::from_hms_opt(hour, minute, 0)?))
-                    })
-            })
-    }
-
-    fn is_due_on(&self, date: NaiveDate) -> bool {
-        let day = has(self.days, date.day());
-        let weekday = has(self.weekdays, date.weekday().num_days_from_sunday());
-        has(self.months, date.month())
-            && if self.either_day {
-                day || weekday
-            } else {
-                day && weekday
-            }
     }
 
     /// Every date falls on every weekday in some year, so only the day and month can rule it out.

@@ -1,5 +1,6 @@
 //! When a task or pipeline runs by itself.
 
+mod calendar;
 mod crontab;
 mod timing;
 mod zone;
@@ -12,6 +13,7 @@ use chrono::{DateTime, FixedOffset, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Invalid;
+use calendar::Calendar;
 use crontab::Crontab;
 pub(super) use timing::Timing;
 use zone::Zone;
@@ -120,12 +122,16 @@ impl Schedule {
         self.catch_up
     }
 
-    /// The first tick strictly after `time`. `None` only at the end of the calendar.
+    /// The first tick strictly after `time`. `None` if there is none up to the year 2100.
     pub fn next_after(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let mut wall = self.zone.wall_times_near(time)?.0;
+        let calendar = Calendar::new(&self.crontab)?;
         let mut best = None;
         loop {
-            wall = self.crontab.next_after(wall)?;
+            let Some(next) = calendar.next_after(wall) else {
+                return best;
+            };
+            wall = next;
             let Some([first, last]) = self.zone.ticks_at(wall, self.crontab.is_fixed_time()) else {
                 continue;
             };
@@ -141,12 +147,16 @@ impl Schedule {
         }
     }
 
-    /// The last tick strictly before `time`. `None` only at the start of the calendar.
+    /// The last tick strictly before `time`. `None` if there is none since 1970.
     pub fn previous_before(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let mut wall = self.zone.wall_times_near(time)?.1;
+        let calendar = Calendar::new(&self.crontab)?;
         let mut best = None;
         loop {
-            wall = self.crontab.previous_before(wall)?;
+            let Some(previous) = calendar.previous_before(wall) else {
+                return best;
+            };
+            wall = previous;
             let Some([first, last]) = self.zone.ticks_at(wall, self.crontab.is_fixed_time()) else {
                 continue;
             };

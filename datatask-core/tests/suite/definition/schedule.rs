@@ -38,8 +38,23 @@ fn the_known_cases_hold() {
 #[test]
 fn the_rarest_schedule_is_found_and_the_calendar_ends_quietly() {
     let leap_sundays = Schedule::new("0 0 29 2 */7").unwrap();
-    let next = leap_sundays.next_after("2088-03-01T00:00:00Z".parse().unwrap());
-    assert_eq!(next, Some("2128-02-29T00:00:00Z".parse().unwrap()));
+    let time = |text: &str| text.parse::<DateTime<Utc>>().unwrap();
+    let (first, last) = (time("1976-02-29T00:00:00Z"), time("2088-02-29T00:00:00Z"));
+    assert_eq!(
+        leap_sundays.next_after(time("1900-07-01T00:00:00Z")),
+        Some(first)
+    );
+    assert_eq!(
+        leap_sundays.previous_before(time("2200-01-05T00:00:00Z")),
+        Some(last)
+    );
+    assert_eq!(
+        (
+            leap_sundays.previous_before(first),
+            leap_sundays.next_after(last)
+        ),
+        (None, None)
+    );
     assert_eq!(leap_sundays.next_after(DateTime::<Utc>::MAX_UTC), None);
     assert_eq!(leap_sundays.previous_before(DateTime::<Utc>::MIN_UTC), None);
 }
@@ -190,4 +205,45 @@ fn compare(
         }
     }
     expected.len()
+}
+
+#[test]
+fn ticks_match_a_day_by_day_search_across_months_and_years() {
+    let mut rng = Rng::with_seed(2);
+    for _ in 0..2000 {
+        let time =
+            DateTime::from_timestamp(30 * rng.i64(40_000_000..100_000_000), rng.u32(..2)).unwrap();
+        let fields = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 7)].map(|(min, max)| {
+            let value = rng.u32(min..=max);
+            Field::random(&mut rng, min, max, value)
+        });
+        let text = fields.each_ref().map(|field| field.0.as_str()).join(" ");
+        let ticks_on = |days: i64| {
+            let date = time.date_naive() + TimeDelta::days(days);
+            let at = |hour: &u32, minute: &u32| date.and_hms_opt(*hour, *minute, 0).unwrap();
+            let hours = fields[1]
+                .1
+                .iter()
+                .filter(|hour| is_due(&fields, at(hour, &fields[0].1[0])));
+            let ticks = hours.flat_map(|hour| {
+                fields[0]
+                    .1
+                    .iter()
+                    .map(move |minute| at(hour, minute).and_utc())
+            });
+            ticks.collect::<Vec<_>>().into_iter()
+        };
+        let next = (0..15_000).find_map(|days| ticks_on(days).filter(|tick| *tick > time).min());
+        let Ok(schedule) = Schedule::new(&text) else {
+            assert_eq!(next, None, "{text} was refused");
+            continue;
+        };
+        let previous =
+            (0..15_000).find_map(|days| ticks_on(-days).filter(|tick| *tick < time).max());
+        assert_eq!(
+            (schedule.previous_before(time), schedule.next_after(time)),
+            (previous, next),
+            "{text} at {time}"
+        );
+    }
 }

@@ -1,0 +1,75 @@
+//! Steps through the calendar with the `cron` crate.
+//!
+//! That crate counts weekdays from 1, needs both day fields to match, and mishandles clock changes.
+//! So it is given plain numbers, one schedule for each day field that can match alone, and wall-clock
+//! time dressed as UTC.
+
+use std::ops::RangeInclusive;
+
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+
+use super::crontab::Crontab;
+
+/// `cron` knows the years between these, and answers wrongly when asked from far outside them.
+const START: NaiveDateTime = new_year(1970);
+const END: NaiveDateTime = new_year(2101);
+
+const fn new_year(year: i32) -> NaiveDateTime {
+    NaiveDate::from_ymd_opt(year, 1, 1)
+        .expect("a real date")
+        .and_time(NaiveTime::MIN)
+}
+
+/// Made for one question and dropped, since it is many times the size of its crontab.
+pub(super) struct Calendar(Vec<cron::Schedule>);
+
+impl Calendar {
+    pub fn new(crontab: &Crontab) -> Option<Self> {
+        let minutes = list(crontab.minutes, 0..=59);
+        let hours = list(crontab.hours.into(), 0..=23);
+        let days = list(crontab.days.into(), 1..=31);
+        let months = list(crontab.months.into(), 1..=12);
+        let weekdays = list(u64::from(crontab.weekdays) << 1, 1..=7);
+        let schedule = |days: &str, weekdays: &str| {
+            cron::Schedule::try_from(format!("0 {minutes} {hours} {days} {months} {weekdays}")).ok()
+        };
+        Some(Self(if crontab.either_day {
+            vec![schedule(&days, "*")?, schedule("*", &weekdays)?]
+        } else {
+            vec![schedule(&days, &weekdays)?]
+        }))
+    }
+
+    /// The first matching minute strictly after `wall`.
+    pub fn next_after(&self, wall: NaiveDateTime) -> Option<NaiveDateTime> {
+        let from = wall.clamp(START - TimeDelta::seconds(1), END).and_utc();
+        let next = self
+            .0
+            .iter()
+            .filter_map(|schedule| schedule.after(&from).next());
+        next.min().map(|time| time.naive_utc())
+    }
+
+    /// The last matching minute strictly before `wall`.
+    pub fn previous_before(&self, wall: NaiveDateTime) -> Option<NaiveDateTime> {
+        let from = wall.clamp(START, END).and_utc();
+        let previous = self
+            .0
+            .iter()
+            .filter_map(|schedule| schedule.after(&from).next_back());
+        previous.max().map(|time| time.naive_utc())
+    }
+}
+
+/// The members of a set of bits, or `*`, which `cron` handles without allocating.
+fn list(set: u64, all: RangeInclusive<u32>) -> String {
+    let is_member = |value: &u32| set >> value & 1 == 1;
+    if all.clone().all(|value| is_member(&value)) {
+        return "*".to_owned();
+    }
+    let members: Vec<String> = all
+        .filter(is_member)
+        .map(|value| value.to_string())
+        .collect();
+    members.join(",")
+}
