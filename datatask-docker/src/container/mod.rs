@@ -11,6 +11,7 @@ use std::time::Duration;
 use bollard::errors::Error;
 use bollard::models::{
     ContainerCreateBody, ContainerCreateResponse, ContainerInspectResponse, ContainerState,
+    ContainerStateStatusEnum as Status,
 };
 use bollard::query_parameters::{
     CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder, RemoveVolumeOptions,
@@ -34,6 +35,14 @@ pub(crate) type Container = ContainerInspectResponse;
 
 pub(crate) fn state(container: &Container) -> ContainerState {
     container.state.clone().unwrap_or_default()
+}
+
+/// Whether its removal has not begun.
+pub(crate) fn is_intact(container: &Container) -> bool {
+    !matches!(
+        state(container).status,
+        Some(Status::REMOVING | Status::DEAD)
+    )
 }
 
 pub(crate) fn label<'a>(container: &'a Container, key: &str) -> Option<&'a str> {

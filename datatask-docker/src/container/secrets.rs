@@ -9,7 +9,7 @@ use datatask_core::executor::Secret;
 use datatask_core::{Context, ExecutorError};
 
 use super::files::SECRET_FOLDER;
-use super::{Container, Workload, label, secret_filler};
+use super::{Container, Workload, is_intact, label, secret_filler};
 use crate::daemon::Daemon;
 use crate::error::Fault;
 
@@ -113,10 +113,18 @@ impl Daemon {
             }),
             ..ContainerCreateBody::default()
         };
+        // An earlier host's cannot be used: that host may have died just after asking to remove it.
+        self.remove_container(&filler).await?;
         let created = self.create(&filler, body).await;
-        created.map_err(|error| Fault::of("create the secret's volume", error))?;
-        self.upload_secret(&filler, secret).await?;
-        Ok(self.remove_container(&filler).await?)
+        let created = created.map_err(|error| Fault::of("create the secret's volume", error))?;
+        let contested = || ExecutorError::transient("another host is writing the same secret");
+        let id = created.ok_or_else(contested)?.id;
+        let uploaded = self.upload_secret(&id, secret).await;
+        if uploaded.is_err() && !self.inspect(&id).await?.is_some_and(|c| is_intact(&c)) {
+            return Err(contested().into());
+        }
+        uploaded?;
+        Ok(self.remove_container(&id).await?)
     }
 
     /// Masks the values that a container really holds: their source may have changed since.

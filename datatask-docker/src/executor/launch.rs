@@ -9,7 +9,9 @@ use datatask_core::{ExecutorError, LogStream, Outcome, Reason};
 
 use super::Job;
 use super::handle::{Handle, Phase};
-use crate::container::{Container, OUTPUT_FILE, Resolved, Workload, require_image, state};
+use crate::container::{
+    Container, OUTPUT_FILE, Resolved, Workload, is_intact, require_image, state,
+};
 use crate::error::{Fault, NOT_FOUND, failed_to, refusal, status, was_never_sent};
 
 /// One file that never rotates: the log cursor counts from its start.
@@ -55,9 +57,7 @@ impl Job<'_> {
 
     pub(super) async fn inspect(&self, handle: &Handle) -> Result<Container, Fault> {
         let container = self.daemon.inspect(&handle.container).await?;
-        let is_there =
-            |c: &Container| !matches!(state(c).status, Some(Status::REMOVING | Status::DEAD));
-        container.filter(is_there).ok_or_else(removed)
+        container.filter(is_intact).ok_or_else(removed)
     }
 
     /// Returns the container's id, and whether it was made just now.

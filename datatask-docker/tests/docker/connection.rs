@@ -116,8 +116,9 @@ async fn losing_any_reply_still_gives_one_start_and_the_true_result() {
         r#"echo start >>/starts; sleep 1; cat /starts; echo a=1 >>"$DATATASK_OUTPUT"; exit 3"#;
     for target in [
         "/containers/create",
+        "-filler?",
         "-filler&",
-        "-filler/archive",
+        "/archive?path=%2F.datatask%2Fsecret",
         "/start",
         "/wait",
         "/logs",
