@@ -40,16 +40,16 @@ async fn bad_source_data_blocks_the_models_until_it_is_mended(backend: Backend) 
 async fn a_backfill_loads_each_day_of_a_week(backend: Backend) {
     let (stage, _warehouse) = stage_with_warehouse(backend).await;
     let _project = GitServer::start().await;
-    for ((day, ended), events) in backfill_a_week(&stage)
-        .await
-        .iter()
-        .zip([4, 1, 2, 2, 1, 1, 1])
-    {
-        assert_eq!(
-            rows(ended, "report"),
-            json!([{"day": day, "events": events}])
-        );
-    }
+    // dbt is slow to start, so only the last day reports, and on the whole week.
+    let file = "cookbook/daily-dbt/pipeline.json";
+    let when = r#""when": {"input": "${{ params.day }}", "in": ["2026-03-08"]}, "dependance""#;
+    stage.edit(file, r#""dependance""#, when);
+    stage.edit(file, "where day = '${{ params.day }}'", "order by day");
+
+    let week = backfill_a_week(&stage).await;
+    let days = week.iter().zip([4, 1, 2, 2, 1, 1, 1]);
+    let expected = days.map(|((day, _), events)| json!({"day": day, "events": events}));
+    assert_eq!(rows(&week[6].1, "report"), expected.collect::<Value>());
 }
 
 #[tokio::test]
@@ -74,7 +74,7 @@ async fn backfill_a_week(stage: &Stage) -> Vec<(String, Ended)> {
     let mut week = Vec::new();
     while let Some(run) = backfill.next().await {
         let ended = Ended::of(run.unwrap()).await;
-        ended.assert_states("succeeded: load=succeeded report=succeeded");
+        assert!(ended.status.is_success(), "{ended:#?}");
         week.push((format!("2026-03-{:02}", 2 + week.len()), ended));
     }
     assert_eq!(week.len(), 7);

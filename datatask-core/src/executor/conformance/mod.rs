@@ -52,6 +52,7 @@ pub struct Suite {
     reattaches: bool,
     separates_streams: bool,
     honours_stop_signal: bool,
+    cuts_grace_short: bool,
     has_secret: bool,
     masks_secrets: bool,
 }
@@ -65,6 +66,7 @@ impl Suite {
             reattaches: true,
             separates_streams: true,
             honours_stop_signal: true,
+            cuts_grace_short: true,
             has_secret: true,
             masks_secrets: true,
         }
@@ -92,6 +94,12 @@ impl Suite {
     /// Whether a manifest's `stop-signal` is sent in place of SIGTERM.
     pub fn honours_stop_signal(mut self, honours: bool) -> Self {
         self.honours_stop_signal = honours;
+        self
+    }
+
+    /// Whether a workload can be killed at once after its graceful stop has begun.
+    pub fn cuts_grace_short(mut self, cuts: bool) -> Self {
+        self.cuts_grace_short = cuts;
         self
     }
 

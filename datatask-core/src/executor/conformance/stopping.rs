@@ -14,7 +14,7 @@ pub fn checks(suite: &Suite) -> Vec<Check> {
         a_graceful_stop_lets_the_job_tidy_up,
         a_job_that_ignores_the_signal_is_killed_after_its_grace,
         a_forced_stop_skips_the_grace,
-        a_forced_stop_cuts_a_grace_short,
+        a_forced_stop_cuts_a_grace_short if suite.cuts_grace_short,
         the_stop_signal_is_the_manifests if suite.honours_stop_signal,
         a_stop_before_the_launch_starts_nothing,
         a_stop_during_the_launch_ends_the_attempt,
