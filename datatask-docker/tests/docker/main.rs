@@ -7,6 +7,7 @@ mod builds;
 mod connection;
 mod containers;
 mod crashes;
+mod engine;
 mod images;
 mod logs;
 mod services;
