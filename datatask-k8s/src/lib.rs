@@ -1,7 +1,8 @@
 //! Runs DataTask jobs and services on Kubernetes.
 //!
-//! [`KubernetesExecutor`] runs each attempt as a Job. A namespace and a Role are the whole
-//! installation: there are no custom resources and no helper containers.
+//! [`KubernetesExecutor`] runs each attempt as a Job, and [`KubernetesDeployer`] keeps services
+//! running as Deployments. A namespace and a Role are the whole installation: there are no custom
+//! resources and no helper containers.
 //!
 //! # Choosing an API version
 //!
@@ -16,10 +17,12 @@
 mod setters;
 
 mod cluster;
+mod deployer;
 mod executor;
 mod logs;
 mod obstacle;
 mod pod;
 
+pub use deployer::{IngressSettings, KubernetesDeployer, KubernetesDeployerBuilder};
 pub use executor::{KubernetesExecutor, KubernetesExecutorBuilder};
 pub use pod::Restrictions;

@@ -13,6 +13,12 @@ pub const RUN: &str = "datatask.run";
 pub const STEP: &str = "datatask.step";
 /// Label: the attempt's number.
 pub const ATTEMPT: &str = "datatask.attempt";
+/// Label: the name of the service's objects.
+pub const SERVICE: &str = "datatask.service";
+/// Label: a hash of the template that a service's pod was made from.
+pub const REVISION: &str = "datatask.revision";
+/// Annotation: where an Ingress publishes its service.
+pub const ADDRESS: &str = "datatask.address";
 /// Label that Kubernetes gives a Job's pods.
 pub const JOB_UID: &str = "batch.kubernetes.io/controller-uid";
 /// Annotation: the attempt's or the service's id, as written.

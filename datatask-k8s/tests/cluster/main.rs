@@ -6,8 +6,10 @@
 mod connecting;
 mod contract;
 mod disruption;
+mod engine;
 mod logs;
 mod outages;
 mod sandbox;
+mod services;
 mod settings;
 mod starting;
