@@ -1,1 +1,0 @@
-//! DataTask's benchmarks, each beside its peer.
