@@ -54,13 +54,14 @@ enum Missed {
 type Answer = Result<Result<Outcome, ExecutorError>, Box<dyn Any + Send>>;
 
 impl Job {
+    /// Boxed, since it is moved several times on the way to its task.
     pub fn new(
         shared: Arc<Shared>,
         run: &Run,
         node: u32,
         attempt: Attempt,
         origin: Origin,
-    ) -> Self {
+    ) -> Box<Self> {
         let limits = run
             .machine
             .model
@@ -77,7 +78,7 @@ impl Job {
                 (context, supervisor)
             }
         };
-        Self {
+        Box::new(Self {
             executor: run.executor(node).clone(),
             attempt,
             context,
@@ -86,29 +87,29 @@ impl Job {
             timeout: limits.timeout,
             start_timeout: limits.start_timeout.unwrap_or(START_TIMEOUT),
             is_inherited,
-        }
+        })
     }
 
     pub fn node(&self) -> u32 {
         self.relay.node
     }
 
-    pub async fn run(self) {
+    pub async fn run(mut self: Box<Self>) {
         let Self {
-            executor,
-            attempt,
-            context,
-            supervisor,
-            mut relay,
+            ref executor,
+            ref attempt,
+            ref context,
+            ref supervisor,
+            ref mut relay,
             timeout,
             start_timeout,
             is_inherited,
-        } = self;
+        } = *self;
         let call = Call {
-            executor: &*executor,
-            attempt: &attempt,
-            context: &context,
-            supervisor: &supervisor,
+            executor: &**executor,
+            attempt,
+            context,
+            supervisor,
         };
         if is_inherited {
             match Box::pin(relay.resume(attempt.id())).await {
@@ -124,18 +125,11 @@ impl Job {
             Some(Ok(Ok(outcome))) => outcome,
             Some(answer) => {
                 let first = std::future::ready(answer).boxed();
-                Box::pin(call.supervise(first, &mut relay, timeout, start_timeout, is_inherited))
-                    .await
+                Box::pin(call.supervise(first, relay, timeout, start_timeout, is_inherited)).await
             }
             None => {
-                Box::pin(call.supervise(
-                    first.boxed(),
-                    &mut relay,
-                    timeout,
-                    start_timeout,
-                    is_inherited,
-                ))
-                .await
+                Box::pin(call.supervise(first.boxed(), relay, timeout, start_timeout, is_inherited))
+                    .await
             }
         };
         loop {

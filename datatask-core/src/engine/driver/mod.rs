@@ -85,6 +85,8 @@ pub(super) struct Driver {
     runs: HashMap<u64, Box<Run>>,
     slots: Slots,
     alarms: Alarms,
+    /// When it last woke: later than all that it has heard. One reading serves a whole burst.
+    now: Time,
     /// The runs with something to commit.
     dirty: Vec<u64>,
     /// Something waits for that commit. Otherwise it is put off a little, to share a later one.
@@ -98,6 +100,7 @@ impl Driver {
     pub fn new(shared: Arc<Shared>) -> Self {
         Self {
             slots: Slots::new(shared.settings.max_parallel, &shared.resources.pools),
+            now: shared.now(),
             shared,
             runs: HashMap::new(),
             alarms: Alarms::new(),
@@ -112,6 +115,7 @@ impl Driver {
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
         let upkeep = tokio::spawn(self.shared.clone().keep_up());
         let mut commit: Option<Commit> = None;
+        let mut burst = Vec::new();
         while self.shutdown != Some(Shutdown::Detach) {
             if commit.is_none() {
                 // Launching only now means that a store that is away pauses launches.
@@ -123,11 +127,11 @@ impl Driver {
             }
             tokio::select! {
                 biased;
-                committed = commit::finished(&mut commit) => self.act_on(committed),
-                alarm = self.alarms.next() => self.ring(alarm),
-                Some(first) = inbox.recv() => {
-                    let rest = std::iter::from_fn(|| inbox.try_recv().ok()).take(BURST);
-                    std::iter::once(first).chain(rest).for_each(|message| self.receive(message));
+                committed = commit::finished(&mut commit) => self.wake().act_on(committed),
+                alarm = self.alarms.next() => self.wake().ring(alarm),
+                1.. = inbox.recv_many(&mut burst, BURST) => {
+                    self.wake();
+                    burst.drain(..).for_each(|message| self.receive(message));
                 }
             }
         }
@@ -135,13 +139,18 @@ impl Driver {
         let _ = upkeep.await;
         inbox.close();
         while let Ok(message) = inbox.try_recv() {
-            self.receive(message);
+            self.wake().receive(message);
         }
         if timeout(LEAVE_WITHIN, self.leave(commit)).await.is_err() {
             tracing::warn!(
                 "the store did not answer; this engine's runs are taken over when their leases end"
             );
         }
+    }
+
+    fn wake(&mut self) -> &mut Self {
+        self.now = self.shared.now();
+        self
     }
 
     fn is_done(&self) -> bool {
@@ -272,7 +281,7 @@ impl Driver {
         let Some(run) = self.runs.get_mut(&key) else {
             return;
         };
-        let now = self.shared.now();
+        let now = self.now;
         change(run, now);
         let mut effects = std::mem::take(&mut run.machine.effects);
         for effect in effects.drain(..) {

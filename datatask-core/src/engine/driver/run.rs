@@ -64,7 +64,7 @@ pub(super) struct Unsaved {
 }
 
 pub(super) enum Action {
-    Start(Job),
+    Start(Box<Job>),
     Stop(u32, Stop),
     Release(u32),
     Confirm(Checkpoint),
