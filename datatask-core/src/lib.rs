@@ -66,7 +66,7 @@ pub use executor::{
 };
 pub use id::{AttemptId, ParseError, RunId};
 pub use logs::LogLine;
-pub use plan::{Plan, PlannedStep, Target};
+pub use plan::{Diagram, Plan, PlannedStep, Target};
 pub use run::{
     AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StateMachine, StepStatus,
 };

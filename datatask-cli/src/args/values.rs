@@ -38,6 +38,18 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("write `90s`, `5m`, `1h30m`, `7d` or a number of seconds")
 }
 
+/// A time, or the one that long ago.
+pub fn time_or_age(text: &str) -> Result<Time, &'static str> {
+    let ago = |age| Utc::now().checked_sub_signed(TimeDelta::from_std(age).ok()?);
+    // A bare `2026` is more likely a year than a number of seconds.
+    let age = duration(text).ok().filter(|_| text.parse::<f64>().is_err());
+    (text
+        .parse()
+        .ok()
+        .or_else(|| age.and_then(ago).map(Time::Exact)))
+    .ok_or("write a time such as `2027-01-31` or `2027-01-31T06:00:00Z`, or an age such as `12h`")
+}
+
 /// An instant, or a reading of the clock in a zone that is known only later.
 #[derive(Clone, Copy, Debug)]
 pub enum Time {

@@ -1,8 +1,22 @@
 //! The commands: a module holds each one's options and its work.
 
+mod backfill;
+mod build;
+mod cancel;
+mod graph;
+mod list;
 mod logs;
+mod prune;
+mod resume;
+mod retry;
 mod run;
+mod runs;
+mod schedule;
+mod serve;
+mod service;
 mod status;
+mod tooling;
+mod validate;
 
 use clap::Subcommand;
 
@@ -11,24 +25,77 @@ use crate::failure::{Exit, Result};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Check tasks and pipelines, and report all that is wrong
+    Validate(validate::Validate),
+    /// List the tasks and pipelines
+    List(list::List),
+    /// Draw a pipeline, or a run with its states
+    Graph(graph::Graph),
     /// Run a task or a pipeline. Ctrl-C cancels; a second forces
     Run(run::Run),
+    /// List runs, newest first
+    Runs(runs::Runs),
     /// Show a run and its steps
     Status(status::Status),
     /// Print a run's logs; with a STEP, bare
     Logs(logs::Logs),
+    /// Run again what did not succeed, with the files as they are now
+    Retry(retry::Retry),
+    /// Ask a run's engine to stop it
+    Cancel(cancel::Cancel),
+    /// Finish the runs whose engine has died
+    Resume(resume::Resume),
+    /// Delete old runs and their logs
+    Prune(prune::Prune),
+    /// List, pause and resume schedules, and print their next ticks
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
+    /// Run the past ticks of a schedule, oldest first
+    Backfill(backfill::Backfill),
+    /// Fire schedules, recover runs and serve the dashboard. SIGTERM detaches
+    Serve(serve::Serve),
+    /// Build and push the image of each task that has code/Dockerfile
+    Build(build::Build),
+    /// Start or update a service, and wait until it is ready
+    Deploy(service::Deploy),
+    /// Remove a service
+    Undeploy(service::Undeploy),
+    /// Show a deployed service's status or logs
+    #[command(subcommand)]
+    Service(service::Inspect),
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema(tooling::Schema),
+    /// Print a completion script for a shell
+    Completions(tooling::Completions),
 }
 
 impl Command {
     pub fn is_server(&self) -> bool {
-        false
+        matches!(self, Self::Serve(_))
     }
 
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         match self {
+            Self::Validate(command) => command.execute(global).await,
+            Self::List(command) => command.execute(global).await,
+            Self::Graph(command) => command.execute(global).await,
             Self::Run(command) => command.execute(global).await,
+            Self::Runs(command) => command.execute(global).await,
             Self::Status(command) => command.execute(global).await,
             Self::Logs(command) => command.execute(global).await,
+            Self::Retry(command) => command.execute(global).await,
+            Self::Cancel(command) => command.execute(global).await,
+            Self::Resume(command) => command.execute(global).await,
+            Self::Prune(command) => command.execute(global).await,
+            Self::Schedule(command) => command.execute(global).await,
+            Self::Backfill(command) => command.execute(global).await,
+            Self::Serve(command) => command.execute(global).await,
+            Self::Build(command) => command.execute(global).await,
+            Self::Deploy(command) => command.execute(global).await,
+            Self::Undeploy(command) => command.execute(global).await,
+            Self::Service(command) => command.execute(global).await,
+            Self::Schema(command) => Ok(command.execute()),
+            Self::Completions(command) => Ok(command.execute()),
         }
     }
 }

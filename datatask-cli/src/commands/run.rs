@@ -3,6 +3,7 @@
 use clap::Args;
 use datatask_core::{Plan, RunHandle, RunRequest, Target};
 
+use super::build::BuildFirst;
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
@@ -34,12 +35,14 @@ pub struct Run {
     #[command(flatten)]
     watch: Watch,
     #[command(flatten)]
+    build: BuildFirst,
+    #[command(flatten)]
     execution: Execution,
 }
 
 impl Run {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let (workspace, state) = (Workspace::open(global)?, State::locate(global)?);
+        let (workspace, state) = (Workspace::fetch(global).await?, State::locate(global)?);
         let request = self.request(workspace.target(&self.reference).await?, None);
         let request = self.only.iter().fold(request, RunRequest::only);
         let plan = self
@@ -50,17 +53,18 @@ impl Run {
             .await?;
         let request = self.request(plan.clone().into(), Some(&plan));
 
-        let executors = self.execution.connect().await?;
-        let builder = || self.execution.builder(&workspace, &executors);
-        if executors.any_is_remote() {
-            builder().start().await?.check(request.clone()).await?;
-        }
+        let builds = self.build.find(&plan, &self.param).await?;
+
+        let builder = self.execution.connect_for(&workspace, &request).await?;
+        builds
+            .run(self.execution.backends.docker_network.as_deref())
+            .await?;
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.engine.run(request).await?;
             follow(host, &run, self.watch, &self.execution, self.key.is_some()).await
         };
-        state.open(builder()).await?.with(work).await
+        state.open(builder).await?.with(work).await
     }
 
     /// The plan has the zone of a time with no offset.

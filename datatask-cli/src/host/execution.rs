@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use datatask_core::{Engine, EngineBuilder, Executor, from_fn};
+use datatask_core::{Engine, EngineBuilder, Executor, RunRequest, from_fn};
 use futures_util::future::try_join_all;
 
 use super::{Backend, BackendOptions, Workspace};
@@ -43,9 +43,17 @@ struct Limits {
 pub struct Executors(Vec<(Backend, Arc<dyn Executor>)>);
 
 impl Execution {
-    /// An engine for checking a request before anything is connected to or created. It has no
-    /// store, and stand-ins for Docker and Kubernetes.
+    /// An engine with no store, for checking a request before anything is connected to or created.
     pub async fn rehearsal(&self, workspace: &Workspace) -> Result<Engine> {
+        Ok(self
+            .builder(workspace, &self.stand_ins().await?)
+            .start()
+            .await?)
+    }
+
+    /// Executors to check a request against, never to run it: they accept any manifest in place
+    /// of Docker and Kubernetes.
+    async fn stand_ins(&self) -> Result<Executors> {
         self.backends.secrets()?;
         self.backends.kubernetes.defaults().await?;
         let mut executors = Vec::new();
@@ -56,10 +64,24 @@ impl Execution {
             };
             executors.push((backend, executor));
         }
-        Ok(self
-            .builder(workspace, &Executors(executors))
-            .start()
-            .await?)
+        Ok(Executors(executors))
+    }
+
+    /// Connects, and lets the backends that had stand-ins refuse `request` before a store is made.
+    pub async fn connect_for(
+        &self,
+        workspace: &Workspace,
+        request: &RunRequest,
+    ) -> Result<EngineBuilder> {
+        let executors = self.connect().await?;
+        if self.backends.executor != [Backend::Process] {
+            self.builder(workspace, &executors)
+                .start()
+                .await?
+                .check(request.clone())
+                .await?;
+        }
+        Ok(self.builder(workspace, &executors))
     }
 
     pub async fn connect(&self) -> Result<Executors> {
@@ -102,14 +124,5 @@ impl Execution {
         {
             tracing::warn!(%error, "could not prune old runs");
         }
-    }
-}
-
-impl Executors {
-    /// Whether any had a stand-in at the [rehearsal](Execution::rehearsal).
-    pub fn any_is_remote(&self) -> bool {
-        self.0
-            .iter()
-            .any(|(backend, _)| *backend != Backend::Process)
     }
 }

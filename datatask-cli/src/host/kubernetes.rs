@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use datatask_core::{Definition, Directory, Manifest};
-use datatask_k8s::{KubernetesExecutor, Restrictions};
+use datatask_k8s::{IngressSettings, KubernetesDeployer, KubernetesExecutor, Restrictions};
 
 use crate::args::values::{self, Pair};
 use crate::failure::{Failure, Result};
@@ -91,6 +91,13 @@ macro_rules! configured {
 impl KubernetesOptions {
     pub async fn executor(&self) -> Result<KubernetesExecutor> {
         Ok(configured!(self, KubernetesExecutor::builder())
+            .connect()
+            .await?)
+    }
+
+    pub async fn deployer(&self, ingress: IngressSettings) -> Result<KubernetesDeployer> {
+        Ok(configured!(self, KubernetesDeployer::builder())
+            .ingress(ingress)
             .connect()
             .await?)
     }

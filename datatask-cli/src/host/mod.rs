@@ -8,7 +8,7 @@ mod state;
 mod workspace;
 
 pub use backends::{Backend, BackendOptions};
-pub use execution::{Execution, Executors};
+pub use execution::Execution;
 pub use hints::command_line;
 pub use state::{Host, State};
 pub use workspace::Workspace;

@@ -2,56 +2,80 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use datatask_core::catalog::{GitCatalog, Repository};
-use datatask_core::{Catalog, Directory, Plan, Reference, Target};
+use datatask_core::catalog::{Entry, GitCatalog, GitCatalogBuilder, Repository};
+use datatask_core::{Catalog, Directory, Error, Plan, Reference, Target};
 
 use crate::args::Global;
 use crate::failure::{Failure, Result};
+
+/// How long a command waits for the newest commit, when it has an older one to go on with.
+const FETCH_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The workspace's folder, behind any Git repositories.
 pub struct Workspace {
     directory: Directory,
     repository_names: Vec<String>,
+    git: Option<GitCatalog>,
     pub catalog: Arc<dyn Catalog>,
 }
 
 impl Workspace {
+    /// Reads nothing yet.
     pub fn open(global: &Global) -> Result<Self> {
+        Self::refreshing(global, None)
+    }
+
+    /// With the newest commit of each repository.
+    pub async fn fetch(global: &Global) -> Result<Self> {
+        let workspace = Self::open(global)?;
+        if let Some(git) = &workspace.git {
+            // A failure is reported by whatever then needs that repository.
+            let _ = tokio::time::timeout(FETCH_PATIENCE, git.refresh()).await;
+        }
+        Ok(workspace)
+    }
+
+    pub fn refreshing(global: &Global, max_age: Option<Duration>) -> Result<Self> {
         let directory = Directory::new(root(global)?).allow_unknown_keys(global.allow_unknown_keys);
         let given = global.repository.iter().filter(|text| !text.is_empty());
         let repositories: Vec<Repository> =
             given.map(|text| text.parse()).collect::<Result<_, _>>()?;
-        let repository_names = repositories
-            .iter()
-            .map(|one| one.name().to_owned())
-            .collect();
-        let catalog: Arc<dyn Catalog> = if repositories.is_empty() {
-            Arc::new(directory.clone())
-        } else {
+        let mut workspace = Self {
+            repository_names: repositories
+                .iter()
+                .map(|one| one.name().to_owned())
+                .collect(),
+            git: None,
+            catalog: Arc::new(directory.clone()),
+            directory,
+        };
+        if !repositories.is_empty() {
             let git = GitCatalog::builder(git_cache(global)?)
                 .allow_unknown_keys(global.allow_unknown_keys)
-                .fallback(directory.clone());
-            Arc::new(
-                repositories
-                    .into_iter()
-                    .fold(git, |git, one| git.repository(one))
-                    .build()?,
-            )
-        };
-        Ok(Self {
-            directory,
-            repository_names,
-            catalog,
-        })
+                .fallback(workspace.directory.clone());
+            let git = max_age.into_iter().fold(git, GitCatalogBuilder::max_age);
+            let git = repositories
+                .into_iter()
+                .fold(git, GitCatalogBuilder::repository)
+                .build()?;
+            (workspace.catalog, workspace.git) = (Arc::new(git.clone()), Some(git));
+        }
+        Ok(workspace)
     }
 
-    pub fn root(&self) -> &Path {
-        self.directory.root()
+    pub fn is_empty_message(&self) -> String {
+        let root = self.directory.root();
+        let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+        format!(
+            "no folder in {} has a manifest.json or a pipeline.json; -C names the workspace",
+            root.display()
+        )
     }
 
     /// The reference that a REF means, or `None` for a path that has none.
-    pub async fn reference(&self, text: &str) -> Result<Option<Reference>> {
+    async fn reference(&self, text: &str) -> Result<Option<Reference>, Error> {
         let first = text.split('/').next();
         match self
             .repository_names
@@ -63,15 +87,38 @@ impl Workspace {
         }
     }
 
-    pub async fn target(&self, text: &str) -> Result<Target> {
+    pub async fn target(&self, text: &str) -> Result<Target, Error> {
         Ok(match self.reference(text).await? {
             Some(reference) => reference.into(),
             None => self.directory.load(text).await?.into(),
         })
     }
 
-    pub async fn plan(&self, text: &str) -> Result<Plan> {
-        Ok(Plan::load(&*self.catalog, self.target(text).await?).await?)
+    /// The definition alone, without the tasks that it names.
+    pub async fn entry(&self, text: &str) -> Result<Entry, Error> {
+        Ok(match self.reference(text).await? {
+            Some(reference) => self.catalog.get(&reference).await?,
+            None => self.directory.load(text).await?,
+        })
+    }
+
+    pub async fn plan(&self, text: &str) -> Result<Plan, Error> {
+        Plan::load(&*self.catalog, self.target(text).await?).await
+    }
+
+    /// What the runs, the schedule or the service of a REF are stored under. Its file may be gone,
+    /// or it may have been defined by another host.
+    pub async fn stored_name(&self, text: &str) -> String {
+        let name = match self.reference(text).await {
+            Ok(Some(reference)) => Some(reference.to_string()),
+            Ok(None) => self
+                .plan(text)
+                .await
+                .ok()
+                .map(|plan| plan.target().to_owned()),
+            Err(_) => None,
+        };
+        name.unwrap_or_else(|| text.to_owned())
     }
 
     /// The catalog at one commit of each repository, for reading many definitions.

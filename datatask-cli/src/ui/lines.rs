@@ -47,11 +47,21 @@ impl LineWriter {
             let time = line.time().to_rfc3339_opts(SecondsFormat::Millis, true);
             let _ = write!(self.buffer, "{time} ");
         }
+        self.end_line(line.bytes());
+    }
+
+    /// A line that some other program wrote.
+    pub fn foreign_text(&mut self, line: &str) {
+        self.buffer.extend_from_slice(self.prefix.as_bytes());
+        self.end_line(line.as_bytes());
+    }
+
+    fn end_line(&mut self, bytes: &[u8]) {
         match self.is_terminal {
             true => self
                 .buffer
-                .extend_from_slice(text::log_line(&line.text()).as_bytes()),
-            false => self.buffer.extend_from_slice(line.bytes()),
+                .extend_from_slice(text::log_line(&String::from_utf8_lossy(bytes)).as_bytes()),
+            false => self.buffer.extend_from_slice(bytes),
         }
         self.text("\n");
     }

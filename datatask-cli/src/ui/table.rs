@@ -15,6 +15,9 @@ pub fn table<const N: usize>(
 ) -> String {
     let printed = |row: [String; N]| row.map(|cell| printable(&cell).into_owned());
     let rows: Vec<_> = rows.into_iter().map(printed).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
     let columns: Vec<(usize, usize)> = (0..N)
         .filter_map(|column| {
             let widths = rows.iter().map(|row| measure_text_width(&row[column]));

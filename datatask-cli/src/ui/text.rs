@@ -56,10 +56,10 @@ pub fn log_line(line: &str) -> Cow<'_, str> {
 /// The colour of a run's or a step's state.
 pub fn state_color(state: &str) -> Color {
     match state {
-        "succeeded" => Color::Green,
-        "failed" => Color::Red,
+        "succeeded" | "active" | "ready" => Color::Green,
+        "failed" | "broken" | "not ready" => Color::Red,
         "running" => Color::Cyan,
-        "blocked" | "cancelled" => Color::Yellow,
+        "blocked" | "cancelled" | "paused" => Color::Yellow,
         _ => Color::Color256(245),
     }
 }

@@ -185,3 +185,44 @@ impl Board {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use datatask_core::{Engine, Manifest, Outcome, Pipeline, Step, from_fn};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn hundreds_of_steps_with_hostile_text_fit_a_few_plain_lines() {
+        let task = Manifest::builder("task").build().unwrap();
+        let pipeline = Pipeline::builder("p\u{202e}")
+            .step(Step::new("load\u{202e}", &task).for_each(0..300))
+            .step(Step::new("last", &task).after(["load\u{202e}"]));
+        let executor = from_fn(|_, context| async move {
+            context.waiting("no room\x1b[2J\nat all");
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            Outcome::exited(1)
+        });
+        let engine = Engine::builder(executor).start().await.unwrap();
+        let run = engine.run(pipeline.build().unwrap()).await.unwrap();
+        let mut board = Board::new(&run.plan().await.unwrap(), "");
+
+        let (mut events, mut frames) = (run.events(), String::new());
+        while let Some(event) = events.next().await {
+            board.apply(&event.unwrap());
+            let frame = board.next_frame();
+            assert!(frame.len() <= MAX_ROWS + 2);
+            frames += &frame.join("|");
+        }
+        let frames = console::strip_ansi_codes(&frames);
+        assert_eq!(text::printable(&frames), frames);
+        for expected in [
+            r"load\u{202e}[0]",
+            "no room",
+            "and 291 more",
+            "301/301, 0 running, 300 failed",
+        ] {
+            assert!(frames.contains(expected), "{expected}");
+        }
+    }
+}

@@ -47,6 +47,10 @@ impl Watch {
         }
     }
 
+    pub fn is_quiet(self) -> bool {
+        self.quiet
+    }
+
     pub fn resumed(self) -> Self {
         Self {
             is_resumed: true,

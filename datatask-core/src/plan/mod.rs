@@ -1,6 +1,7 @@
 //! A definition resolved into all that a run of it needs.
 
 mod check;
+mod diagram;
 mod load;
 mod stored;
 mod target;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::definition::{Graph, Limits, Problem, RunIf, Task, When, closest};
 use crate::{Definition, Invalid, Manifest, Pipeline, Reference, Step};
+pub use diagram::Diagram;
 pub use target::Target;
 
 /// A task or pipeline with every task that it names, checked as a whole. Cheap to clone.

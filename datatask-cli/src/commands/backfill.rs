@@ -1,0 +1,189 @@
+//! `datatask backfill`.
+
+use clap::{Args, ValueEnum};
+use console::Color;
+use datatask_core::{
+    BackfillRequest, EngineBuilder, Plan, RunHandle, RunRequest, RunState, RunSummary,
+};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde::Serialize;
+
+use crate::args::Global;
+use crate::args::values::{self, Pair, Time};
+use crate::failure::{Exit, Result};
+use crate::host::{Execution, Host, State, Workspace};
+use crate::signals::cancel_on_signals;
+use crate::ui::{self, text};
+use crate::watch::Watch;
+
+#[derive(Args)]
+pub struct Backfill {
+    /// The task or pipeline, which has a schedule
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// The start of the range, included
+    #[arg(long, value_name = "TIME")]
+    from: Time,
+    /// Its end, excluded
+    #[arg(long, value_name = "TIME")]
+    to: Time,
+    /// Also run these of the ticks that already have a run
+    #[arg(long)]
+    rerun: Option<Rerun>,
+    /// Print the ticks, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How many of its runs may be active at once
+    #[arg(long, default_value = "1", value_parser = values::count, value_name = "N")]
+    max_runs: usize,
+    /// Set a param of every run (repeatable)
+    #[arg(short, long, value_parser = values::pair, value_name = "NAME=VALUE")]
+    param: Vec<Pair>,
+    /// Label every run (repeatable)
+    #[arg(long, value_parser = values::pair, value_name = "KEY=VALUE")]
+    label: Vec<Pair>,
+    #[command(flatten)]
+    watch: Watch,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Rerun {
+    Failed,
+    All,
+}
+
+#[derive(Serialize)]
+struct Report {
+    ticks: Vec<String>,
+    runs: Vec<RunSummary>,
+}
+
+impl Backfill {
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let workspace = Workspace::fetch(global).await?;
+        let plan = workspace.plan(&self.reference).await?;
+        let request = self.request(&plan);
+        let ticks = async |host: &Host| Ok(ticks_of(&host.engine.backfill(request.clone()).await?));
+        let reader = State::locate(global)?
+            .open_existing(EngineBuilder::new())
+            .await?;
+        let mut report = Report {
+            ticks: reader.with(ticks).await?,
+            runs: Vec::new(),
+        };
+        if report.ticks.is_empty() {
+            ui::note("nothing to run: the range has no tick without a run; see --rerun");
+        }
+        if self.dry_run || report.ticks.is_empty() {
+            ui::result(&report, || {
+                report
+                    .ticks
+                    .iter()
+                    .map(|tick| format!("{tick}\n"))
+                    .collect()
+            });
+            return Ok(Exit::Success);
+        }
+
+        let one = RunRequest::new(plan).params(self.param.iter().cloned());
+        self.execution
+            .rehearsal(&workspace)
+            .await?
+            .check(one.clone())
+            .await?;
+        let builder = self.execution.connect_for(&workspace, &one).await?;
+        let work = async |host: &Host| {
+            cancel_on_signals(&host.engine)?;
+            let backfill = host.engine.backfill(request).await?;
+            report.ticks = ticks_of(&backfill);
+            self.drive(backfill, &mut report).await?;
+            self.execution.prune(&host.engine).await;
+            Ok(())
+        };
+        State::locate(global)?
+            .open(builder)
+            .await?
+            .with(work)
+            .await?;
+        Ok(report.conclude())
+    }
+
+    fn request(&self, plan: &Plan) -> BackfillRequest {
+        let schedule = plan.definition().schedule();
+        let request = BackfillRequest::new(
+            plan.clone(),
+            self.from.resolve(schedule)..self.to.resolve(schedule),
+        )
+        .params(self.param.iter().cloned())
+        .max_runs(self.max_runs)
+        .rerun(match self.rerun {
+            None => datatask_core::Rerun::None,
+            Some(Rerun::Failed) => datatask_core::Rerun::Failed,
+            Some(Rerun::All) => datatask_core::Rerun::All,
+        });
+        self.label
+            .iter()
+            .fold(request, |request, (key, value)| request.label(key, value))
+    }
+
+    /// After an error or a signal no run is started, and those under way are seen to their end.
+    async fn drive(
+        &self,
+        mut backfill: datatask_core::Backfill,
+        report: &mut Report,
+    ) -> Result<()> {
+        let watch = self.watch.among_others(self.max_runs > 1);
+        let shown = async |run: RunHandle| watch.until_end(&run).await;
+        let (mut active, mut ticks, mut result) =
+            (FuturesUnordered::new(), (1..).zip(&report.ticks), Ok(()));
+        let mut has_more = true;
+        loop {
+            tokio::select! {
+                next = backfill.next(), if has_more && active.len() < self.max_runs => match next {
+                    Some(Ok(run)) => {
+                        if let Some((number, tick)) = ticks.next().filter(|_| !watch.is_quiet()) {
+                            ui::action(Color::Cyan, "Backfilling", format_args!("{tick} ({number} of {})", report.ticks.len()));
+                        }
+                        active.push(shown(run));
+                    }
+                    None | Some(Err(datatask_core::Error::ShutDown)) => has_more = false,
+                    Some(Err(error)) => (has_more, result) = (false, Err(error.into())),
+                },
+                Some(end) = active.next() => match end {
+                    Ok(status) => report.runs.push(status.summary().clone()),
+                    Err(failure) => (has_more, result) = (false, Err(failure)),
+                },
+                else => return result,
+            }
+        }
+    }
+}
+
+fn ticks_of(backfill: &datatask_core::Backfill) -> Vec<String> {
+    backfill.ticks().map(text::time).collect()
+}
+
+impl Report {
+    fn conclude(mut self) -> Exit {
+        self.runs.sort_by_key(RunSummary::scheduled_time);
+        let succeeded = self
+            .runs
+            .iter()
+            .filter(|run| run.state() == RunState::Succeeded)
+            .count();
+        let (color, exit) = match succeeded == self.ticks.len() {
+            true => (Color::Green, Exit::Success),
+            false => (Color::Red, Exit::Failed),
+        };
+        let ticks = text::counted(self.ticks.len(), "tick");
+        ui::action(color, "Backfilled", format_args!("{succeeded} of {ticks}"));
+        if exit != Exit::Success {
+            ui::hint("the same command with `--rerun failed` runs the rest");
+        }
+        ui::result(&self, String::new);
+        exit
+    }
+}

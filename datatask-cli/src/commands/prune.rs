@@ -1,0 +1,35 @@
+//! `datatask prune`.
+
+use std::time::Duration;
+
+use clap::Args;
+use console::Color;
+use serde_json::json;
+
+use crate::args::{Global, values};
+use crate::failure::{Exit, Result};
+use crate::host::{Host, State};
+use crate::ui::{self, text};
+
+#[derive(Args)]
+pub struct Prune {
+    /// Delete the runs that ended longer ago than this
+    #[arg(long, value_parser = values::duration, value_name = "DURATION")]
+    older_than: Duration,
+}
+
+impl Prune {
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let work = async |host: &Host| Ok(host.engine.prune(self.older_than).await?);
+        let pruned = State::read(global).await?.with(work).await?;
+        let line = || {
+            ui::action_line(
+                Color::Green,
+                "Pruned",
+                text::counted(pruned as usize, "run"),
+            )
+        };
+        ui::result(&json!({ "pruned": pruned }), line);
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,101 @@
+//! `datatask retry`.
+
+use clap::Args;
+use datatask_core::{Definition, Engine, PlannedStep, RetryRequest, RunHandle, RunRequest};
+
+use super::run::follow;
+use crate::args::Global;
+use crate::failure::{Exit, Failure, Result};
+use crate::host::{Execution, Host, State, Workspace};
+use crate::signals::cancel_on_signals;
+use crate::watch::Watch;
+
+#[derive(Args)]
+pub struct Retry {
+    /// An id, a unique prefix, or `last`
+    run: String,
+    /// Also run this step again, and all that is downstream of it
+    #[arg(long, value_name = "STEP")]
+    from: Option<String>,
+    /// If a stored run has this key, show that one and start nothing
+    #[arg(long)]
+    key: Option<String>,
+    #[command(flatten)]
+    watch: Watch,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+impl Retry {
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let workspace = Workspace::fetch(global).await?;
+        let rehearsal = self.execution.rehearsal(&workspace).await?;
+        let rehearse = async |host: &Host| {
+            let run = host.find(&self.run).await?;
+            self.check(&run, &rehearsal).await?;
+            Ok(run.id().clone())
+        };
+        let id = State::read(global).await?.with(rehearse).await?;
+
+        let request = self
+            .from
+            .iter()
+            .fold(RetryRequest::new(), RetryRequest::from_step);
+        let request = self.key.iter().fold(request, RetryRequest::key);
+        let builder = self
+            .execution
+            .builder(&workspace, &self.execution.connect().await?);
+        let work = async |host: &Host| {
+            cancel_on_signals(&host.engine)?;
+            let run = host.find(id.as_str()).await?.retry_with(request).await?;
+            follow(host, &run, self.watch, &self.execution, self.key.is_some()).await
+        };
+        State::locate(global)?.open(builder).await?.with(work).await
+    }
+
+    /// Finds what the engine would refuse, before any backend is needed.
+    async fn check(&self, run: &RunHandle, rehearsal: &Engine) -> Result<()> {
+        let (status, old) = (run.status().await?, run.plan().await?);
+        if !status.state().is_final() {
+            let failure = Failure::invalid(format!("run {} is still {}", run.id(), status.state()));
+            return Err(failure.hint(
+                status
+                    .summary()
+                    .waiting()
+                    .unwrap_or("wait for it, or cancel it first"),
+            ));
+        }
+        let Some(reference) = old.reference() else {
+            return Ok(());
+        };
+        let was_part = matches!(old.definition(), Definition::Pipeline(all) if all.steps().len() > old.steps().len());
+        let only = old
+            .steps()
+            .next()
+            .filter(|_| was_part)
+            .map(PlannedStep::name);
+        let definition = rehearsal
+            .catalog()
+            .get(reference)
+            .await?
+            .definition()
+            .clone();
+        let params = status
+            .summary()
+            .params()
+            .iter()
+            .filter(|(name, _)| definition.params().contains(name));
+        let request = RunRequest::new(reference).params(params);
+        rehearsal
+            .check(only.into_iter().fold(request.clone(), RunRequest::only))
+            .await?;
+        if let Some(step) = self
+            .from
+            .as_ref()
+            .filter(|step| status.step(step).is_none())
+        {
+            rehearsal.check(request.only(step)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! `datatask serve`.
+
+mod monitoring;
+mod token;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::Router;
+use clap::Args;
+use clap::builder::FalseyValueParser;
+use console::Color;
+use datatask_core::{Engine, EngineBuilder, Error};
+use datatask_web::Dashboard;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::args::{Global, values};
+use crate::failure::{Exit, Failure, Result};
+use crate::host::{Execution, Host, State, Workspace};
+use crate::signals::Signals;
+use crate::ui;
+use monitoring::Metrics;
+
+#[derive(Args)]
+pub struct Serve {
+    /// Where the dashboard listens. Any address but loopback needs a token
+    #[arg(long, env = "DATATASK_LISTEN", default_value = "127.0.0.1:8080", value_parser = address, value_name = "ADDRESS:PORT")]
+    listen: SocketAddr,
+    /// A file that holds the token that users must give; or set DATATASK_TOKEN
+    #[arg(long, env = "DATATASK_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Also answer to this host name (repeatable)
+    #[arg(
+        long,
+        env = "DATATASK_ALLOW_HOST",
+        value_delimiter = ',',
+        value_name = "NAME"
+    )]
+    allow_host: Vec<String>,
+    /// Let the dashboard and the API change nothing; schedules still fire
+    #[arg(long, env = "DATATASK_READ_ONLY", value_parser = FalseyValueParser::new())]
+    read_only: bool,
+    /// How often Git repositories are fetched [default: 60s]
+    #[arg(long, env = "DATATASK_FETCH_EVERY", value_parser = values::duration, value_name = "DURATION")]
+    fetch_every: Option<Duration>,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+    first.ok_or("write an address and a port, such as 127.0.0.1:8080")
+}
+
+impl Serve {
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let token = token::read(self.token_file.as_deref())?;
+        if token.is_none() && !self.listen.ip().to_canonical().is_loopback() {
+            let message = format!(
+                "refusing to listen on {} without a token: whoever reaches it can run code",
+                self.listen
+            );
+            return Err(Failure::invalid(message).hint("give --token-file, or set DATATASK_TOKEN"));
+        }
+        let (workspace, state) = (
+            Workspace::refreshing(global, self.fetch_every)?,
+            State::locate(global)?,
+        );
+        self.execution.rehearsal(&workspace).await?;
+        let builder = self
+            .execution
+            .builder(&workspace, &self.execution.connect().await?);
+        let cannot_listen = |error| {
+            Failure::unavailable(format!("cannot listen on {}: {error}", self.listen))
+                .hint("--listen takes another address")
+        };
+        let listener = TcpListener::bind(self.listen)
+            .await
+            .map_err(cannot_listen)?;
+        let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+        let metrics = Metrics::install()?;
+        let builder = self
+            .execution
+            .retention()
+            .into_iter()
+            .fold(builder, EngineBuilder::retention);
+
+        let host = state.open(builder.fire_schedules(true)).await?;
+        let work = async |host: &Host| {
+            let mut signals = Signals::listen()?;
+            let router = self
+                .dashboard(&host.engine, token)
+                .merge(metrics.routes(&host.engine));
+            tokio::spawn(axum::serve(listener, router).into_future());
+            ui::result(&json!({ "url": url }), || {
+                ui::action_line(Color::Green, "Serving", &url)
+            });
+            signals.next().await;
+            tracing::info!("detaching: containers and pods go on, for the next engine");
+            // A store that is away would hold the detach up.
+            tokio::spawn(async move {
+                signals.next().await;
+                std::process::exit(Failure::from(Error::ShutDown).report() as i32);
+            });
+            Ok(Exit::Success)
+        };
+        host.with(work).await
+    }
+
+    fn dashboard(&self, engine: &Engine, token: Option<String>) -> Router {
+        let dashboard = token
+            .into_iter()
+            .fold(Dashboard::new(engine.clone()), Dashboard::token);
+        let dashboard = self
+            .allow_host
+            .iter()
+            .fold(dashboard, Dashboard::allow_host);
+        dashboard.read_only(self.read_only).into_router()
+    }
+}

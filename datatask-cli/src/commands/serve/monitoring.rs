@@ -1,0 +1,65 @@
+//! `/healthz` and `/metrics`. They need no token, and tell nothing of any one run.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use datatask_core::{Engine, RunQuery};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use tokio::time::{sleep, timeout};
+
+use crate::failure::{Failure, Result};
+
+/// In seconds: from a tick that is on time to a job that takes a day.
+const BUCKETS: [f64; 16] = [
+    0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 150.0, 300.0, 900.0, 1800.0, 3600.0,
+    14400.0, 86400.0,
+];
+const UPKEEP: Duration = Duration::from_secs(5);
+const STORE_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Metrics(PrometheusHandle);
+
+impl Metrics {
+    pub fn install() -> Result<Self> {
+        let builder = PrometheusBuilder::new().set_buckets(&BUCKETS);
+        let handle = builder.and_then(PrometheusBuilder::install_recorder);
+        let handle = handle
+            .map_err(|error| Failure::unavailable(format!("cannot keep metrics: {error}")))?;
+        // Samples pile up until they are folded into buckets, even if nothing ever scrapes them.
+        let folded = handle.clone();
+        tokio::spawn(async move {
+            loop {
+                sleep(UPKEEP).await;
+                folded.run_upkeep();
+            }
+        });
+        Ok(Self(handle))
+    }
+
+    pub fn routes(self, engine: &Engine) -> Router {
+        let engine = engine.clone();
+        let metrics = move || {
+            std::future::ready((
+                [(CONTENT_TYPE, "text/plain; version=0.0.4")],
+                self.0.render(),
+            ))
+        };
+        Router::new()
+            .route("/healthz", get(move || health(engine)))
+            .route("/metrics", get(metrics))
+    }
+}
+
+async fn health(engine: Engine) -> (StatusCode, &'static str) {
+    match timeout(STORE_PATIENCE, engine.runs(&RunQuery::new().limit(1))).await {
+        Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
+        _ => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store does not answer\n",
+        ),
+    }
+}

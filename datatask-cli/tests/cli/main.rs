@@ -1,0 +1,13 @@
+//! Runs the `datatask` binary as its users do.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod definitions;
+mod git;
+mod history;
+mod processes;
+mod running;
+mod schedules;
+mod serve;
+mod support;
+mod testbed;

@@ -1,0 +1,115 @@
+//! `schedule` and `backfill`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const DAYS: &str = "backfill a/daily --from 2026-03-28 --to 2026-03-31";
+const TICKS: [&str; 3] = [
+    "2026-03-28T02:30:00+01:00",
+    "2026-03-29T03:00:00+02:00",
+    "2026-03-30T02:30:00+02:00",
+];
+
+/// `a/daily` fails on the 29th, until the gate `mended` is open.
+fn daily() -> Project {
+    let project = Project::new();
+    let work = r#"echo $DATATASK_SCHEDULED_TIME >>"$GATES/ran"
+        case $DATATASK_SCHEDULED_TIME in *-29T*) [ -e "$GATES/mended" ];; esac"#;
+    project.task(
+        "a/daily",
+        with(
+            script(work),
+            json!({"schedule": "30 2 * * *", "timezone": "Europe/Paris"}),
+        ),
+    );
+    project
+}
+
+#[test]
+fn next_prints_one_time_a_line_in_the_schedules_zone() {
+    let (project, line) = (
+        daily(),
+        "schedule next a/daily --after 2026-03-28T00:00:00Z --count 3",
+    );
+    assert_eq!(project.ok(line).out, TICKS.join("\n") + "\n");
+    assert_eq!(project.json(line), json!(TICKS));
+}
+
+#[test]
+fn a_schedule_can_be_paused_before_any_server_has_read_it() {
+    let project = daily();
+    assert_says(
+        &project.ok("schedule list").out,
+        &["a/daily", "30 2 * * *", "active", "not yet read"],
+    );
+    assert_eq!(project.json("schedule pause a/daily")["paused"], true);
+    assert_says(&project.ok("schedule list").out, &["a/daily", "paused"]);
+    assert_says(
+        &project.ok("schedule resume ./a/daily").out,
+        &["Resumed a/daily; its next tick is"],
+    );
+}
+
+#[test]
+fn looking_from_another_workspace_removes_no_schedule() {
+    let project = daily();
+    project.ok("schedule pause a/daily");
+    project.task(
+        ".other/b/hourly",
+        with(script("true"), json!({"schedule": "@hourly"})),
+    );
+    let elsewhere = "-C .other --state .datatask schedule";
+    assert_says(
+        &project.ok(&format!("{elsewhere} list")).out,
+        &["a/daily", "not in these files", "b/hourly"],
+    );
+    assert_says(
+        &project.exits(2, &format!("{elsewhere} pause b/hourly")).err,
+        &["follows other files"],
+    );
+    assert_eq!(project.json("schedule list")[0]["paused"], true);
+}
+
+#[test]
+fn a_backfill_runs_each_tick_once_oldest_first_and_goes_past_a_failure() {
+    let project = daily();
+    let ran = || std::fs::read_to_string(project.path("ran")).unwrap();
+    assert_eq!(
+        project
+            .ok(&format!("{DAYS} --dry-run --executor docker"))
+            .out,
+        TICKS.join("\n") + "\n"
+    );
+    assert!(!project.path(".datatask").exists());
+
+    let report = project.exits(1, &format!("{DAYS} --json")).json();
+    assert_eq!(
+        column(&report["runs"], "state"),
+        ["succeeded", "failed", "succeeded"]
+    );
+    assert_eq!(project.json(DAYS), json!({"ticks": [], "runs": []}));
+    assert_eq!(ran(), TICKS.join("\n") + "\n");
+
+    project.open_gate("mended");
+    assert_eq!(
+        project.json(&format!("{DAYS} --rerun failed"))["ticks"],
+        json!([TICKS[1]])
+    );
+    assert_says(
+        &project.ok(&format!("{DAYS} --rerun all --max-runs 3")).out,
+        &["Backfilled 3 of 3 ticks"],
+    );
+    assert_eq!(ran().lines().count(), 7);
+}
+
+#[test]
+fn a_signal_cancels_a_backfills_run_and_starts_no_more() {
+    let project = Project::new();
+    project.task(
+        "a/daily",
+        with(script(&wait_at("go")), json!({"schedule": "@daily"})),
+    );
+    project.start(DAYS).says("| waiting").signal("INT").exits(1);
+    assert_eq!(column(&project.json("runs"), "state"), ["cancelled"]);
+}

@@ -1,0 +1,208 @@
+//! `serve`.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::json;
+
+use crate::support::*;
+
+struct Server {
+    process: Running,
+    address: String,
+}
+
+impl Server {
+    fn start(project: &Project, options: &str) -> Self {
+        let mut process = project.start(&format!("serve --listen 127.0.0.1:0 --json {options}"));
+        let url = process.says("}\n").so_far().json()["url"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        Self {
+            process,
+            address: url.replace("http://", ""),
+        }
+    }
+
+    /// The whole response, from its status code on.
+    fn ask(&self, request: &str, header: &str, body: &str) -> String {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let host = if header.starts_with("Host") {
+            String::new()
+        } else {
+            format!("Host: {}\r\n", self.address)
+        };
+        let content = format!(
+            "Content-Type: application/json\r\nContent-Length: {}",
+            body.len()
+        );
+        let text = format!("{request} HTTP/1.0\r\n{host}{header}\r\n{content}\r\n\r\n{body}");
+        stream.write_all(text.as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        response.split_once(' ').unwrap().1.to_owned()
+    }
+
+    fn get(&self, path: &str) -> String {
+        self.ask(&format!("GET {path}"), "Accept: */*", "")
+    }
+
+    fn run(&self, target: &str) -> String {
+        self.ask(
+            "POST /api/runs",
+            "Accept: */*",
+            &json!({ "target": target }).to_string(),
+        )
+    }
+}
+
+#[test]
+fn it_runs_what_the_api_asks_and_counts_it() {
+    let project = Project::new().with_story();
+    let mut server = Server::start(&project, "");
+    assert_says(&server.get("/healthz"), &["200", "ok"]);
+    assert!(server.run("a/story").starts_with("20"));
+    server.process.says("run ended");
+    assert_says(&server.get("/api/runs"), &["200", "a/story"]);
+    let metrics = server.get("/metrics");
+    for line in [
+        "datatask_runs_total{state=\"failed\"} 1\n",
+        "datatask_attempts_total{outcome=\"exit-code\"} 1\n",
+        "# TYPE datatask_run_duration_seconds histogram\n",
+        "datatask_attempt_duration_seconds_bucket{le=\"3600\"} 1\n",
+        "datatask_queued_steps 0\n",
+    ] {
+        assert_says(&metrics, &[line]);
+    }
+    server.process.signal("TERM").exits(0).json();
+}
+
+#[test]
+fn sigterm_detaches_and_the_next_server_finishes_the_run() {
+    let project = Project::new();
+    project.task(
+        "a/slow",
+        with(
+            script(&wait_at("go")),
+            json!({"interruption-retries": 1, "retry-delay": 0}),
+        ),
+    );
+    let mut first = Server::start(&project, "--lease 10m");
+    first.run("a/slow");
+    project.start("logs last --follow").says("waiting");
+    first.process.signal("TERM").exits(0);
+    assert_says(
+        &project.ok("status last").out,
+        &["running", "engine is gone"],
+    );
+
+    project.open_gate("go");
+    let _second = Server::start(&project, "");
+    assert_eq!(
+        project.json("status last --wait")["steps"][0]["attempts"][1]["exit-code"],
+        0
+    );
+}
+
+#[test]
+fn it_stores_the_files_schedules_and_warns_of_a_broken_file() {
+    let project = Project::new();
+    project.task(
+        "a/yearly",
+        with(script("true"), json!({"schedule": "@yearly"})),
+    );
+    project.write("a/broken/manifest.json", "{");
+    let mut server = Server::start(&project, "");
+    assert_says(&server.get("/api/schedules"), &["a/yearly"]);
+    assert_says(
+        &server.process.so_far().err,
+        &["warning: a definition is broken", "a/broken/manifest.json"],
+    );
+}
+
+#[test]
+#[ignore = "waits up to a minute for a tick"]
+fn it_fires_a_schedule() {
+    let project = Project::new();
+    project.task(
+        "a/often",
+        with(script("true"), json!({"schedule": "* * * * *"})),
+    );
+    let mut server = Server::start(&project, "");
+    server.process.says("run ended");
+    assert_eq!(project.json("status last --wait")["trigger"], "schedule");
+    assert_says(
+        &server.get("/metrics"),
+        &["datatask_tick_delay_seconds_bucket"],
+    );
+}
+
+#[test]
+fn it_refuses_any_address_but_loopback_without_a_token() {
+    // If the guard failed, the missing Docker would end the command before it served anything.
+    let project = Project::new().env("DATATASK_EXECUTOR", "docker");
+    for address in ["0.0.0.0:0", "[::]:0"] {
+        assert_says(
+            &project.exits(2, &format!("serve --listen {address}")).err,
+            &["without a token"],
+        );
+    }
+    project.write("empty", "\n");
+    assert_says(
+        &project
+            .exits(2, "serve --listen 127.0.0.1:0 --token-file empty")
+            .err,
+        &["one word"],
+    );
+    assert!(!project.path(".datatask").exists());
+}
+
+#[test]
+fn a_token_from_a_file_or_a_variable_is_required_and_never_shown() {
+    let project = Project::new().env("DATATASK_TOKEN", "from-variable");
+    project.write("token", "\u{feff}from-file\r\n");
+    for (options, token) in [
+        ("-v", "from-variable"),
+        ("-v --token-file token", "from-file"),
+    ] {
+        let mut server = Server::start(&project, options);
+        assert!(server.get("/api/runs").starts_with("401"));
+        assert!(server.get("/healthz").starts_with("200"));
+        assert!(
+            server
+                .ask(
+                    "GET /api/runs",
+                    &format!("Authorization: Bearer {token}"),
+                    ""
+                )
+                .starts_with("200")
+        );
+        let output = server.process.signal("INT").exits(0);
+        assert!(!(output.out + &output.err + &project.ok("serve --help").out).contains(token));
+    }
+}
+
+#[test]
+fn read_only_and_allowed_hosts_reach_the_dashboard() {
+    let project = Project::new().with_story();
+    let server = Server::start(&project, "--read-only --allow-host jobs.example");
+    assert!(server.run("a/build").starts_with("403"));
+    assert!(
+        server
+            .ask("GET /api/runs", "Host: jobs.example", "")
+            .starts_with("200")
+    );
+    assert!(
+        server
+            .ask("GET /api/runs", "Host: other.example", "")
+            .starts_with('4')
+    );
+    assert_eq!(project.json("runs"), json!([]));
+    assert_says(
+        &project
+            .exits(3, &format!("serve --listen {}", server.address))
+            .err,
+        &["cannot listen"],
+    );
+}
