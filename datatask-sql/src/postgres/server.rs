@@ -115,6 +115,8 @@ impl Server {
     fn opening_error(&self, cause: sqlx::Error) -> StoreError {
         let misconfigured = match &cause {
             sqlx::Error::Tls(_) | sqlx::Error::Configuration(_) => true,
+            // This is how TLS refuses a certificate.
+            sqlx::Error::Io(cause) => cause.kind() == io::ErrorKind::InvalidData,
             // Credentials, no such database, no privilege.
             _ => has_code(&cause, &["28", "3D000", "42501"]),
         };

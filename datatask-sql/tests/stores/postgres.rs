@@ -209,3 +209,21 @@ async fn it_outlives_a_crash_of_the_server() {
         [true]
     );
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs, and openssl"]
+async fn tls_is_used_and_verified_as_the_url_asks() {
+    let server = Server::start();
+    let url = |mode| format!("{}?sslmode={mode}", server.url());
+    assert_refused(&url("require"), Misconfigured, "does not support TLS").await;
+    server.offer_tls();
+    assert_refused(&url("verify-full"), Misconfigured, "certificate").await;
+    let store = PostgresStore::connect(url("require")).await.unwrap();
+    assert!(
+        store
+            .run(&create_run(&store).await)
+            .await
+            .unwrap()
+            .is_some()
+    );
+}

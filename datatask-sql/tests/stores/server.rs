@@ -77,6 +77,18 @@ impl Server {
         server
     }
 
+    /// Restarts it with a certificate that nobody has vouched for.
+    pub fn offer_tls(&self) {
+        let script = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test \
+                      -keyout server.key -out server.crt && chown --reference . server.* \
+                      && echo 'ssl = on' >> postgresql.conf";
+        let mut shell = Command::new("sh");
+        shell.current_dir(self.folder.path().join("server/data"));
+        let output = shell.args(["-c", script]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        self.run("restart");
+    }
+
     pub fn url(&self) -> String {
         self.run("env").trim().split_once('=').unwrap().1.to_owned()
     }
