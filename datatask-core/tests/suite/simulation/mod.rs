@@ -37,6 +37,7 @@ fn play(scenario: &Scenario, fault: Option<(usize, Fault)>) -> (RunStatus, usize
 async fn simulate(scenario: &Scenario, fault: Option<(usize, Fault)>) -> (RunStatus, usize) {
     let world = World::on(scenario.backend());
     let (first, store) = world.host();
+    store.set_slow(scenario.seed % 2 == 1);
     fault
         .into_iter()
         .for_each(|(commit, fault)| store.fail_at(commit, fault));

@@ -58,6 +58,9 @@ fn order(scenario: &Scenario, world: &World, status: &RunStatus) {
 }
 
 fn attempts(scenario: &Scenario, world: &World, status: &RunStatus) {
+    let asked = world.backend.state().asked.clone();
+    let distinct: HashSet<_> = asked.iter().collect();
+    assert_eq!(distinct.len(), asked.len(), "one was run twice: {asked:?}");
     let history = world.backend.state().history.clone();
     let mut started = HashSet::new();
     for (index, (attempt, what, _)) in history.iter().enumerate() {
@@ -165,6 +168,22 @@ async fn endings(scenario: &Scenario, world: &World, run: &RunHandle, status: &R
         _ => RunState::Failed,
     };
     assert_eq!(status.state(), expected);
+    if !stops.iter().any(|stop| stop.contains("force")) {
+        let started = world.backend.started();
+        let cleans_up = scenario.nodes.iter().filter(|node| {
+            let upstream = upstream(scenario, &node.name);
+            let is_upstream = |step: &String| {
+                let name = &scenario.node_of(step).name;
+                upstream
+                    .iter()
+                    .any(|&index| scenario.nodes[index].name == *name)
+            };
+            node.run_if == RunIf::Always && started.iter().any(is_upstream)
+        });
+        for node in cleans_up {
+            assert_ne!(ended[&node.name], StepState::Cancelled, "{}", node.name);
+        }
+    }
 }
 
 async fn logs(scenario: &Scenario, run: &RunHandle, status: &RunStatus) {

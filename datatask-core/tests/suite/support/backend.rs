@@ -70,6 +70,8 @@ pub struct State {
     pub history: Vec<(AttemptId, Happening, Instant)>,
     /// When each workload that was started and removed had ceased to run.
     pub ends: BTreeMap<AttemptId, Instant>,
+    /// Each call of `run`.
+    pub asked: Vec<AttemptId>,
     pub is_away: bool,
 }
 
@@ -161,6 +163,23 @@ impl Client {
         }
     }
 
+    async fn launch(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+        let (id, job) = (attempt.id(), (self.backend.script)(&attempt));
+        self.call(|state| {
+            state
+                .history
+                .push((id.clone(), Happening::Created, Instant::now()));
+            state.workloads.entry(id.clone()).or_insert(Workload {
+                job,
+                started: None,
+                stopped: None,
+            });
+        })
+        .await?;
+        context.checkpoint(id.workload_name()).await?;
+        self.follow(id, &context).await
+    }
+
     async fn follow(&self, id: &AttemptId, context: &Context) -> Result<Outcome, ExecutorError> {
         let look = self.call(|state| {
             let workload = state.workloads.get_mut(id)?;
@@ -218,20 +237,8 @@ impl Client {
 #[async_trait]
 impl Executor for Client {
     async fn run(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
-        let (id, job) = (attempt.id(), (self.backend.script)(&attempt));
-        self.call(|state| {
-            state
-                .history
-                .push((id.clone(), Happening::Created, Instant::now()));
-            state.workloads.entry(id.clone()).or_insert(Workload {
-                job,
-                started: None,
-                stopped: None,
-            });
-        })
-        .await?;
-        context.checkpoint(id.workload_name()).await?;
-        self.follow(id, &context).await
+        self.backend.state().asked.push(attempt.id().clone());
+        self.launch(attempt, context).await
     }
 
     async fn attach(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
@@ -241,7 +248,7 @@ impl Executor for Client {
                 // Like a careless backend, it would start one again if the engine lost its checkpoint.
                 self.call(|state| state.workloads.remove(attempt.id()))
                     .await?;
-                self.run(attempt, context).await
+                self.launch(attempt, context).await
             }
         }
     }

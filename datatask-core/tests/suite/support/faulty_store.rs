@@ -22,6 +22,7 @@ struct State {
     commits: usize,
     fault: Option<(usize, Fault)>,
     is_away: bool,
+    is_slow: bool,
 }
 
 #[derive(Clone)]
@@ -57,6 +58,11 @@ impl FaultyStore {
         self.state.lock().unwrap().is_away = away;
     }
 
+    /// Commits then outlast several calls to the backend, so that acting before one shows.
+    pub fn set_slow(&self, slow: bool) {
+        self.state.lock().unwrap().is_slow = slow;
+    }
+
     async fn reach(&self) -> Result<(), StoreError> {
         self.life.alive().await;
         match self.state.lock().unwrap().is_away {
@@ -69,7 +75,8 @@ impl FaultyStore {
         &self,
         commit: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
-        tokio::time::sleep(Duration::from_millis(2)).await;
+        let is_slow = self.state.lock().unwrap().is_slow;
+        tokio::time::sleep(Duration::from_millis(if is_slow { 30 } else { 2 })).await;
         self.reach().await?;
         let fault = {
             let mut state = self.state.lock().unwrap();
