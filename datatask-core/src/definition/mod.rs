@@ -46,4 +46,4 @@ pub(crate) use graph::Graph;
 pub(crate) use limits::Limits;
 pub(crate) use pipeline::{ForEach, MAX_ITEMS, MAX_STEPS, When};
 pub(crate) use problem::{closest, quoted};
-pub(crate) use rules::MAX_TEXT_BYTES;
+pub(crate) use rules::{MAX_TEXT_BYTES, TOO_DEEP, is_too_deep};

@@ -11,7 +11,7 @@ pub(crate) const MAX_TEXT_BYTES: usize = 128 * 1024;
 
 /// How deep the lists and objects of free-form JSON may be nested.
 pub(super) const MAX_DEPTH: usize = 32;
-pub(super) const TOO_DEEP: &str = "nested deeper than the limit of 32 levels; flatten it";
+pub(crate) const TOO_DEEP: &str = "nested deeper than the limit of 32 levels; flatten it";
 
 /// In builders as in files, an empty value for an optional key means that it is absent.
 pub(super) fn present(text: impl Into<String>) -> Option<String> {
@@ -76,6 +76,12 @@ pub(super) fn check_printable(name: &str, at: &At<'_>, problems: &mut Problems) 
 }
 
 pub(super) fn check_depth(value: &Value, at: &At<'_>, problems: &mut Problems) {
+    if is_too_deep(value) {
+        problems.add(at, TOO_DEEP);
+    }
+}
+
+pub(crate) fn is_too_deep(value: &Value) -> bool {
     fn fits(value: &Value, room: usize) -> bool {
         match value {
             Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
@@ -83,9 +89,7 @@ pub(super) fn check_depth(value: &Value, at: &At<'_>, problems: &mut Problems) {
             _ => true,
         }
     }
-    if !fits(value, MAX_DEPTH) {
-        problems.add(at, TOO_DEEP);
-    }
+    !fits(value, MAX_DEPTH)
 }
 
 /// Every `${{ }}` in `text` is well formed, and names no param but those `declared`.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Machine, Model};
 use crate::definition::template::{self, Variable};
-use crate::definition::{EnvValue, EnvVar, ForEach, MAX_ITEMS, MAX_STEPS};
+use crate::definition::{EnvValue, EnvVar, ForEach, MAX_ITEMS, MAX_STEPS, TOO_DEEP, is_too_deep};
 use crate::executor::Inputs;
 use crate::{Attempt, AttemptId, StepState};
 
@@ -132,6 +132,8 @@ impl Machine {
                 "the run would be over the limit of 1,000,000 steps; process items in batches"
                     .to_owned(),
             )
+        } else if items.iter().any(is_too_deep) {
+            Err(format!("an item is {TOO_DEEP}"))
         } else {
             Ok(Some(items))
         }

@@ -168,3 +168,19 @@ async fn one_step_runs_alone_with_its_overrides_and_without_its_conditions() {
         ("b=succeeded", "v -")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn items_of_any_depth_leave_a_run_that_can_be_read_back() {
+    for (depth, expected) in [(126, "failed"), (33, "failed"), (32, "succeeded")] {
+        let list = format!("list=[{}{}]", "[".repeat(depth), "]".repeat(depth));
+        let steps = json!({"tasks": [
+            {"name": "a", "do": list},
+            {"name": "b", "do": "ok", "dependance": ["a"], "for-each": "${{ steps.a.outputs.list }}"},
+        ]});
+        let engine = World::new().engine().await;
+        let run = engine.run(pipeline(steps)).await.unwrap();
+        let status = run.wait().await.unwrap();
+        assert_eq!(run.status().await.unwrap(), status);
+        assert_eq!(status.state().to_string(), expected, "{depth}");
+    }
+}
