@@ -124,7 +124,7 @@ impl Engine {
             let message = "a backfill runs the ticks of a schedule, and there is none; add one";
             return Err(Invalid::new(vec![plan.problem("schedule", message)]).into());
         };
-        let ticks = ticks_within(&schedule, &request)?;
+        let ticks = ticks_within(&schedule, &request).await?;
         let latest = self.latest_runs(plan.target(), &request.range).await?;
         let wanted =
             ticks
@@ -181,7 +181,7 @@ impl Engine {
     }
 }
 
-fn ticks_within(
+async fn ticks_within(
     schedule: &Schedule,
     request: &BackfillRequest,
 ) -> Result<Vec<DateTime<Utc>>, Invalid> {
@@ -197,15 +197,16 @@ fn ticks_within(
     let ticks = std::iter::successors(schedule.next_after(just_before), |&tick| {
         schedule.next_after(tick)
     });
-    let ticks: Vec<_> = ticks
-        .take_while(|&tick| tick < end)
-        .take(MAX_TICKS + 1)
-        .collect();
-    match ticks.len() > MAX_TICKS {
+    let mut within = Vec::new();
+    for tick in ticks.take_while(|&tick| tick < end).take(MAX_TICKS + 1) {
+        within.push(tick);
+        tokio::task::consume_budget().await;
+    }
+    match within.len() > MAX_TICKS {
         true => Err(Invalid::because(
             "over the limit of 100,000 ticks a backfill; shorten the range",
         )),
-        false => Ok(ticks),
+        false => Ok(within),
     }
 }
 
@@ -258,9 +259,10 @@ impl Backfill {
         }
         self.plan.check_runnable()?;
         check_labels(&self.request.labels)?;
+        let tick = self.ticks.last().map(|(tick, _)| *tick).unwrap_or_default();
         fill_params(
             &self.plan,
-            &mut self.submission(self.request.range.start, None).header,
+            &mut self.submission(tick, None).header,
             &RunId::random(),
         )
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use backon::{ExponentialBuilder, Retryable};
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 
 use super::shared::{Held, Phase, Shared};
 use super::{Engine, RunHandle, RunRequest};
@@ -78,9 +78,19 @@ pub(super) fn check_name(what: &str, text: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// Jobs and stores are given the time in RFC 3339, whose years have four digits.
+fn check_time(time: DateTime<Utc>) -> Result<(), Invalid> {
+    if !(1..=9999).contains(&time.year()) {
+        let message = format!("its year is {}; give one from 1 to 9999", time.year());
+        return Err(Invalid::new(vec![Problem::new("scheduled-time", message)]));
+    }
+    Ok(())
+}
+
 impl Shared {
     pub async fn plan_request(&self, request: RunRequest) -> Result<Submission, Error> {
         let key = host_key(request.key)?;
+        request.scheduled_time.map(check_time).transpose()?;
         let plan = Plan::load_only(&*self.catalog, request.target, request.only).await?;
         let time = request
             .scheduled_time

@@ -1,4 +1,5 @@
 use datatask_core::{BackfillRequest, Engine, Manifest, Rerun};
+use futures_util::future::poll_immediate;
 
 use super::schedules::ticks;
 use crate::support::World;
@@ -94,4 +95,13 @@ async fn a_backfill_that_could_not_work_is_refused_when_it_is_planned() {
             "{expected}"
         );
     }
+}
+
+#[tokio::test]
+async fn planning_a_long_backfill_lets_other_tasks_run() {
+    let engine = World::new().engine().await;
+    let request = hourly("00:00", "23:00", "ok").schedule("* * * * *".parse().unwrap());
+    let mut planning = std::pin::pin!(engine.backfill(request));
+    assert!(poll_immediate(&mut planning).await.is_none());
+    assert_eq!(planning.await.unwrap().ticks().len(), 23 * 60);
 }

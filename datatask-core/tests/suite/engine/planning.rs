@@ -1,3 +1,4 @@
+use chrono::{DateTime, Utc};
 use datatask_core::catalog::MemoryCatalog;
 use datatask_core::{Error, Manifest, Pipeline, Plan, RunQuery, RunRequest, Step};
 use serde_json::{Value, json};
@@ -208,4 +209,24 @@ async fn editing_the_catalog_changes_no_run_in_flight() {
             .steps()
             .all(|step| *step.manifest() == task("10s"))
     );
+}
+
+#[tokio::test]
+async fn a_scheduled_time_that_rfc_3339_cannot_write_is_refused() {
+    let engine = World::new().engine().await;
+    let task = Manifest::builder("task")
+        .schedule("@daily")
+        .timezone("Pacific/Auckland")
+        .env("DAY", "${{ run.scheduled-date }}")
+        .build()
+        .unwrap();
+    let at = |time| engine.run(RunRequest::new(task.clone()).scheduled_time(time));
+    let far = DateTime::from_timestamp(1_800_000_000_000, 0).unwrap();
+    for time in [DateTime::<Utc>::MAX_UTC, DateTime::<Utc>::MIN_UTC, far] {
+        let result = match at(time).await {
+            Ok(run) => run.wait().await,
+            Err(error) => Err(error),
+        };
+        assert!(matches!(result, Err(Error::Invalid(_))), "{result:?}");
+    }
 }
