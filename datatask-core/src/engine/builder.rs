@@ -18,7 +18,7 @@ use crate::{Catalog, Error, Executor, Invalid, MemoryStore, Store};
 #[must_use = "a builder does nothing until `start` is called"]
 pub struct EngineBuilder {
     resources: Resources,
-    catalog: Option<Arc<dyn Catalog>>,
+    catalog: Arc<dyn Catalog>,
     store: Arc<dyn Store>,
     settings: Settings,
     recover: bool,
@@ -38,13 +38,14 @@ impl EngineBuilder {
     pub fn new() -> Self {
         Self {
             resources: Resources::default(),
-            catalog: None,
+            catalog: Arc::new(MemoryCatalog::new()),
             store: Arc::new(MemoryStore::new()),
             settings: Settings {
                 clock: Box::new(Utc::now),
                 lease: Duration::from_secs(15),
                 max_parallel: 256,
                 max_log_bytes: 256 << 20,
+                has_catalog: false,
             },
             recover: false,
             fire_schedules: false,
@@ -60,7 +61,7 @@ impl EngineBuilder {
 
     /// Where references lead. By default there are none, and definitions are built in code.
     pub fn catalog(mut self, catalog: impl Catalog) -> Self {
-        self.catalog = Some(Arc::new(catalog));
+        (self.catalog, self.settings.has_catalog) = (Arc::new(catalog), true);
         self
     }
 
@@ -125,11 +126,8 @@ impl EngineBuilder {
     /// A setting is out of range, or schedules are to be fired and the store cannot be reached.
     pub async fn start(self) -> Result<Engine, Error> {
         self.check()?;
-        let follows_files = self.fire_schedules && self.catalog.is_some();
-        let catalog = self
-            .catalog
-            .unwrap_or_else(|| Arc::new(MemoryCatalog::new()));
-        let (shared, inbox) = Shared::new(self.store, catalog, self.resources, self.settings);
+        let follows_files = self.fire_schedules && self.settings.has_catalog;
+        let (shared, inbox) = Shared::new(self.store, self.catalog, self.resources, self.settings);
         // An edit made while no engine ran must be seen before any tick is caught up.
         let files = match follows_files {
             true => Some(shared.first_sync().await?),

@@ -24,8 +24,19 @@ impl Shared {
     }
 
     pub async fn keep_recovering(self: Arc<Self>) {
+        let mut answered = Instant::now();
         loop {
-            match self.take_orphans().await {
+            let look = async {
+                let orphans = self.store.orphans().await?;
+                // Every lease runs out while the store is away, so live owners get time to renew.
+                if answered.elapsed() > self.renewal_pause() {
+                    sleep(self.renewal_pause()).await;
+                }
+                let taken = self.take_orphans(orphans).await;
+                answered = Instant::now();
+                taken
+            };
+            match look.await {
                 Ok(results) => results
                     .into_iter()
                     .filter_map(Result::err)
@@ -51,7 +62,7 @@ impl Shared {
         loop {
             self.refuse_from(Phase::Closing)?;
             let is_last_look = Instant::now() >= give_up_at;
-            for result in self.take_orphans().await? {
+            for result in self.take_orphans(self.store.orphans().await?).await? {
                 match result {
                     Ok(held) => taken.extend(held),
                     Err(error) => tracing::warn!(%error, "could not take over a run"),
@@ -74,8 +85,8 @@ impl Shared {
 
     async fn take_orphans(
         self: &Arc<Self>,
+        mut orphans: Vec<StoredRun>,
     ) -> Result<Vec<Result<Option<Arc<Held>>, Error>>, Error> {
-        let mut orphans = self.store.orphans().await?;
         orphans.retain(|run| self.could_take(run));
         if orphans.is_empty() {
             return Ok(Vec::new());

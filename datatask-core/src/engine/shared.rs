@@ -40,6 +40,7 @@ pub(super) struct Settings {
     pub lease: Duration,
     pub max_parallel: usize,
     pub max_log_bytes: u64,
+    pub has_catalog: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -189,12 +190,12 @@ impl Shared {
         if let Some(earlier) = self.all_held().insert(held.record.id.clone(), held.clone()) {
             self.send(Message::Lost(earlier.key));
         }
-        self.send(Message::Adopt(Box::new(Run::new(
-            held.clone(),
-            machine,
-            sequence,
-            &self.resources,
-        ))));
+        let run = Run::new(held.clone(), machine, sequence, &self.resources);
+        if self.inbox.send(Message::Adopt(Box::new(run))).is_err() {
+            // The driver went while the run was being stored or read.
+            self.forget(&held);
+            held.end(End::AskTheStore);
+        }
         held
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::driver::Message;
 use super::shared::{Phase, Shared};
@@ -24,9 +24,13 @@ impl Shared {
         }
     }
 
+    pub fn renewal_pause(&self) -> Duration {
+        self.settings.lease / 3
+    }
+
     async fn keep_renewing(&self) {
         let lease = self.settings.lease;
-        let mut pause = lease / 3;
+        let mut pause = self.renewal_pause();
         loop {
             sleep(pause).await;
             let held = self.held_where(|_| true);
@@ -39,7 +43,7 @@ impl Shared {
                 pause = lease / 15;
                 continue;
             };
-            pause = lease / 3;
+            pause = self.renewal_pause();
             let lost = held.iter().zip(verdicts).filter(|(_, is_ours)| !is_ours);
             lost.for_each(|(held, _)| self.send(Message::Lost(held.key)));
         }
@@ -47,14 +51,17 @@ impl Shared {
 
     /// Looks for cancel requests, and for queued runs whose turn has come.
     async fn keep_listening(&self) {
-        let mut last_look = Instant::now();
+        let mut next_poll = Instant::now() + INBOX_POLL;
         loop {
-            let _ = timeout(INBOX_POLL, self.queue_moved.notified()).await;
+            let _ = timeout_at(next_poll, self.queue_moved.notified()).await;
+            let is_due = Instant::now() >= next_poll;
+            if is_due {
+                next_poll = Instant::now() + INBOX_POLL;
+            }
             let queued = self.held_where(|held| held.queued.load(Ordering::Relaxed));
-            if !self.holds_any() || (queued.is_empty() && last_look.elapsed() < INBOX_POLL) {
+            if !self.holds_any() || (queued.is_empty() && !is_due) {
                 continue;
             }
-            last_look = Instant::now();
             let targets: BTreeSet<_> = queued
                 .iter()
                 .map(|held| held.record.target.as_str())

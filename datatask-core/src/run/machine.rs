@@ -85,6 +85,8 @@ impl Machine {
                     self.gate(node)
                         .into_iter()
                         .for_each(|(gate, _)| gate.admitted += 1);
+                    // If the reason still holds, the new owner's executor gives it again.
+                    self.waiting(at, node, None);
                     self.effects.push(Effect::Attach(node));
                     self.stop_if_halted(node);
                 }

@@ -236,7 +236,10 @@ impl<'a> Call<'a> {
         let mut limit = started.map_or(Some((deadline(start_timeout), Missed::Start)), time_limit);
         let (mut missed, mut stop, mut give_up_at) = (None, None, None::<Instant>);
         let outcome = loop {
-            let is_free = relay.is_free();
+            let (is_free, waits_for_store) = (relay.is_free(), relay.waits_for_store());
+            // Waiting for the store is not failing to start, so that deadline stands still.
+            let paused_at =
+                (waits_for_store && matches!(limit, Some((_, Missed::Start)))).then(Instant::now);
             tokio::select! {
                 biased;
                 outcome = &mut work => break outcome,
@@ -245,7 +248,7 @@ impl<'a> Call<'a> {
                     let grace = self.attempt.manifest().stop_grace().saturating_add(TIME_TO_STOP);
                     give_up_at = Some(deadline(if stronger == Stop::Kill { TIME_TO_KILL } else { grace }));
                 }
-                () = at(limit.map(|(time, _)| time)), if stop.is_none() => {
+                () = at(limit.map(|(time, _)| time)), if stop.is_none() && paused_at.is_none() => {
                     missed = limit.take().map(|(_, missed)| missed);
                     match missed {
                         Some(Missed::Timeout(_)) => self.supervisor.stop(Stop::Graceful),
@@ -268,7 +271,10 @@ impl<'a> Call<'a> {
                     }
                     relay.pass_on(update);
                 }
-                () = relay.send_logs(self.attempt.id()), if !is_free => {}
+                () = relay.wait_for_store(self.attempt.id()), if waits_for_store => {}
+            }
+            if let (Some(paused_at), Some((time, Missed::Start))) = (paused_at, &mut limit) {
+                *time += paused_at.elapsed();
             }
         };
         self.explain(outcome, missed, stop, start_timeout)

@@ -153,7 +153,7 @@ impl Driver {
                 .get(&node)
                 .into_iter()
                 .for_each(|live| live.context.request_stop(stop)),
-            Action::Confirm(checkpoint) => checkpoint.confirm(),
+            Action::Confirm(checkpoint, _storing) => checkpoint.confirm(),
             Action::Release(node) => self.release(key, node),
         }
     }

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use backon::ExponentialBuilder;
 use hashbrown::HashMap;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
 use self::alarms::{Alarm, Alarms};
@@ -69,7 +69,8 @@ pub(super) enum Message {
 pub(super) enum News {
     Waiting(String),
     Started(Time),
-    Checkpoint(Checkpoint),
+    /// The sender is dropped once the checkpoint is stored.
+    Checkpoint(Checkpoint, oneshot::Sender<()>),
     Logs(Box<LogChunk>, OwnedSemaphorePermit),
     Ended(Option<Time>, Outcome),
     /// Its release failed, and is being tried again.
@@ -237,10 +238,12 @@ impl Driver {
             News::Started(since) => {
                 self.update(key, false, |run, now| run.machine.started(now, node, since))
             }
-            News::Checkpoint(checkpoint) => self.update(key, true, |run, _| {
+            News::Checkpoint(checkpoint, storing) => self.update(key, true, |run, _| {
                 run.machine
                     .checkpointed(node, checkpoint.handle().to_owned());
-                run.unsaved.actions.push(Action::Confirm(checkpoint));
+                run.unsaved
+                    .actions
+                    .push(Action::Confirm(checkpoint, storing));
             }),
             News::Logs(chunk, room) => {
                 self.unsaved_log_bytes += chunk.data.len();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::{Message, News};
 use crate::engine::shared::{LOG_BYTES_IN_FLIGHT, Shared};
@@ -20,6 +20,8 @@ pub(super) struct Relay {
     cursor: Option<String>,
     /// Lines that wait for room on the way to the store.
     held_back: Option<LogBatch>,
+    /// Closes when the last checkpoint is stored.
+    storing: Option<oneshot::Receiver<()>>,
 }
 
 impl Relay {
@@ -32,6 +34,7 @@ impl Relay {
             bytes: 0,
             cursor: None,
             held_back: None,
+            storing: None,
         }
     }
 
@@ -61,13 +64,32 @@ impl Relay {
         match update {
             Update::Waiting(reason) => self.tell(News::Waiting(reason)),
             Update::Started(time) => self.tell(News::Started(time.into())),
-            Update::Checkpoint(checkpoint) => self.tell(News::Checkpoint(checkpoint)),
+            Update::Checkpoint(checkpoint) => {
+                let (storing, stored) = oneshot::channel();
+                self.storing = Some(stored);
+                self.tell(News::Checkpoint(checkpoint, storing));
+            }
             Update::Logs(batch) => self.held_back = Some(batch),
         }
     }
 
     pub fn is_free(&self) -> bool {
         self.held_back.is_none()
+    }
+
+    /// Whether the executor may be held up by the store, over its logs or its checkpoint.
+    pub fn waits_for_store(&self) -> bool {
+        !self.is_free() || self.storing.is_some()
+    }
+
+    /// Returns when one of those waits is over. Cancel safe.
+    pub async fn wait_for_store(&mut self, attempt: &AttemptId) {
+        if !self.is_free() {
+            self.send_logs(attempt).await;
+        } else if let Some(stored) = &mut self.storing {
+            let _ = stored.await;
+            self.storing = None;
+        }
     }
 
     /// Sends the lines that were held back, once there is room. Cancel safe.

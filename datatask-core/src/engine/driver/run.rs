@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
@@ -67,7 +67,7 @@ pub(super) enum Action {
     Start(Box<Job>),
     Stop(u32, Stop),
     Release(u32),
-    Confirm(Checkpoint),
+    Confirm(Checkpoint, oneshot::Sender<()>),
 }
 
 impl Unsaved {

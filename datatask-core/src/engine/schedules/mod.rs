@@ -131,9 +131,13 @@ impl Schedules {
     }
 
     /// Makes the schedules that come from files match the catalog now, and returns what is wrong
-    /// in its files. An engine that fires schedules does this by itself.
+    /// in its files. An engine that fires schedules does this by itself. One that was given no
+    /// catalog changes nothing.
     pub async fn sync(&self) -> Result<Vec<Problem>, Error> {
-        self.0.sync_schedules().await
+        match self.0.settings.has_catalog {
+            true => self.0.sync_schedules().await,
+            false => Ok(Vec::new()),
+        }
     }
 
     async fn set_paused(&self, id: &str, paused: bool) -> Result<ScheduleStatus, Error> {

@@ -3,9 +3,9 @@ use datatask_core::{
     Error, LogQuery, Pipeline, RunId, RunQuery, RunRequest, RunState, Shutdown, Store,
 };
 use serde_json::json;
-use tokio::time::{Duration, Instant};
+use tokio::time::{Duration, Instant, timeout};
 
-use crate::support::{World, log_text, pipeline, seconds, states};
+use crate::support::{Fault, World, log_text, pipeline, seconds, states};
 
 fn two_steps() -> Pipeline {
     pipeline(
@@ -206,4 +206,96 @@ async fn a_repeated_key_returns_the_same_run_from_any_engine() {
     assert_eq!(one.unwrap().id(), status.id());
     assert_eq!(first.run(request).await.unwrap().id(), status.id());
     assert_eq!(world.backend.started(), ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_stored_during_a_shutdown_leaves_nobody_waiting() {
+    let world = World::new();
+    let (engine, store) = world.host();
+    let engine = engine.start().await.unwrap();
+    store.life.freeze();
+    let (run, ()) = tokio::join!(engine.run(two_steps()), async {
+        seconds(1).await;
+        engine.shutdown(Shutdown::Detach).await;
+        store.life.thaw();
+    });
+    let waited = timeout(Duration::from_secs(60), run.unwrap().wait()).await;
+    assert!(matches!(waited, Ok(Err(Error::ShutDown))), "{waited:?}");
+    let resumed = world.engine().await.resume().await.unwrap();
+    assert!(resumed[0].wait().await.unwrap().is_success());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_comes_back_leaves_runs_with_their_live_engine() {
+    let world = World::new();
+    let (owner, owners_store) = world.host();
+    let (replica, replicas_store) = world.host();
+    let _replica = replica.recover(true).start().await.unwrap();
+    let steps = pipeline(json!({"tasks": [{"name": "a", "do": "hang"}]}));
+    let _run = owner.start().await.unwrap().run(steps).await.unwrap();
+    seconds(1).await;
+    owners_store.set_away(true);
+    replicas_store.set_away(true);
+    seconds(60).await;
+    replicas_store.set_away(false);
+    seconds(2).await;
+    owners_store.set_away(false);
+    seconds(60).await;
+    assert_eq!(replicas_store.commits(), 0, "the replica took the run");
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_the_store_uses_no_start_timeout() {
+    let world = World::new();
+    let (engine, store) = world.host();
+    let run = engine
+        .start()
+        .await
+        .unwrap()
+        .run(two_steps())
+        .await
+        .unwrap();
+    while world.backend.state().history.is_empty() {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    store.set_away(true);
+    seconds(3600).await;
+    assert!(world.backend.started().is_empty());
+    store.set_away(false);
+    assert_eq!(
+        states(&run.wait().await.unwrap()),
+        "a=succeeded b=succeeded"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_former_owners_reason_to_wait_is_not_shown_for_ever() {
+    let world = World::new();
+    let first = world.engine().await;
+    let steps = json!({"tasks": [{"name": "a", "do": "1000s lines:999"}]});
+    let run = first.run(pipeline(steps)).await.unwrap();
+    seconds(2).await;
+    world.backend.state().is_away = true;
+    seconds(5).await;
+    first.shutdown(Shutdown::Detach).await;
+    assert!(run.status().await.unwrap().steps()[0].waiting().is_some());
+    world.backend.state().is_away = false;
+    let resumed = world.engine().await.resume().await.unwrap();
+    seconds(5).await;
+    let status = resumed[0].status().await.unwrap();
+    assert_eq!(status.steps()[0].waiting(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_was_stored_but_never_sent_is_sent_by_the_next_owner() {
+    let world = World::new();
+    let (first, store) = world.host();
+    let steps = pipeline(json!({"tasks": [{"name": "a", "do": "hang"}]}));
+    let run = first.start().await.unwrap().run(steps).await.unwrap();
+    seconds(1).await;
+    store.fail_at(store.commits() + 1, Fault::CrashAfter);
+    run.cancel().await.unwrap();
+    store.life.frozen().await;
+    let resumed = world.engine().await.resume().await.unwrap();
+    assert_eq!(states(&resumed[0].wait().await.unwrap()), "a=cancelled");
 }

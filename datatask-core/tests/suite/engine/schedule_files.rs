@@ -66,3 +66,19 @@ async fn files_are_followed_without_a_restart_and_a_broken_one_stops_no_other() 
     assert_eq!(counts(&engine).await, [2, 1]);
     assert_eq!(engine.schedules().list().await.unwrap(), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_engine_with_no_catalog_removes_no_files_schedule() {
+    let (world, workspace) = (World::new(), tempfile::tempdir().unwrap());
+    write(
+        workspace.path(),
+        "a",
+        r#"{"name": "t", "schedule": "@daily"}"#,
+    );
+    let builder = world.host().0.catalog(Directory::new(workspace.path()));
+    let schedules = builder.start().await.unwrap().schedules();
+    schedules.sync().await.unwrap();
+    schedules.pause("a").await.unwrap();
+    world.engine().await.schedules().sync().await.unwrap();
+    assert!(schedules.get("a").await.unwrap().paused());
+}

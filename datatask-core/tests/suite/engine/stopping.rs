@@ -1,5 +1,6 @@
 use datatask_core::{Pipeline, Reason, RunState, Shutdown};
 use serde_json::{Value, json};
+use tokio::time::{Duration, sleep, timeout};
 
 use crate::support::{World, pipeline, seconds, states};
 
@@ -113,4 +114,23 @@ async fn a_cancelling_shutdown_waits_for_clean_up_and_then_refuses_runs() {
         engine.run(with_teardown(json!({}))).await,
         Err(datatask_core::Error::ShutDown)
     ));
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_engines_cancel_is_seen_within_half_a_second_whenever_other_runs_end() {
+    for other in (450..800).step_by(50) {
+        let world = World::new();
+        let (owner, reader) = (world.engine().await, world.engine().await);
+        let start =
+            |script: String| owner.run(pipeline(json!({"tasks": [{"name": "a", "do": script}]})));
+        let run = start("hang".to_owned()).await.unwrap();
+        start(format!("{other}ms")).await.unwrap();
+        sleep(Duration::from_millis(410)).await;
+        let seen = reader.find_run(run.id()).await.unwrap();
+        seen.cancel().await.unwrap();
+        timeout(Duration::from_millis(500), run.wait())
+            .await
+            .unwrap()
+            .unwrap();
+    }
 }
