@@ -19,7 +19,8 @@ mod recovery;
 mod results;
 mod secrets;
 mod stopping;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod trial;
 

@@ -86,6 +86,17 @@ async fn children_get_the_signal_and_the_grace_even_if_their_shell_dies_at_once(
     executor().release(attempt.id()).await.unwrap();
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_shortage_of_descriptors_or_processes_is_waited_out_but_no_other_error() {
+    use rustix::io::Errno;
+    let mut errors = [Errno::MFILE, Errno::AGAIN, Errno::NOENT].into_iter();
+    let mut waits = 0;
+    let fail = || errors.next().map_or(Ok(()), |errno| Err(errno.into()));
+    let result = command::despite_shortage(fail, |_| waits += 1).await;
+    assert_eq!(result.unwrap_err().kind(), io::ErrorKind::NotFound);
+    assert_eq!(waits, 2);
+}
+
 #[test]
 fn it_needs_a_cmd_and_says_in_the_same_words_what_it_ignores() {
     let image = Manifest::builder("job").image("x:1").build().unwrap();
@@ -148,6 +159,23 @@ mod survivors {
             executor().release(attempt.id()).await.unwrap();
             assert_eq!(living(&family), 0);
         }
+    }
+
+    #[tokio::test]
+    async fn dropping_the_future_kills_the_group() {
+        let attempt = attempt(script("sleep 600 & echo $!; echo $$; echo ready; wait"));
+        let trial = Trial::builder(executor(), attempt.clone()).run();
+        let family = trial.wait_for_line("ready").await.stdout();
+        assert_eq!(living(&family), 2);
+        trial.detach().await;
+        let all_gone = async {
+            while living(&family) > 0 {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let waited = tokio::time::timeout(Duration::from_secs(60), all_gone).await;
+        executor().release(attempt.id()).await.unwrap();
+        waited.unwrap();
     }
 
     #[tokio::test]
