@@ -7,6 +7,18 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::JoinSet;
+
+/// Makes a call in a task of its own, which ends if this future is dropped. A caller that merely
+/// stops polling, as `select!` and `FuturesUnordered` do, then keeps no connection from the others.
+pub(crate) async fn in_task<T: Send + 'static>(
+    call: impl Future<Output = sqlx::Result<T>> + Send + 'static,
+) -> sqlx::Result<T> {
+    let ended = JoinSet::from_iter([call]).join_next().await;
+    ended
+        .and_then(Result::ok)
+        .unwrap_or(Err(sqlx::Error::WorkerCrashed))
+}
 
 pub(crate) struct Connections<C> {
     permits: Semaphore,

@@ -50,7 +50,8 @@ store_trait! {
     ///
     /// # Contract
     ///
-    /// - Each method is atomic, and durable once it returns. Its future may be dropped at any point.
+    /// - Each method is atomic, and durable once it returns. Its future may be dropped at any point,
+    ///   or left unpolled, which must hold up no other call.
     /// - Headers, plans, journal entries, log data and schedule specs are opaque bytes.
     /// - Times are kept to the microsecond. Leases run on the store's clock, not the caller's.
     /// - A run is *open* until its last commit closes it: it has ended and been cleaned up.

@@ -1,5 +1,6 @@
 //! Runs statements on PostgreSQL. Each is its own transaction, and one round trip.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datatask_core::store::StoreError;
@@ -7,25 +8,29 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Postgres};
 
 use super::server::{CALL_TIMEOUT, CONNECT_TIMEOUT, Server, within};
-use crate::connections::Connections;
+use crate::connections::{Connections, in_task};
 use crate::database::{Backend, Condition, Param, Result, Source, Write, arguments};
 
 const CONNECTIONS: usize = 8;
 /// A connection that has been idle for longer is tested before it is used.
 const TRUSTED_FOR: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
 pub(super) struct PostgresBackend {
-    server: Server,
+    server: Arc<Server>,
     /// Each with the time when it last worked.
-    connections: Connections<(PgConnection, Instant)>,
+    connections: Arc<Connections<(PgConnection, Instant)>>,
 }
 
 impl PostgresBackend {
     pub async fn connect(url: &str) -> Result<Self> {
         let (server, connection) = Server::open(url).await?;
         Ok(Self {
-            server,
-            connections: Connections::new(CONNECTIONS, [(connection, Instant::now())]),
+            server: Arc::new(server),
+            connections: Arc::new(Connections::new(
+                CONNECTIONS,
+                [(connection, Instant::now())],
+            )),
         })
     }
 
@@ -55,16 +60,17 @@ impl PostgresBackend {
     }
 
     async fn fetch(&self, sql: String, params: Vec<Param>, prepared: bool) -> Result<Vec<PgRow>> {
-        let call = within(CALL_TIMEOUT, async {
-            let (turn, idle) = self.connections.take().await?;
-            let mut connection = self.working(idle).await?;
+        let backend = self.clone();
+        let call = within(CALL_TIMEOUT, async move {
+            let (turn, idle) = backend.connections.take().await?;
+            let mut connection = backend.working(idle).await?;
             let query = sqlx::query_with(AssertSqlSafe(sql), arguments::<Postgres>(params)?);
             let query = query.persistent(prepared);
             let rows = query.fetch_all(&mut connection).await?;
             turn.give_back((connection, Instant::now()));
             Ok(rows)
         });
-        call.await.map_err(|cause| {
+        in_task(call).await.map_err(|cause| {
             // After a restart or a failover, the other connections would each fail too.
             self.connections.take_idle();
             self.error(cause)

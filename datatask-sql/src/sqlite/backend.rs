@@ -4,6 +4,7 @@
 //! write is one script, from `BEGIN` to `COMMIT`, that decides in SQL what to accept.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use datatask_core::store::StoreError;
 use sqlx::sqlite::SqliteRow;
@@ -11,7 +12,7 @@ use sqlx::{AssertSqlSafe, Connection, Sqlite, SqliteConnection};
 
 use super::file::File;
 use super::planner;
-use crate::connections::Connections;
+use crate::connections::{Connections, in_task};
 use crate::database::{Backend, Condition, Param, Result, Row, Source, Write, arguments};
 
 const READERS: usize = 3;
@@ -31,19 +32,19 @@ const RENEW: &str = include_str!("sql/renew.sql");
 const TICK: &str = include_str!("sql/tick.sql");
 
 pub(super) struct SqliteBackend {
-    file: File,
-    readers: Connections<SqliteConnection>,
+    file: Arc<File>,
+    readers: Arc<Connections<SqliteConnection>>,
     /// One, so that this process's writes wait in a fair line instead of polling for the lock.
-    writer: Connections<SqliteConnection>,
+    writer: Arc<Connections<SqliteConnection>>,
 }
 
 impl SqliteBackend {
     pub async fn open(path: &Path) -> Result<Self> {
         let (file, writer, reader) = File::open(path).await?;
         Ok(Self {
-            file,
-            writer: Connections::new(1, [writer]),
-            readers: Connections::new(READERS, reader),
+            file: Arc::new(file),
+            writer: Arc::new(Connections::new(1, [writer])),
+            readers: Arc::new(Connections::new(READERS, reader)),
         })
     }
 
@@ -62,21 +63,24 @@ impl SqliteBackend {
 
     async fn on<F>(
         &self,
-        connections: &Connections<SqliteConnection>,
-        work: impl FnOnce(SqliteConnection) -> F,
+        connections: &Arc<Connections<SqliteConnection>>,
+        work: impl FnOnce(SqliteConnection) -> F + Send + 'static,
     ) -> Result<Vec<SqliteRow>>
     where
-        F: Future<Output = sqlx::Result<(SqliteConnection, Vec<SqliteRow>)>>,
+        F: Future<Output = sqlx::Result<(SqliteConnection, Vec<SqliteRow>)>> + Send,
     {
-        let error = |cause| self.error(cause);
-        let (turn, idle) = connections.take().await.map_err(error)?;
-        let connection = match idle {
-            Some(connection) => connection,
-            None => self.file.connect().await.map_err(error)?,
-        };
-        let (connection, rows) = work(connection).await.map_err(error)?;
-        turn.give_back(connection);
-        Ok(rows)
+        let (file, connections) = (self.file.clone(), connections.clone());
+        let call = in_task(async move {
+            let (turn, idle) = connections.take().await?;
+            let connection = match idle {
+                Some(connection) => connection,
+                None => file.connect().await?,
+            };
+            let (connection, rows) = work(connection).await?;
+            turn.give_back(connection);
+            Ok(rows)
+        });
+        call.await.map_err(|cause| self.error(cause))
     }
 }
 

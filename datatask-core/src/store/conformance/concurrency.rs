@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::future::poll_immediate;
 use tokio::time::{sleep, timeout};
 
 use super::case::*;
@@ -22,6 +23,7 @@ checks![
     no_cancel_request_outlives_its_run,
     racing_prunes_count_each_run_once,
     a_dropped_commit_is_applied_whole_or_not_at_all,
+    calls_that_are_left_unpolled_hold_up_no_other,
 ];
 
 const RACERS: usize = 6;
@@ -269,5 +271,23 @@ async fn a_dropped_commit_is_applied_whole_or_not_at_all(store: &Case) -> Checke
         assert_eq!(store.entries(run).await?.len() as u64, rounds + 1);
         assert_eq!(store.whole_log(&attempt(run)).await?.len() as u64, rounds);
     }
+    Ok(())
+}
+
+async fn calls_that_are_left_unpolled_hold_up_no_other(store: &Case) -> Checked {
+    let query = RunQuery::new();
+    let mut left = Vec::new();
+    for _ in 0..50 {
+        let mut call = store.runs(&query);
+        if poll_immediate(&mut call).await.is_none() {
+            left.push(call);
+        }
+    }
+    let answer = timeout(Duration::from_secs(30), store.runs(&query)).await;
+    assert!(
+        answer.is_ok(),
+        "it waits for {} calls that nobody polls",
+        left.len()
+    );
     Ok(())
 }
