@@ -17,12 +17,12 @@ const _: [fn(); 3] = [
 
 #[tokio::test]
 async fn a_panic_fails_its_attempt_alone_and_executors_mix_by_name() {
+    async fn no_outcome() -> Outcome {
+        panic!("no outcome")
+    }
     let builder = Engine::builder(from_fn(|_, _| async {}));
     let engine = builder
-        .executor(
-            "shaky",
-            from_fn(|_, _| async { None::<Outcome>.expect("no outcome") }),
-        )
+        .executor("shaky", from_fn(|_, _| no_outcome()))
         .start()
         .await
         .unwrap();

@@ -75,7 +75,7 @@ impl Scenario {
         Self {
             timeout,
             fail_fast,
-            cancel: cancel.map(|at| (at, seed % 3 == 0)),
+            cancel: cancel.map(|at| (at, seed.is_multiple_of(3))),
             ..Self::steady(seed, most_steps)
         }
     }
