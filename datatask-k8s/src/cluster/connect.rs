@@ -34,13 +34,7 @@ impl Target {
             Some(client) => (client, None),
             None => infer().await.map(|(client, url)| (client, Some(url)))?,
         };
-        let namespace = self.namespace;
-        let mut cluster = Cluster {
-            namespace: namespace.unwrap_or_else(|| client.default_namespace().to_owned()),
-            namespace_uid: String::new(),
-            client,
-            address,
-        };
+        let mut cluster = Cluster::new(client, address, self.namespace);
         cluster.namespace_uid = namespace_uid(&cluster, role).await?;
 
         let verbs = needs.iter().flat_map(|&(group, resource, verbs)| {

@@ -44,6 +44,16 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
+    /// Asks nothing of the cluster, so the namespace's UID is not yet known.
+    pub fn new(client: Client, address: Option<String>, namespace: Option<String>) -> Self {
+        Self {
+            namespace: namespace.unwrap_or_else(|| client.default_namespace().to_owned()),
+            namespace_uid: String::new(),
+            client,
+            address,
+        }
+    }
+
     pub fn api<K: Object>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }

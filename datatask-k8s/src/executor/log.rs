@@ -1,5 +1,6 @@
 //! Copying an attempt's log to its context, from the container's start to its end.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -17,6 +18,9 @@ const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(250))
     .with_max_delay(Duration::from_secs(2))
     .without_max_times();
+/// A response that has brought fewer bytes than this was never far behind.
+const BUSY: usize = 256 << 10;
+const QUIET: Duration = Duration::from_secs(2);
 /// About 15 seconds, in which a kubelet can restart.
 const LAST_TRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(4);
 /// For what is already on its way from a container whose end will not be seen.
@@ -69,17 +73,15 @@ impl LogCopier<'_> {
                 () = changed(progress) => return None,
             };
             match opened {
-                Ok(mut response) => loop {
-                    let batch = tokio::select! {
-                        batch = response.next() => batch,
-                        () = changed(progress) => return Some(response),
-                    };
-                    let Ok(Some(batch)) = batch else { break };
-                    if !batch.is_empty() {
-                        delays = RECONNECT.build();
-                        self.context.write_logs(batch).await;
+                Ok(mut response) => {
+                    let before = response.reader.newest();
+                    if self.relay(pod, &mut response, progress).await.is_break() {
+                        return Some(response);
                     }
-                },
+                    if response.reader.newest() != before {
+                        delays = RECONNECT.build();
+                    }
+                }
                 Err(failure) => tracing::debug!(pod, %failure, "cannot follow the log"),
             }
             tokio::select! {
@@ -87,6 +89,59 @@ impl LogCopier<'_> {
                 () = changed(progress) => return None,
             }
         }
+    }
+
+    /// Copies a followed response until it is of no more use, or breaks when `progress` changes.
+    async fn relay(
+        &self,
+        pod: &str,
+        response: &mut Response,
+        progress: &mut watch::Receiver<Progress>,
+    ) -> ControlFlow<()> {
+        let (mut copied, mut has_caught_up) = (0, false);
+        loop {
+            let newest = response.reader.newest();
+            let may_be_stuck = copied > BUSY && !has_caught_up;
+            tokio::select! {
+                batch = response.next() => match batch {
+                    Ok(Some(batch)) => {
+                        copied = batch.size().saturating_add(copied);
+                        self.write(batch).await;
+                    }
+                    _ => return ControlFlow::Continue(()),
+                },
+                () = changed(progress) => return ControlFlow::Break(()),
+                is_stuck = self.is_stuck_at(pod, newest), if may_be_stuck => match is_stuck {
+                    true => return ControlFlow::Continue(()),
+                    false => has_caught_up = true,
+                },
+            }
+        }
+    }
+
+    /// Whether the log has lines after `newest` that a silent response does not deliver. The
+    /// kubelet looks out for rotations only once it has caught up, so it can stay on an old file.
+    async fn is_stuck_at(&self, pod: &str, newest: Option<i64>) -> bool {
+        loop {
+            sleep(QUIET).await;
+            if let Some(last) = self.last_timestamp(pod).await {
+                if Some(last) <= newest {
+                    return false;
+                }
+                sleep(QUIET).await;
+                return true;
+            }
+        }
+    }
+
+    async fn last_timestamp(&self, pod: &str) -> Option<i64> {
+        let params = LogParams {
+            tail_lines: Some(1),
+            ..Default::default()
+        };
+        let mut response = Response::open(self.cluster, pod, None, params).await.ok()?;
+        while response.next().await.ok()?.is_some() {}
+        response.reader.newest()
     }
 
     /// Copies the rest of the log of a container that has ended.
@@ -173,3 +228,6 @@ async fn changed(progress: &mut watch::Receiver<Progress>) {
         std::future::pending().await
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -15,7 +15,7 @@ const MAX_LINE: usize = 1 << 20;
 const MAX_STAMP: usize = "2006-01-02T15:04:05.999999999+07:00".len();
 /// How far a line that is yet to come may be stamped before those that have come.
 const OVERLAP_SECONDS: i64 = 5;
-const GAP: &str = "lines may be missing here: the node rotated the log while it was not followed";
+const GAP: &str = "lines may be missing here: the node rotated the log before it was read";
 
 /// A place in a log. Its text is stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +109,11 @@ impl Reader {
         Some(self.cursor?.oldest / 1_000_000_000 - OVERLAP_SECONDS)
     }
 
+    /// The latest timestamp of the lines kept so far.
+    pub fn newest(&self) -> Option<i64> {
+        Some(self.cursor?.newest)
+    }
+
     pub fn found_gap(&self) -> bool {
         self.place == Place::AfterGap
     }
@@ -136,9 +141,12 @@ impl Reader {
         self.with_cursor(batch)
     }
 
-    /// The last line, if the container ended without a newline.
+    /// Ends a response that reached the end of the log: its last line, if that has no newline.
     pub fn finish(&mut self) -> LogBatch {
         let mut batch = LogBatch::new();
+        if let Some(cursor) = self.cursor.filter(|_| self.place == Place::BeforeLandmark) {
+            batch.push(LogStream::System, date(cursor.newest), GAP.as_bytes());
+        }
         if !self.unfinished.is_empty() {
             self.end_line(&mut batch);
         }

@@ -1,12 +1,10 @@
 //! The executor contract, at every moment of a launch and at scale.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use datatask_core::executor::conformance::{FixedSecret, Record, Suite};
 use datatask_core::{Executor, Reason, Stop};
 use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -30,19 +28,9 @@ async fn it_passes_the_conformance_suite() {
         .image(IMAGE)
         .separates_streams(false)
         .honours_stop_signal(false)
-        .masks_secrets(false);
-
-    // The kubelet cannot do this one. The next test shows what happens instead.
-    let mut checks = suite.checks();
-    checks.retain(|name| *name != "a_forced_stop_cuts_a_grace_short");
-    let suite = Arc::new(suite);
-    let spawn = |name| {
-        let suite = suite.clone();
-        tokio::spawn(async move { suite.run(name).await })
-    };
-    let results = stream::iter(checks).map(spawn).buffer_unordered(6);
-    let failures = results.filter(|result| std::future::ready(result.is_err()));
-    assert_eq!(failures.count().await, 0);
+        .masks_secrets(false)
+        .cuts_grace_short(false);
+    suite.run_all().await;
     sandbox.assert_empty().await;
 }
 

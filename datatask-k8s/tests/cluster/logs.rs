@@ -18,7 +18,14 @@ async fn the_log_is_whole_across_rotations_bad_bytes_and_a_long_silence() {
     );
 
     assert_succeeded(&steady_log);
-    assert_log(&steady_log, 1..=800_000);
+    // A rotation after the last line is noted as a possible gap, on the system stream.
+    let numbers = steady_log
+        .stdout()
+        .into_iter()
+        .map(|line| line.parse().ok());
+    let in_order = numbers.zip(1..).take_while(|(found, n)| *found == Some(*n));
+    let counts = (in_order.count(), steady_log.stdout().len());
+    assert_eq!(counts, (800_000, 800_000), "{steady_log:#?}");
     let pod = sandbox.pod_of(&steady).await.name_any();
     let head = format!("logs {pod} --limit-bytes=2");
     assert_ne!(sandbox.kubectl(&head).await, "1\n", "it was never rotated");

@@ -81,6 +81,8 @@ fn a_rotation_that_was_missed_is_noted_and_the_log_goes_on() {
     let batch = again.read(&serve(&[(START + 1, "new".into())], None));
     assert_eq!(texts(&batch), [GAP, "new"]);
     assert!(again.found_gap() && !again.is_seamless());
+    // Nothing was written after the rotation.
+    assert_eq!(texts(&reconnect(&reader).finish()), [GAP]);
 }
 
 #[test]
