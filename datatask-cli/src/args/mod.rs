@@ -94,6 +94,10 @@ pub struct Global {
 pub fn parse() -> Result<Cli, Exit> {
     let command = Cli::command();
     let arguments = order::command_first(&command, std::env::args_os().collect());
+    let command = match arguments.iter().any(|argument| argument == "-h") {
+        true => without_variables(command),
+        false => command,
+    };
     let matches = command.try_get_matches_from(&arguments);
     let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
     cli.map_err(|error| {
@@ -109,6 +113,13 @@ pub fn parse() -> Result<Cli, Exit> {
         }
         Exit::Invalid
     })
+}
+
+/// Keeps the lines of the short help short.
+fn without_variables(command: clap::Command) -> clap::Command {
+    command
+        .mut_args(|arg| arg.hide_env(true))
+        .mut_subcommands(without_variables)
 }
 
 /// The values of an option as they were typed: none if it has its default, or comes from a variable.

@@ -8,7 +8,7 @@ use crate::args::Global;
 use crate::failure::{Exit, Result};
 use crate::host::{Host, State, command_line};
 use crate::ui;
-use crate::watch::report;
+use crate::watch::{explaining_stalls, report};
 
 #[derive(Args)]
 pub struct Cancel {
@@ -64,7 +64,7 @@ impl Cancel {
         if !self.wait {
             return Ok(run.status().await?);
         }
-        let status = run.wait().await?;
+        let status = explaining_stalls(run, run.wait()).await?;
         report::outcome(&status);
         Ok(status)
     }

@@ -51,9 +51,20 @@ impl List {
             ui::note(workspace.is_empty_message());
         }
         let headings = ["REFERENCE", "TYPE", "SCHEDULE", "DESCRIPTION"];
-        ui::result(&items, || table(headings, items.iter().map(Item::row)));
+        ui::result(&items, || {
+            fitted(table(headings, items.iter().map(Item::row)))
+        });
         Ok(Exit::Success)
     }
+}
+
+/// On a terminal, a long description is cut rather than wrapped.
+fn fitted(table: String) -> String {
+    let Some((_, width)) = console::Term::stdout().size_checked() else {
+        return table;
+    };
+    let cut = |line| console::truncate_str(line, width.into(), "…") + "\n";
+    table.lines().map(cut).collect()
 }
 
 impl Item {

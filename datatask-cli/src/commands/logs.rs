@@ -11,6 +11,7 @@ use crate::host::{Host, State};
 use crate::ui;
 use crate::ui::lines::{LineWriter, attempt_label};
 use crate::ui::screen::Stream;
+use crate::watch::explaining_stalls;
 
 #[derive(Args)]
 pub struct Logs {
@@ -42,17 +43,15 @@ struct JsonLine<'a> {
 
 impl Logs {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let work = async |host: &Host| self.print(&host.find(&self.run).await?).await;
+        let work = async |host: &Host| {
+            let run = host.find(&self.run).await?;
+            explaining_stalls(&run, self.print(&run)).await
+        };
         State::read(global).await?.with(work).await?;
         Ok(Exit::Success)
     }
 
     async fn print(&self, run: &RunHandle) -> Result<()> {
-        if self.follow
-            && let Some(reason) = run.summary().await?.waiting()
-        {
-            ui::note(format_args!("run {}: {reason}", run.id()));
-        }
         let mut out = LineWriter::new(Stream::Out).timestamps(self.timestamps);
         if ui::is_json() {
             return self.print_list(run, &mut out).await;

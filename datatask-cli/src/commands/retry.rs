@@ -48,7 +48,7 @@ impl Retry {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.find(id.as_str()).await?.retry_with(request).await?;
-            follow(host, &run, self.watch, &self.execution, self.key.is_some()).await
+            follow(host, &run, self.watch, &self.execution).await
         };
         State::locate(global)?.open(builder).await?.with(work).await
     }

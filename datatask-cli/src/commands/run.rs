@@ -10,7 +10,7 @@ use crate::failure::{Exit, Result};
 use crate::host::{Execution, Host, State, Workspace};
 use crate::signals::cancel_on_signals;
 use crate::ui;
-use crate::watch::Watch;
+use crate::watch::{Watch, explaining_stalls};
 
 #[derive(Args)]
 pub struct Run {
@@ -62,7 +62,7 @@ impl Run {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.engine.run(request).await?;
-            follow(host, &run, self.watch, &self.execution, self.key.is_some()).await
+            follow(host, &run, self.watch, &self.execution).await
         };
         state.open(builder).await?.with(work).await
     }
@@ -81,18 +81,14 @@ impl Run {
     }
 }
 
-/// Shows the one run of a command to its end. A run that has a key may be another engine's.
+/// Shows the one run of a command to its end. With `--key`, it may be another engine's.
 pub async fn follow(
     host: &Host,
     run: &RunHandle,
     watch: Watch,
     execution: &Execution,
-    has_key: bool,
 ) -> Result<Exit> {
-    if has_key && let Some(reason) = run.summary().await?.waiting() {
-        ui::warning(format_args!("run {} has this key, and {reason}", run.id()));
-    }
-    let status = watch.until_end(run).await?;
+    let status = explaining_stalls(run, watch.until_end(run)).await?;
     execution.prune(&host.engine).await;
     ui::result(&status, String::new);
     Ok(status.state().into())

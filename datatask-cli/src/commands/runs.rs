@@ -1,11 +1,13 @@
 //! `datatask runs`.
 
+use std::path::Path;
+
 use clap::Args;
 use datatask_core::{RunQuery, RunState, RunSummary};
 
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::host::{Host, State, Workspace};
 use crate::ui::table::table;
 use crate::ui::{self, text};
@@ -37,6 +39,17 @@ pub struct Runs {
 
 impl Runs {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        if let Some(word) = global.state.as_deref().and_then(|state| state.to_str())
+            && word.parse::<RunState>().is_ok()
+            && !Path::new(word).exists()
+        {
+            let failure = Failure::invalid(format!(
+                "--state names the store, and there is no folder `{word}`"
+            ));
+            return Err(failure.hint(format!(
+                "to list the runs that are {word}, use `--status {word}`"
+            )));
+        }
         // One more shows whether there is another page.
         let mut query = RunQuery::new().limit(self.limit.saturating_add(1));
         if let Some(text) = &self.reference {

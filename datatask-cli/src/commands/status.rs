@@ -9,7 +9,7 @@ use crate::failure::{Exit, Result};
 use crate::host::{Host, State};
 use crate::ui::table::table;
 use crate::ui::{self, text};
-use crate::watch::report;
+use crate::watch::{explaining_stalls, report};
 
 const LONGEST_OUTPUT: usize = 60;
 
@@ -26,15 +26,9 @@ impl Status {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let work = async |host: &Host| {
             let run = host.find(&self.run).await?;
-            if self.wait
-                && let Some(reason) = run.summary().await?.waiting()
-            {
-                ui::note(format_args!("run {}: {reason}", run.id()));
-            }
-            Ok(if self.wait {
-                run.wait().await?
-            } else {
-                run.status().await?
+            Ok(match self.wait {
+                true => explaining_stalls(&run, run.wait()).await?,
+                false => run.status().await?,
             })
         };
         let status = State::read(global).await?.with(work).await?;

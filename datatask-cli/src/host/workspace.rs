@@ -22,11 +22,6 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Reads nothing yet.
-    pub fn open(global: &Global) -> Result<Self> {
-        Self::refreshing(global, None)
-    }
-
     /// With the newest commit of each repository.
     pub async fn fetch(global: &Global) -> Result<Self> {
         let workspace = Self::open(global)?;
@@ -37,7 +32,22 @@ impl Workspace {
         Ok(workspace)
     }
 
-    pub fn refreshing(global: &Global, max_age: Option<Duration>) -> Result<Self> {
+    /// Fetches in the background from now on, so that no request waits for a remote.
+    pub fn keep_fetching(&self, pause: Duration) {
+        let Some(git) = self.git.clone() else {
+            return;
+        };
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(pause).await;
+                // The catalog warns of a failure, and goes on with the last good commit.
+                let _ = git.refresh().await;
+            }
+        });
+    }
+
+    /// Reads nothing yet. A repository is fetched when first needed, and then only on request.
+    pub fn open(global: &Global) -> Result<Self> {
         let directory = Directory::new(root(global)?).allow_unknown_keys(global.allow_unknown_keys);
         let given = global.repository.iter().filter(|text| !text.is_empty());
         let repositories: Vec<Repository> =
@@ -54,8 +64,8 @@ impl Workspace {
         if !repositories.is_empty() {
             let git = GitCatalog::builder(git_cache(global)?)
                 .allow_unknown_keys(global.allow_unknown_keys)
+                .max_age(Duration::MAX)
                 .fallback(workspace.directory.clone());
-            let git = max_age.into_iter().fold(git, GitCatalogBuilder::max_age);
             let git = repositories
                 .into_iter()
                 .fold(git, GitCatalogBuilder::repository)

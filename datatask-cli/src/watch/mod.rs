@@ -1,9 +1,11 @@
 //! Shows a run as it goes.
 
 mod board;
+mod chunks;
 mod narrator;
 mod order;
 pub mod report;
+mod stall;
 
 use std::time::Duration;
 
@@ -14,13 +16,12 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use crate::failure::Result;
 use crate::ui;
+use chunks::chunks;
 use narrator::Narrator;
 use order::HeldEvents;
+pub use stall::explaining_stalls;
 
 const FRAME: Duration = Duration::from_millis(100);
-const EVENTS_AT_ONCE: usize = 1024;
-/// A line may be a MiB long.
-const LINES_AT_ONCE: usize = 32;
 /// Of what each step wrote before the run was taken over.
 const EARLIER_LINES: u64 = 10;
 
@@ -60,7 +61,6 @@ impl Watch {
 
     /// Shows `run` until it has ended, then how it did.
     pub async fn until_end(self, run: &RunHandle) -> Result<RunStatus> {
-        // Waiting begins at once, so that a slow reader of the output cannot lose the result.
         let shown = async {
             if !self.quiet {
                 self.show(run).await?;
@@ -88,39 +88,44 @@ impl Watch {
         } else {
             query
         };
-        let mut logs = run.logs(query).ready_chunks(LINES_AT_ONCE);
-        let mut events = run.events().ready_chunks(EVENTS_AT_ONCE);
+        let logs = run
+            .logs(query)
+            .take(if self.no_logs { 0 } else { usize::MAX });
+        let mut logs = chunks(logs, |item| {
+            item.as_ref().map_or(0, |(_, line)| line.bytes().len())
+        });
+        let mut events = chunks(run.events(), |_| 0);
         let mut held = HeldEvents::default();
         let mut frames = interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut has_logs, mut has_events) = (!self.no_logs, true);
-        let mut source: Option<AttemptId> = None;
+        let (mut has_logs, mut has_events) = (true, true);
+        let (mut source, mut last_line): (Option<AttemptId>, _) = (None, 0);
 
         while (has_logs || has_events) && !ui::progress_stream().is_closed() {
             tokio::select! {
-                chunk = events.next(), if has_events => {
+                chunk = events.recv(), if has_events => {
                     has_events = chunk.is_some();
                     held.extend(chunk.unwrap_or_default())?;
                 }
-                chunk = logs.next(), if has_logs => {
+                chunk = logs.recv(), if has_logs => {
                     has_logs = chunk.is_some();
                     for item in chunk.unwrap_or_default() {
                         let (attempt, line): (AttemptId, LogLine) = item?;
                         if source.as_ref() != Some(&attempt) {
-                            while !held.has_seen_launch(&attempt) && let Some(chunk) = events.next().await {
+                            while !held.has_seen_launch(&attempt) && let Some(chunk) = events.recv().await {
                                 held.extend(chunk)?;
                             }
                             held.take_until_launch(&attempt).for_each(|event| narrator.tell(&event));
                             narrator.turn_to(&attempt);
-                            held.note_line_of(&attempt);
-                            source = Some(attempt);
+                            source.replace(attempt).iter().for_each(|last| held.note_shown(last, last_line));
                         }
                         narrator.log(&line);
+                        last_line = line.number();
                     }
-                    source.iter().for_each(|attempt| held.note_line_of(attempt));
+                    source.iter().for_each(|attempt| held.note_shown(attempt, last_line));
                 }
                 _ = frames.tick() => {
-                    held.take_settled().for_each(|event| narrator.tell(&event));
+                    held.take_settled(run).await.for_each(|event| narrator.tell(&event));
                     narrator.draw();
                 }
             }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use chrono::{DateTime, Utc};
 use console::Color;
-use datatask_core::{AttemptId, Error, Event, EventKind, LogLine, RunHandle, StepState};
+use datatask_core::{AttemptId, Error, Event, EventKind, LogLine, Reason, RunHandle, StepState};
 
 use super::board::Board;
 use super::report::cause;
@@ -14,6 +14,9 @@ use crate::ui::screen::Footer;
 use crate::ui::{self, text};
 
 const SHORT_ID: usize = 6;
+
+/// On a terminal, the steps that never ran are named up to this many; the run's tally has them all.
+const IDLE_STEPS_NAMED: usize = 10;
 
 pub struct Narrator {
     out: LineWriter,
@@ -26,6 +29,7 @@ pub struct Narrator {
     since: HashMap<String, DateTime<Utc>>,
     /// How the last attempt of a step went, until the step's own end comes.
     endings: HashMap<String, String>,
+    idle_steps: usize,
 }
 
 impl Narrator {
@@ -45,6 +49,7 @@ impl Narrator {
             live,
             since: HashMap::new(),
             endings: HashMap::new(),
+            idle_steps: 0,
         })
     }
 
@@ -80,7 +85,9 @@ impl Narrator {
                 let rest = format_args!("{target} (run {})", event.run());
                 self.out.text(ui::action_line(Color::Cyan, verb, rest));
             }
-            EventKind::RunStopping { message, .. } => self.say(Color::Yellow, "Stopping", message),
+            EventKind::RunStopping { message, .. } => {
+                self.say(Color::Yellow, "Stopping", format_args!("because {message}"))
+            }
             EventKind::Warning { message, .. } => {
                 self.out.flush();
                 ui::warning(message);
@@ -110,6 +117,7 @@ impl Narrator {
             } => {
                 let since = self.since.remove(step);
                 let took = since.map(|since| format!(" in {}", text::elapsed(since, Some(now))));
+                let reason = reason.filter(|reason| *reason != Reason::Cancelled);
                 let cause = reason.map(|reason| format!(": {}", cause(reason, message.as_deref())));
                 match retry_at {
                     Some(time) => {
@@ -128,23 +136,23 @@ impl Narrator {
                 }
             }
             EventKind::StepFinished {
-                step, kept: true, ..
-            } => {
-                self.say(text::state_color(StepState::Skipped.as_str()), "Kept", step);
-            }
-            EventKind::StepFinished { step, state, .. } => {
-                let (state, ending) = (
-                    state.as_str(),
-                    self.endings.remove(step).unwrap_or_default(),
-                );
-                self.say(
-                    text::state_color(state),
-                    &text::capitalised(state),
-                    format_args!("{step}{ending}"),
-                );
-            }
+                step, state, kept, ..
+            } => self.tell_end(step, *state, *kept),
             _ => {}
         }
+    }
+
+    fn tell_end(&mut self, step: &str, state: StepState, kept: bool) {
+        let ending = self.endings.remove(step);
+        let word = if kept { "kept" } else { state.as_str() };
+        if ending.is_none() && self.live.is_some() && !matches!(word, "succeeded" | "failed") {
+            self.idle_steps += 1;
+            if self.idle_steps > IDLE_STEPS_NAMED {
+                return;
+            }
+        }
+        let rest = format_args!("{step}{}", ending.unwrap_or_default());
+        self.say(text::state_color(word), &text::capitalised(word), rest);
     }
 
     fn say(&mut self, color: Color, verb: &str, rest: impl Display) {

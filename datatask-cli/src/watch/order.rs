@@ -3,10 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use datatask_core::{AttemptId, Error, Event, EventKind};
+use datatask_core::{AttemptId, Error, Event, EventKind, RunHandle};
 
-/// How long an attempt's end waits for more of its lines.
-const PATIENCE: Duration = Duration::from_millis(150);
+/// How many attempts' logs are measured at a time, which bounds the cost to a run of quick steps.
+const MEASURES_AT_ONCE: usize = 8;
+
+/// Past that bound, how long an attempt's end waits for lines that it may not have.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// A page from here has a log's length, and none of its lines.
+const PAST_ANY_LINE: u64 = 1 << 60;
 
 /// Events that have been read, but not yet shown.
 #[derive(Default)]
@@ -15,7 +21,8 @@ pub struct HeldEvents {
     taken: usize,
     /// Each step's latest attempt, with the count of events up to its launch.
     launches: HashMap<String, (u32, usize)>,
-    last_lines: HashMap<String, Instant>,
+    /// The attempt and the number of each step's last line that was shown.
+    shown: HashMap<String, (u32, u64)>,
 }
 
 impl HeldEvents {
@@ -37,9 +44,9 @@ impl HeldEvents {
         latest.is_some_and(|(number, _)| *number >= attempt.number())
     }
 
-    pub fn note_line_of(&mut self, attempt: &AttemptId) {
-        self.last_lines
-            .insert(attempt.step().to_owned(), Instant::now());
+    pub fn note_shown(&mut self, attempt: &AttemptId, line: u64) {
+        self.shown
+            .insert(attempt.step().to_owned(), (attempt.number(), line));
     }
 
     /// What came before the launch of `attempt`, and the launch.
@@ -58,16 +65,32 @@ impl HeldEvents {
         self.take(count)
     }
 
-    /// Up to the first end of an attempt whose lines may still be on their way.
-    pub fn take_settled(&mut self) -> impl Iterator<Item = Event> {
-        self.last_lines.retain(|_, time| time.elapsed() < PATIENCE);
-        let is_settled = |(read, event): &&(Instant, Event)| match event.kind() {
-            EventKind::AttemptFinished { step, .. } => {
-                read.elapsed() >= PATIENCE && !self.last_lines.contains_key(step)
+    /// Up to the first end of an attempt whose lines are still on their way.
+    pub async fn take_settled(&mut self, run: &RunHandle) -> impl Iterator<Item = Event> + use<'_> {
+        let (mut count, mut measures) = (0, 0);
+        for (read, event) in &self.queue {
+            if let EventKind::AttemptFinished { step, attempt, .. } = event.kind() {
+                measures += 1;
+                let is_settled = match measures <= MEASURES_AT_ONCE {
+                    true => self.is_all_shown(run, step, *attempt).await,
+                    false => read.elapsed() >= PATIENCE,
+                };
+                if !is_settled {
+                    break;
+                }
             }
-            _ => true,
-        };
-        self.take(self.queue.iter().take_while(is_settled).count())
+            count += 1;
+        }
+        self.take(count)
+    }
+
+    /// While the store is away, it is not known to be.
+    async fn is_all_shown(&self, run: &RunHandle, step: &str, attempt: u32) -> bool {
+        let page = run.log_page(step, attempt, PAST_ANY_LINE, 0).await;
+        page.is_ok_and(|page| {
+            let last = page.total().checked_sub(1).map(|line| (attempt, line));
+            self.shown.get(step).copied() >= last
+        })
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Event> {

@@ -160,6 +160,7 @@ fn a_bad_request_is_refused_before_any_backend_is_needed() {
         ("schedule pause a/test", &["no schedule"]),
         ("prune --older-than soon", &["90s"]),
         ("graph nothing", &["no run nothing", "no task or pipeline"]),
+        ("runs --state failed", &["--status failed"]),
         ("status last", &["holds no runs"]),
         ("logs abc", &["holds no runs"]),
         ("retry last", &["holds no runs"]),

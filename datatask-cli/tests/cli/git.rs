@@ -92,7 +92,7 @@ fn the_last_good_commit_goes_on_with_a_warning_when_the_remote_is_gone() {
 fn a_server_picks_up_a_pushed_schedule() {
     let project = with_remote();
     push(&project, "old");
-    let mut server = project.start("serve --listen 127.0.0.1:0 --fetch-every 100ms");
+    let mut server = project.start("serve --listen 127.0.0.1:0 --fetch-every 1s");
     server.says("Serving");
     project.task(
         ".clone/nightly",

@@ -1,5 +1,7 @@
 //! Signals, crashes, and several processes on one store.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -134,9 +136,8 @@ fn a_run_with_no_engine_says_what_it_waits_for() {
         .start("run a/pooled --pool db=1 --lease 200ms")
         .says("waiting")
         .kill();
-    eventually("its lease ran out", || {
-        project.ok("runs").out.contains("engine is gone")
-    });
+    project.start("status last --wait").says("engine is gone");
+    assert_says(&project.ok("runs").out, &["running", "engine is gone"]);
     assert_says(
         &project.ok("resume").err,
         &["leaving run", "engine is gone", "db"],
@@ -173,4 +174,28 @@ fn processes_share_one_sqlite_file_from_its_creation_on() {
     }
     assert_eq!(column(&project.json("runs"), "state"), ["succeeded"; 4]);
     assert_eq!(project.ok("logs last s").out.lines().count(), 40 * 50);
+}
+
+#[test]
+fn output_that_nobody_reads_holds_up_neither_the_steps_nor_a_cancel() {
+    let project = Project::new();
+    let steps = json!([
+        {"name": "loud", "manifest": script("seq -f %0100g 20000")},
+        {"name": "slow", "manifest": script(&wait_at("go")), "dependance": ["loud"]},
+    ]);
+    project.pipeline("a/loud", steps);
+    let mut command = project.command("run a/loud");
+    let run = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    eventually("it was stored", || project.json("runs") != json!([]));
+    project.start("logs last slow --follow").says("waiting");
+    assert_eq!(
+        states(&project.json("cancel last --wait")),
+        "loud=succeeded slow=cancelled"
+    );
+    let shown = String::from_utf8(run.wait_with_output().unwrap().stdout).unwrap();
+    assert_says(&shown, &["0020000\n", "Succeeded loud", "Cancelled slow"]);
 }

@@ -113,3 +113,14 @@ fn a_signal_cancels_a_backfills_run_and_starts_no_more() {
     project.start(DAYS).says("| waiting").signal("INT").exits(1);
     assert_eq!(column(&project.json("runs"), "state"), ["cancelled"]);
 }
+
+#[test]
+fn a_backfill_shows_more_runs_at_once_than_the_store_has_connections() {
+    let project = Project::new();
+    project.task(
+        "a/hourly",
+        with(script("echo hi"), json!({"schedule": "@hourly"})),
+    );
+    let output = project.ok("backfill a/hourly --from 2026-03-01 --to 2026-03-03 --max-runs 16");
+    assert_eq!(output.out.matches("/script | hi\n").count(), 48);
+}

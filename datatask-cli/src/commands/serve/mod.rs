@@ -42,9 +42,9 @@ pub struct Serve {
     /// Let the dashboard and the API change nothing; schedules still fire
     #[arg(long, env = "DATATASK_READ_ONLY", value_parser = FalseyValueParser::new())]
     read_only: bool,
-    /// How often Git repositories are fetched [default: 60s]
-    #[arg(long, env = "DATATASK_FETCH_EVERY", value_parser = values::duration, value_name = "DURATION")]
-    fetch_every: Option<Duration>,
+    /// How often Git repositories are fetched
+    #[arg(long, env = "DATATASK_FETCH_EVERY", default_value = "60s", value_parser = pause, value_name = "DURATION")]
+    fetch_every: Duration,
     #[command(flatten)]
     execution: Execution,
 }
@@ -52,6 +52,11 @@ pub struct Serve {
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let first = text.to_socket_addrs().ok().and_then(|mut all| all.next());
     first.ok_or("write an address and a port, such as 127.0.0.1:8080")
+}
+
+fn pause(text: &str) -> Result<Duration, &'static str> {
+    let pause = Some(values::duration(text)?).filter(|pause| pause.as_secs() > 0);
+    pause.ok_or("make it a second or more")
 }
 
 impl Serve {
@@ -64,10 +69,7 @@ impl Serve {
             );
             return Err(Failure::invalid(message).hint("give --token-file, or set DATATASK_TOKEN"));
         }
-        let (workspace, state) = (
-            Workspace::refreshing(global, self.fetch_every)?,
-            State::locate(global)?,
-        );
+        let (workspace, state) = (Workspace::fetch(global).await?, State::locate(global)?);
         self.execution.rehearsal(&workspace).await?;
         let builder = self
             .execution
@@ -87,6 +89,7 @@ impl Serve {
             .into_iter()
             .fold(builder, EngineBuilder::retention);
 
+        workspace.keep_fetching(self.fetch_every);
         let host = state.open(builder.fire_schedules(true)).await?;
         let work = async |host: &Host| {
             let mut signals = Signals::listen()?;

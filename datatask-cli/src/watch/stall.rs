@@ -1,0 +1,31 @@
+//! Says why a run that belongs to another engine is not moving.
+
+use std::time::Duration;
+
+use datatask_core::RunHandle;
+use tokio::time::sleep;
+
+use crate::ui;
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Waits for `work`, and meanwhile says so each time that `run` is queued or loses its engine.
+pub async fn explaining_stalls<T>(run: &RunHandle, work: impl Future<Output = T>) -> T {
+    let run = run.clone();
+    let explainer = tokio::spawn(async move {
+        let mut said = None;
+        loop {
+            sleep(PAUSE).await;
+            if let Ok(summary) = run.summary().await
+                && summary.waiting() != said.as_deref()
+            {
+                said = summary.waiting().map(str::to_owned);
+                said.iter()
+                    .for_each(|reason| ui::note(format_args!("run {}: {reason}", run.id())));
+            }
+        }
+    });
+    let result = work.await;
+    explainer.abort();
+    result
+}
