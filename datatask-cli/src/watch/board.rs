@@ -137,7 +137,7 @@ impl Board {
             lines.push(match step {
                 Some(step) => format!(
                     "{spinner:>12} {}  {:>5}  {}",
-                    pad_str(name, width, Alignment::Left, None),
+                    pad_str(name, width, Alignment::Left, Some("…")),
                     text::elapsed(step.since, None),
                     style.clone().yellow().apply_to(text::printable(&step.note))
                 ),

@@ -9,8 +9,7 @@ const ITEM_BYTES: usize = 128;
 
 /// The items of `stream`, as many at a time as have come. Dropping the receiver ends the task.
 ///
-/// A stream that is left in the middle of a query keeps one of the store's few connections from
-/// the engine. So however slow the receiver is, this pauses only just after an item.
+/// A chunk is bounded by its bytes rather than its items, since one log line may be a MiB long.
 pub fn chunks<T: Send + 'static>(
     mut stream: impl Stream<Item = T> + Send + Unpin + 'static,
     text_bytes: fn(&T) -> usize,

@@ -90,9 +90,9 @@ impl Serve {
             .fold(builder, EngineBuilder::retention);
 
         workspace.keep_fetching(self.fetch_every);
+        let mut signals = Signals::listen()?;
         let host = state.open(builder.fire_schedules(true)).await?;
         let work = async |host: &Host| {
-            let mut signals = Signals::listen()?;
             let router = self
                 .dashboard(&host.engine, token)
                 .merge(metrics.routes(&host.engine));
