@@ -7,9 +7,10 @@ use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
 use datatask_core::Engine;
 
-use crate::api;
 use crate::extract::MAX_BODY;
+use crate::graph::Drawings;
 use crate::guard::{self, Policy, Token};
+use crate::{api, assets, pages};
 
 /// The pages and the JSON API of one [`Engine`].
 ///
@@ -42,6 +43,7 @@ pub struct Dashboard {
 pub(crate) struct App {
     pub engine: Engine,
     pub policy: Arc<Policy>,
+    pub drawings: Arc<Drawings>,
 }
 
 impl Dashboard {
@@ -88,8 +90,11 @@ impl Dashboard {
         let app = App {
             engine: self.engine,
             policy: Arc::new(self.policy),
+            drawings: Arc::default(),
         };
         api::router(&app)
+            .merge(pages::router())
+            .merge(assets::router())
             .merge(guard::session::router())
             .layer(DefaultBodyLimit::max(MAX_BODY))
             .layer(from_fn_with_state(app.clone(), guard::every_request))

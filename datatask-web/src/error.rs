@@ -25,6 +25,7 @@ pub(crate) enum Cause {
     TooLarge,
     NotJson,
     Invalid,
+    GraphTooLarge,
     Internal,
     CatalogUnavailable,
     StoreUnavailable,
@@ -52,7 +53,7 @@ impl Cause {
             Self::Conflict => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::NotJson => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Self::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Invalid | Self::GraphTooLarge => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::CatalogUnavailable | Self::StoreUnavailable | Self::ShutDown => {
                 StatusCode::SERVICE_UNAVAILABLE

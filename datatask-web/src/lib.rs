@@ -22,10 +22,13 @@
 //! [token](Dashboard::token), or put it behind your own authentication.
 
 mod api;
+mod assets;
 mod dashboard;
 mod error;
 mod extract;
+mod graph;
 mod guard;
 mod logs;
+mod pages;
 
 pub use dashboard::Dashboard;

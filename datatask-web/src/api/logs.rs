@@ -48,7 +48,7 @@ pub(super) async fn download(Run(run): Run, Query(whole): Query<Whole>) -> Resul
     let file = format!(
         "attachment; filename=\"{}-{}.log\"",
         run.id(),
-        step.trim_end_matches('-')
+        step.trim_matches('-')
     );
     let mut query = LogQuery::new().step(whole.step);
     if let Some(attempt) = whole.attempt {

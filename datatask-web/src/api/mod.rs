@@ -3,6 +3,7 @@
 mod actions;
 mod catalog;
 mod events;
+mod graph;
 mod logs;
 mod plan;
 mod runs;
@@ -32,11 +33,13 @@ fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
         ("/api/openapi.json", get(openapi)),
         ("/api/catalog", get(catalog::list)),
         ("/api/plan", get(plan::of_target)),
+        ("/api/graph", get(graph::of_target)),
         ("/api/runs", get(runs::list).post(actions::start)),
         ("/api/runs/{id}", get(runs::status)),
         ("/api/runs/{id}/cancel", post(actions::cancel)),
         ("/api/runs/{id}/retry", post(actions::retry)),
         ("/api/runs/{id}/plan", get(plan::of_run)),
+        ("/api/runs/{id}/graph", get(graph::of_run)),
         ("/api/runs/{id}/logs", get(logs::page)),
         ("/api/runs/{id}/logs/text", get(logs::download)),
         ("/api/runs/{id}/events", get(events::of_run)),

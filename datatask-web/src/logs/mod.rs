@@ -11,10 +11,10 @@ use tokio::task::spawn_blocking;
 use self::ansi::Span;
 use crate::error::{Cause, Result};
 
-/// One request searches this many of the store's pages, of about 1 MiB each.
+/// A search gives up its turn after this many of the store's pages, of about 1 MiB each, or after
+/// the first that has a match.
 const SEARCHED_PAGES: usize = 16;
 const MAX_SEARCH_BYTES: usize = 1000;
-const MAX_FOUND_BYTES: usize = 1 << 20;
 
 #[derive(Serialize)]
 pub(crate) struct Page {
@@ -101,19 +101,12 @@ impl Log {
             })?;
         let mut found = self.read(from, usize::MAX, Some(pattern.clone())).await?;
         for _ in 1..SEARCHED_PAGES {
-            let bytes: usize = found
-                .lines
-                .iter()
-                .map(|found| found.line.bytes().len())
-                .sum();
-            if found.next >= found.total || found.lines.len() >= limit || bytes > MAX_FOUND_BYTES {
+            if found.next >= found.total || !found.lines.is_empty() {
                 break;
             }
-            let page = self
+            found = self
                 .read(found.next, usize::MAX, Some(pattern.clone()))
                 .await?;
-            found.lines.extend(page.lines);
-            (found.next, found.total) = (page.next, page.total);
         }
         if let Some(first_left_out) = found.lines.get(limit) {
             found.next = first_left_out.line.number();

@@ -1,0 +1,105 @@
+// The buttons that change something. A read-only server shows none.
+
+import { get, newKey, post, server } from "../api.js";
+import { announce, h } from "../dom.js";
+import { shortId } from "../format.js";
+import { go, runUrl } from "../urls.js";
+import { openDialog, showRefusal } from "./dialog.js";
+import { icon } from "./icons.js";
+
+/** @typedef {import("../types.js").Outline} Outline */
+/** @typedef {import("../types.js").RunSummary} RunSummary */
+
+let isBusy = false;
+
+/**
+ * @param {string} symbol @param {string} text @param {() => unknown} action
+ * @param {{label?: string, isPrimary?: boolean, key?: string}} [options]
+ */
+function button(symbol, text, action, { label, isPrimary, key = text } = {}) {
+  async function onclick() {
+    if (isBusy) return;
+    isBusy = true;
+    try {
+      await action();
+    } catch (error) {
+      showRefusal(`${text} failed`, error);
+    }
+    isBusy = false;
+  }
+  const attributes = { class: isPrimary ? "button primary" : "button", key, "aria-label": label, onclick };
+  return !server["read-only"] && h("button", attributes, icon(symbol), text);
+}
+
+const changed = () => dispatchEvent(new Event("datatask-changed"));
+
+/** @param {Outline} outline @param {boolean} [isPrimary] */
+export const startButton = (outline, isPrimary) =>
+  ["pipeline", "job"].includes(outline.kind) &&
+  button("play", "Run", () => askParams(outline, {}), { label: `Run ${outline.target}`, isPrimary });
+
+/** @param {RunSummary} run */
+export const runAgainButton = (run) =>
+  button("play", "Run again", async () => askParams(await get("plan", { target: run.target }), run.params));
+
+/** @param {Outline} outline @param {Record<string, string>} earlier The params of an earlier run. */
+function askParams({ target, params, description }, earlier) {
+  const key = newKey();
+  const fields = Object.entries(params).map(([name, fallback]) => {
+    const value = Object.hasOwn(earlier, name) ? earlier[name] : (fallback ?? "");
+    const input = h(value.includes("\n") ? "textarea" : "input", { name: `param-${name}`, required: fallback === null, autocomplete: "off", spellcheck: "false" });
+    input.value = value;
+    return { name, fallback, input };
+  });
+  openDialog({
+    title: `Run ${target}`,
+    action: "Start run",
+    body: [
+      h("p", { class: "quiet" }, description ?? (fields.length ? "Choose its params." : "It takes no params.")),
+      fields.map(({ name, fallback, input }) =>
+        h("label", { class: "field" }, h("span", {}, name, fallback === null && h("small", { class: "quiet" }, " required")), input)),
+    ],
+    async submit() {
+      // A default may hold a `${{ }}`, whereas a value that is sent is literal.
+      const edited = fields.filter(({ fallback, input }) => input.value !== fallback);
+      const params = Object.fromEntries(edited.map(({ name, input }) => [name, input.value]));
+      go(runUrl((await post("runs", { target, params }, key)).id));
+    },
+  });
+}
+
+/** @param {RunSummary} run @param {string} [from] A step to run again even if it succeeded. */
+export const retryButton = (run, from) =>
+  button("retry", from ? "Retry from here" : "Retry", async () => {
+    go(runUrl((await post(`runs/${run.id}/retry`, { from }, newKey())).id));
+  }, { isPrimary: !from });
+
+/** @param {RunSummary} run */
+export const cancelButton = (run) =>
+  button("cancelled", "Cancel", () => {
+    const force = h("input", { type: "checkbox", name: "force" });
+    openDialog({
+      title: `Cancel run ${shortId(run.id)}?`,
+      action: "Cancel the run",
+      isDangerous: true,
+      body: [
+        h("p", { class: "quiet" }, "Its steps are asked to stop. Clean-up steps that always run still do."),
+        h("label", { class: "check" }, force, "Force: kill every step at once, clean-up included"),
+      ],
+      async submit() {
+        await post(`runs/${run.id}/cancel`, { force: force.checked });
+        changed();
+      },
+    });
+  });
+
+/** @param {import("../types.js").Schedule} schedule */
+export function pauseButton({ id, paused }) {
+  const [symbol, text] = paused ? ["play", "Resume"] : ["pause", "Pause"];
+  async function toggle() {
+    await post(`schedules/${text.toLowerCase()}`, { id });
+    announce(`The schedule ${id} is ${paused ? "active" : "paused"}.`);
+    changed();
+  }
+  return button(symbol, text, toggle, { label: `${text} the schedule ${id}`, key: `schedule ${id}` });
+}

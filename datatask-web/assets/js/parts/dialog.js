@@ -1,0 +1,42 @@
+// A modal form.
+
+import { messageOf } from "../api.js";
+import { h, patch } from "../dom.js";
+import { notice } from "./notices.js";
+
+/** @typedef {import("../dom.js").Child} Child */
+
+/**
+ * It stays open, with the reason, if `submit` throws.
+ * @param {{title: string, body: Child, action: string, isDangerous?: boolean, submit: () => Promise<void>}} options
+ */
+export function openDialog({ title, body, action, isDangerous, submit }) {
+  const refusal = h("div", { role: "alert" });
+  const confirm = h("button", { class: isDangerous ? "button danger" : "button primary" }, action);
+  const close = h("button", { class: "button", type: "button", onclick: () => dialog.close() }, "Close");
+  const form = h("form", {}, h("h2", { id: "dialog-title" }, title), body, refusal, h("footer", {}, confirm, close));
+  const dialog = h("dialog", { "aria-labelledby": "dialog-title", onclose: () => dialog.remove() }, form);
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (confirm.ariaBusy) return;
+    confirm.ariaBusy = "true";
+    try {
+      await submit();
+      dialog.close();
+    } catch (error) {
+      patch(refusal, notice("failed", messageOf(error)));
+    }
+    confirm.ariaBusy = null;
+  };
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/** Says why an action failed. @param {string} title @param {unknown} error */
+export function showRefusal(title, error) {
+  const footer = h("footer", {}, h("button", { class: "button", onclick: () => dialog.close() }, "Close"));
+  const content = h("div", {}, h("h2", { id: "dialog-title" }, title), notice("failed", messageOf(error)), footer);
+  const dialog = h("dialog", { role: "alertdialog", "aria-labelledby": "dialog-title", onclose: () => dialog.remove() }, content);
+  document.body.append(dialog);
+  dialog.showModal();
+}

@@ -1,0 +1,51 @@
+// The bar above every page.
+
+import { request, server } from "../api.js";
+import { h, patch } from "../dom.js";
+import { currentPath } from "../urls.js";
+import { icon } from "./icons.js";
+import { iconButton } from "./widgets.js";
+
+const SECTIONS = [["catalog", "Catalog"], ["runs", "Runs"], ["schedules", "Schedules"]];
+
+/** @returns {(isLive: boolean) => void} What to call when the connection comes or goes. */
+export function topBar() {
+  let isLive = true;
+  function render() {
+    const section = currentPath().split("/")[0] || "catalog";
+    patch(
+      /** @type {HTMLElement} */ (document.getElementById("top")),
+      h("button", { class: "button skip", onclick: () => document.getElementById("main")?.focus() }, "Skip to content"),
+      h("a", { class: "brand", href: "catalog", "aria-label": "DataTask", title: `DataTask ${server.version}` },
+        h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }), h("span", {}, "DataTask")),
+      h("nav", { "aria-label": "Sections" }, SECTIONS.map(([path, label]) =>
+        h("a", { href: path, "aria-current": path === section && "page" }, label))),
+      h("div", { class: "tools" },
+        server["read-only"] && h("span", { class: "badge", "data-state": "pending" }, icon("lock"), "Read-only"),
+        h("span", { class: "connection", role: "status", "data-state": isLive ? "succeeded" : "warning" }, isLive ? "Live" : "Reconnecting…"),
+        h("a", { class: "quiet optional", href: "api/openapi.json" }, "API"),
+        iconButton("theme", "Switch between light and dark", switchTheme),
+        server["token-required"] && h("button", { class: "button", onclick: signOut }, "Sign out")),
+    );
+  }
+  addEventListener("popstate", render);
+  render();
+  return (value) => {
+    isLive = value;
+    render();
+  };
+}
+
+/** Choosing what the system prefers goes back to following the system. */
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const theme = (dataset.theme || system) === "dark" ? "light" : "dark";
+  dataset.theme = theme === system ? "" : theme;
+  localStorage.setItem("datatask-theme", dataset.theme);
+}
+
+async function signOut() {
+  await request("session", { method: "DELETE" });
+  location.reload();
+}

@@ -1,0 +1,126 @@
+// A run with its plan: what the pages ask about its steps.
+
+import { capitalised, count, elapsed, numeral, some } from "../format.js";
+import { here } from "../urls.js";
+
+/** @typedef {import("../types.js").Step} Step */
+/** @typedef {import("../types.js").Attempt} Attempt */
+
+/** What most needs looking at comes first. */
+export const STATES = ["failed", "running", "cancelled", "blocked", "pending", "succeeded", "skipped"];
+
+/** Each row of a timeline may look upstream, every second. */
+const MAX_TRACED = 2000;
+
+/** @type {Record<string, string>} */
+const REASONS = {
+  "exit-code": "Failed",
+  "out-of-memory": "Out of memory",
+  timeout: "Timed out",
+  "image-pull": "Image not pulled",
+  "cannot-start": "Could not start",
+  interrupted: "Interrupted",
+  "bad-input": "Bad input",
+  "bad-output": "Bad output",
+  cancelled: "Cancelled",
+};
+
+/** @param {string} step */
+export const stepUrl = (step) => here({ step, attempt: null, line: null });
+
+/** @param {Attempt} attempt */
+export function attemptState({ reason, "finished-at": end }) {
+  if (reason) return reason === "cancelled" ? reason : "failed";
+  return end ? "succeeded" : "running";
+}
+
+/** In two or three words. @param {Attempt} attempt */
+export function attemptResult(attempt) {
+  const { reason, "exit-code": code } = attempt;
+  if (reason === "exit-code" && code !== null) return `Exit code ${code}`;
+  if (reason) return REASONS[reason] ?? reason;
+  return attempt["finished-at"] ? "Succeeded" : attempt["started-at"] ? "Running" : "Starting";
+}
+
+/** @param {Step[]} steps @returns {[state: string, steps: number][]} */
+export function tally(steps) {
+  const counts = new Map(STATES.map((state) => [state, 0]));
+  for (const { state } of steps) counts.set(state, (counts.get(state) ?? 0) + 1);
+  return [...counts].filter(([, number]) => number);
+}
+
+export class RunModel {
+  /** @param {import("../types.js").Run} run @param {import("../types.js").Plan} plan */
+  constructor(run, plan) {
+    this.run = run;
+    this.plan = plan;
+    this.hasEnded = !["queued", "running"].includes(run.state);
+    this.steps = new Map(run.steps.map((step) => [step.name, step]));
+    this.planned = new Map(plan.steps.map((step) => [step.name, step]));
+    /** The steps, with `for-each` instances folded away. */
+    this.declared = run.steps.filter((step) => !step["instance-of"]);
+    /** @type {Map<string, Step[]>} */
+    this.instances = new Map(plan.steps.filter((step) => step["for-each"]).map(({ name }) => [name, []]));
+    for (const step of run.steps) this.instances.get(step["instance-of"] ?? "")?.push(step);
+  }
+
+  /** The step to show until someone picks one. @returns {Step} */
+  mostTelling() {
+    const tried = this.run.steps.filter((step) => step.attempts.length);
+    const first = (/** @type {string} */ state) => tried.find((step) => step.state === state);
+    return first("failed") ?? first("running") ?? tried.at(-1) ?? this.run.steps[0];
+  }
+
+  /** When its first attempt was launched and, if it has ended, its last one ended. @param {Step} step @returns {[?string, ?string]} */
+  span(step) {
+    const attempts = (this.instances.get(step.name) ?? [step]).flatMap(({ attempts }) => attempts);
+    const sorted = (/** @type {(?string)[]} */ times) =>
+      times.flatMap((time) => time ?? []).sort((a, b) => Date.parse(a) - Date.parse(b));
+    const [start] = sorted(attempts.map((attempt) => attempt["launched-at"]));
+    const end = sorted(attempts.map((attempt) => attempt["finished-at"])).at(-1);
+    return [start ?? null, step.state === "running" ? null : (end ?? null)];
+  }
+
+  /** One short line, which always says the state in words. @param {Step} step */
+  caption(step) {
+    const state = capitalised(step.state);
+    const instances = this.instances.get(step.name) ?? [];
+    const last = step.attempts.at(-1);
+    if (instances.length) {
+      const having = (/** @type {string} */ wanted) => instances.filter(({ state }) => state === wanted).length;
+      const of = `of ${numeral(instances.length)}`;
+      if (having("failed")) return `${numeral(having("failed"))} ${of} failed`;
+      return step.state === "succeeded" ? `${state} · ${count(instances.length, "item")}` : `${state} · ${numeral(having("succeeded"))} ${of} done`;
+    }
+    if (step.kept) return "Succeeded earlier";
+    if (step.waiting) return last?.reason ? "Waiting to retry" : "Waiting";
+    if (!last) return ["blocked", "skipped", "cancelled"].includes(step.state) ? `Not run · ${step.state}` : state;
+    if (step.state === "failed") return attemptResult(last) === state ? state : `${state} · ${attemptResult(last).toLowerCase()}`;
+    return [state, elapsed(...this.span(step))].filter(Boolean).join(" · ");
+  }
+
+  /** Why it waits, failed or did not run. @param {Step} step @returns {string} */
+  explanation(step) {
+    const last = step.attempts.at(-1);
+    if (step.kept) return "Its result is kept from the run that this one retries.";
+    if (step.waiting || step.message) return capitalised(step.waiting ?? step.message ?? "");
+    if (last?.reason) return capitalised(last.message ?? attemptResult(last));
+    if (step.state === "blocked") return `Not run, because ${some(this.failuresBefore(step.name)) || "a step before it"} failed.`;
+    if (step.state !== "pending") return "";
+    const awaited = this.dependencies(step.name).filter((name) => ["pending", "running"].includes(this.steps.get(name)?.state ?? ""));
+    return awaited.length ? `Waits for ${some(awaited)}.` : "Waits for the run to start.";
+  }
+
+  /** @param {string} name */
+  dependencies(name) {
+    return this.planned.get(name)?.dependencies ?? [];
+  }
+
+  /** The failed steps among the nearest upstream. @param {string} name */
+  failuresBefore(name) {
+    // A set visits what is added to it on the way.
+    const upstream = new Set(this.dependencies(name));
+    for (const step of upstream) if (upstream.size < MAX_TRACED) for (const next of this.dependencies(step)) upstream.add(next);
+    return [...upstream].filter((step) => this.steps.get(step)?.state === "failed");
+  }
+}

@@ -1,0 +1,106 @@
+use serde_json::json;
+
+use crate::fixture::Fixture;
+
+#[tokio::test]
+async fn the_catalog_is_searched_and_paged_with_recent_runs() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let id = fixture.ran("a/say").await;
+
+    let first = client.get("/api/catalog?search=A/S&limit=1").await;
+    let entry = &first.json()[0];
+    assert_eq!(
+        (&entry["target"], &entry["kind"]),
+        (&json!("a/say"), &json!("job"))
+    );
+    assert_eq!(
+        (&entry["params"]["say"], &entry["recent-runs"][0]["id"]),
+        (&json!("hello"), &json!(id))
+    );
+    assert_eq!(
+        first.header("link"),
+        "<catalog?search=A%2FS&limit=1&after=a%2Fsay>; rel=\"next\""
+    );
+    let second = client
+        .get("/api/catalog?search=A/S&limit=1&after=a/say")
+        .await;
+    assert_eq!(second.each("kind"), json!(["pipeline"]));
+    assert!(!second.headers.contains_key("link"));
+}
+
+#[tokio::test]
+async fn pages_miss_nothing_where_names_sort_around_the_slash() {
+    let fixture = Fixture::new().await;
+    for reference in ["a-b/x", "a/say-2", "a.b/x", "B/x"] {
+        fixture.write(reference, json!({"name": "x"}));
+    }
+    let client = fixture.client();
+    let (mut paged, mut next) = (Vec::new(), Some("catalog?limit=2".to_owned()));
+    while let Some(link) = next {
+        let page = client.get(&format!("/api/{link}")).await;
+        paged.extend(page.each("target").as_array().unwrap().clone());
+        next = page.headers.get("link").map(|link| {
+            link.to_str()
+                .unwrap()
+                .split(['<', '>'])
+                .nth(1)
+                .unwrap()
+                .into()
+        });
+    }
+    assert_eq!(paged.len(), 9);
+    assert_eq!(
+        json!(paged),
+        client.get("/api/catalog").await.each("target")
+    );
+}
+
+#[tokio::test]
+async fn an_invalid_file_is_listed_with_its_problems() {
+    let fixture = Fixture::new().await;
+    fixture.write("a/broken", json!({"name": "broken", "retrys": 1}));
+    let client = fixture.client();
+    assert_eq!(
+        client.get("/api/catalog").await.json()[0]["problems"][0]["path"],
+        "retrys"
+    );
+    let plan = client.get("/api/plan?target=a/broken").await;
+    plan.assert_error(422, "invalid", "retries");
+    assert_eq!(plan.json()["problems"][0]["line"], 1);
+}
+
+#[tokio::test]
+async fn a_schedule_is_paused_and_resumed() {
+    let fixture = Fixture::new().await;
+    let (client, schedules) = (fixture.client(), fixture.engine.schedules());
+    schedules.sync().await.unwrap();
+    assert_eq!(
+        client.get("/api/schedules").await.each("id"),
+        json!(["a/nightly"])
+    );
+    assert_eq!(
+        client.get("/api/schedules?target=a/say").await.json(),
+        json!([])
+    );
+
+    let paused = client
+        .post("/api/schedules/pause", json!({"id": "a/nightly"}))
+        .await
+        .json();
+    assert!(paused["next-tick"].is_null() && schedules.get("a/nightly").await.unwrap().paused());
+    let resumed = client
+        .post("/api/schedules/resume", json!({"id": "a/nightly"}))
+        .await
+        .json();
+    assert!(
+        resumed["next-tick"]
+            .as_str()
+            .unwrap()
+            .ends_with("-01-01T03:00:00Z")
+    );
+    client
+        .post("/api/schedules/pause", json!({"id": "a/say"}))
+        .await
+        .assert_error(404, "not-found", "a/say");
+}

@@ -1,0 +1,15 @@
+//! The dashboard over a real engine: its API through the router, and its pages in Chromium.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod browser;
+mod catalog;
+mod events;
+mod fixture;
+mod graph;
+mod guards;
+mod logs;
+mod mounting;
+mod openapi;
+mod runs;
+mod schema;

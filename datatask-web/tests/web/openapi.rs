@@ -1,0 +1,235 @@
+//! Holds the OpenAPI document to what the router does. A unit test holds its paths to the routes.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use datatask_core::{Reason, RunRequest, RunState, Shutdown, StepState, Trigger};
+use serde_json::{Value, json};
+
+use crate::events::events;
+use crate::fixture::{Fixture, Reply};
+use crate::schema::{check, resolve};
+
+static DOCUMENT: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("../../src/api/openapi.json")).unwrap());
+
+/// Each operation as a request line, for the run `id`.
+pub fn operations(id: &str) -> Vec<String> {
+    let paths = DOCUMENT["paths"].as_object().unwrap().iter();
+    let lines = paths.flat_map(|(path, methods)| {
+        let methods = methods.as_object().unwrap().keys();
+        methods.map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    lines.map(|line| line.replace("{id}", id)).collect()
+}
+
+fn operation(line: &str) -> &'static Value {
+    let (method, path) = line.split_once(' ').unwrap();
+    &DOCUMENT["paths"][path][method.to_lowercase()]
+}
+
+#[track_caller]
+fn assert_documented(line: &str, reply: &Reply) {
+    let key = if reply.status < 400 {
+        reply.status.to_string()
+    } else {
+        "default".into()
+    };
+    let response = resolve(&DOCUMENT, &operation(line)["responses"][key]);
+    let kind = reply.header("content-type").split(';').next().unwrap();
+    let content = &response["content"][kind];
+    assert!(
+        content.is_object(),
+        "{line}: {reply:?} is not in the document"
+    );
+    let (schema, values) = match kind {
+        "application/json" => ("schema", vec![reply.json()]),
+        "text/event-stream" => (
+            "x-data-schema",
+            events(&reply.text)
+                .into_iter()
+                .map(|(_, data)| data)
+                .collect(),
+        ),
+        _ => ("schema", vec![json!(reply.text)]),
+    };
+    assert!(
+        !values.is_empty() && values[0] != json!([]),
+        "{line} shows nothing"
+    );
+    for value in values {
+        assert_eq!(check(&DOCUMENT, &content[schema], &value), Ok(()), "{line}");
+    }
+    for header in ["Link", "Location"]
+        .into_iter()
+        .filter(|name| reply.headers.contains_key(*name))
+    {
+        assert!(
+            response["headers"][header].is_object(),
+            "{line} sends {header}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn every_operation_answers_as_documented() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    fixture.engine.schedules().sync().await.unwrap();
+    fixture.write("a/broken", json!({"name": "broken", "retrys": 1}));
+    let failed = fixture.ran("a/sessions").await;
+    let said = fixture
+        .ran(RunRequest::new("a/say").param("say", "\x1b[1;2;3;4;31;48;5;99mx"))
+        .await;
+    let start = json!({"target": "a/sessions", "params": {}, "labels": {"a": 1}, "only": "test"});
+    let nightly = json!({"id": "a/nightly"});
+    let mut tried = BTreeSet::new();
+    for (line, id, query, body) in [
+        ("GET /api/info", "", "", None),
+        ("GET /api/openapi.json", "", "", None),
+        ("GET /api/catalog", "", "", None),
+        ("GET /api/plan", "", "target=a/sessions", None),
+        ("GET /api/plan", "", "target=a/nightly", None),
+        ("GET /api/plan", "", "target=a/broken", None),
+        ("GET /api/graph", "", "target=a/sessions", None),
+        ("POST /api/runs", "", "", Some(start)),
+        (
+            "POST /api/runs/{id}/retry",
+            &failed,
+            "",
+            Some(json!({"from": "test"})),
+        ),
+        (
+            "POST /api/runs/{id}/cancel",
+            &failed,
+            "",
+            Some(json!({"force": true})),
+        ),
+        ("GET /api/runs", "", "limit=3", None),
+        ("GET /api/runs/{id}", &failed, "", None),
+        ("GET /api/runs/{id}/plan", &failed, "", None),
+        ("GET /api/runs/{id}/graph", &failed, "", None),
+        ("GET /api/runs/{id}/logs", &said, "step=say", None),
+        ("GET /api/runs/{id}/logs/text", &said, "step=say", None),
+        ("GET /api/runs/{id}/events", &failed, "", None),
+        ("GET /api/schedules", "", "", None),
+        ("POST /api/schedules/pause", "", "", Some(nightly.clone())),
+        ("POST /api/schedules/resume", "", "", Some(nightly)),
+        ("GET /api/events", "", "after=0-0", None),
+    ] {
+        if line == "GET /api/events" {
+            fixture.engine.shutdown(Shutdown::Cancel).await;
+        }
+        if let Some(body) = &body {
+            let schema = &operation(line)["requestBody"]["content"]["application/json"]["schema"];
+            assert_eq!(check(&DOCUMENT, schema, body), Ok(()), "{line}");
+        }
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
+        let reply = client
+            .send(&format!("{}?{query}", line.replace("{id}", id)), &[], &body)
+            .await;
+        assert_eq!(
+            reply.status >= 400,
+            query.contains("broken"),
+            "{line}: {reply:?}"
+        );
+        assert_documented(line, &reply);
+        tried.insert(line.to_owned());
+    }
+    assert_eq!(tried, operations("{id}").into_iter().collect());
+    assert_eq!(client.get("/api/openapi.json").await.json(), *DOCUMENT);
+}
+
+#[tokio::test]
+async fn each_path_takes_only_the_documented_methods() {
+    let client = Fixture::new().await.client();
+    for (path, methods) in DOCUMENT["paths"].as_object().unwrap() {
+        let reply = client
+            .send(&format!("TRACE {}", path.replace("{id}", "x")), &[], "")
+            .await;
+        let allowed = reply.header("allow").to_lowercase().replace(",head", "");
+        let documented = methods.as_object().unwrap().keys().map(String::as_str);
+        assert_eq!(
+            allowed.split(',').collect::<BTreeSet<_>>(),
+            documented.collect(),
+            "{path}"
+        );
+    }
+}
+
+/// The refusal of an unknown key lists those that the handler does know.
+#[tokio::test]
+async fn each_operation_takes_only_the_documented_keys() {
+    let fixture = Fixture::new().await;
+    let id = fixture.ran("a/say").await;
+    for line in operations("{id}") {
+        let operation = operation(&line);
+        let parameters = operation["parameters"].as_array().into_iter().flatten();
+        let in_query = parameters.filter(|parameter| parameter["in"] == "query");
+        let body = &operation["requestBody"]["content"]["application/json"]["schema"]["properties"];
+        let documented: BTreeSet<_> = in_query
+            .map(|parameter| parameter["name"].as_str().unwrap())
+            .chain(
+                body.as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, _)| key.as_str()),
+            )
+            .collect();
+        let request = format!("{}?unknown=1", line.replace("{id}", &id));
+        let reply = fixture
+            .client()
+            .send(&request, &[], r#"{"unknown": 1}"#)
+            .await;
+        let refusal = reply
+            .text
+            .split_once("unknown field `unknown`")
+            .unwrap_or_default()
+            .1;
+        assert_eq!(
+            refusal
+                .split('`')
+                .skip(1)
+                .step_by(2)
+                .collect::<BTreeSet<_>>(),
+            documented,
+            "{line}"
+        );
+    }
+}
+
+/// So does the refusal of an unknown word.
+#[test]
+fn the_documented_words_are_those_of_the_engine() {
+    for (pointer, refusal) in [
+        ("RunState", "?".parse::<RunState>().unwrap_err()),
+        ("StepState", "?".parse::<StepState>().unwrap_err()),
+        ("Reason", "?".parse::<Reason>().unwrap_err()),
+        (
+            "RunSummary/properties/trigger",
+            "?".parse::<Trigger>().unwrap_err(),
+        ),
+    ] {
+        let refusal = refusal.to_string();
+        let words: Vec<_> = refusal
+            .split_once("one of: ")
+            .unwrap()
+            .1
+            .split(' ')
+            .collect();
+        assert_eq!(
+            DOCUMENT.pointer(&format!("/components/schemas/{pointer}/enum")),
+            Some(&json!(words))
+        );
+    }
+}
+
+#[test]
+fn the_check_notices_drift() {
+    let problem = json!({"$ref": "#/components/schemas/Problem"});
+    let check = |value| check(&DOCUMENT, &problem, &value).is_ok();
+    assert!(check(json!({"path": "", "message": ""})));
+    assert!(!check(json!({"path": ""})));
+    assert!(!check(json!({"path": "", "message": 1})));
+    assert!(!check(json!({"path": "", "message": "", "new": 1})));
+}

@@ -1,0 +1,287 @@
+use datatask_core::{RunRequest, RunState, Shutdown};
+use serde_json::json;
+
+use crate::fixture::{Fixture, each};
+
+#[tokio::test]
+async fn a_failed_run_shows_its_steps_and_a_retry_runs_the_mended_file() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let started = client
+        .post("/api/runs", json!({"target": "a/sessions"}))
+        .await;
+    let id = fixture.ended(&started.json()["id"]).await.id().to_string();
+    assert_eq!(
+        (started.status, started.header("location")),
+        (201, &*format!("runs/{id}"))
+    );
+
+    let run = client.get(&format!("/api/runs/{}", &id[..8])).await.json();
+    assert_eq!(
+        (&run["target"], &run["state"]),
+        (&json!("a/sessions"), &json!("failed"))
+    );
+    assert_eq!(
+        each(&run["steps"], "name"),
+        json!(["load", "load[0]", "load[1]", "test", "build"])
+    );
+    let attempt = &run["steps"][3]["attempts"][0];
+    assert_eq!(
+        (&attempt["reason"], &attempt["exit-code"]),
+        (&json!("exit-code"), &json!(1))
+    );
+    assert_eq!(
+        (&run["steps"][4]["state"], &run["steps"][4]["attempts"]),
+        (&json!("blocked"), &json!([]))
+    );
+
+    fixture.write("a/check", json!({"name": "mended"}));
+    let retried = client
+        .send(&format!("POST /api/runs/{id}/retry"), &[], "")
+        .await;
+    let status = fixture.ended(&retried.json()["id"]).await;
+    assert_eq!(retried.header("location"), format!("../{}", status.id()));
+    assert!(status.is_success() && status.step("load[0]").unwrap().kept());
+
+    let first_plan = client.get(&format!("/api/runs/{id}/plan")).await.json();
+    assert_eq!(first_plan["tasks"]["a/check"]["name"], "check");
+
+    let again = client
+        .post(
+            &format!("/api/runs/{}/retry", status.id()),
+            json!({"from": "test"}),
+        )
+        .await;
+    assert!(
+        !fixture
+            .ended(&again.json()["id"])
+            .await
+            .step("test")
+            .unwrap()
+            .kept()
+    );
+}
+
+#[tokio::test]
+async fn a_request_carries_params_labels_and_a_time_as_they_were_written() {
+    let fixture = Fixture::new().await;
+    let body = "\u{feff}{\"target\": \"a/say\", \"params\": {\"say\": 1.10, \"exit\": 0},\r\n\
+        \"labels\": {\"team\": \"é\", \"urgent\": true}, \"scheduled-time\": \"2027-01-31T01:00:00+01:00\"}";
+    let run = fixture
+        .client()
+        .send("POST /api/runs", &[], body)
+        .await
+        .json();
+    assert_eq!(
+        run["params"],
+        json!({"say": "1.10", "exit": "0", "lines": "0"})
+    );
+    assert_eq!(run["labels"], json!({"team": "é", "urgent": "true"}));
+    assert_eq!(run["scheduled-time"], "2027-01-31T00:00:00Z");
+}
+
+#[tokio::test]
+async fn a_repeated_idempotency_key_starts_nothing() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let start = async |key| {
+        client
+            .send(
+                "POST /api/runs",
+                &[("idempotency-key", key)],
+                r#"{"target": "a/check"}"#,
+            )
+            .await
+            .json()["id"]
+            .clone()
+    };
+    let first = start("one").await;
+    assert_eq!(start("one").await, first);
+    assert_ne!(start("two").await, first);
+
+    let line = format!("POST /api/runs/{}/retry", fixture.ended(&first).await.id());
+    let retry = async || {
+        client
+            .send(&line, &[("idempotency-key", "three")], "")
+            .await
+            .json()["id"]
+            .clone()
+    };
+    assert_eq!(retry().await, retry().await);
+    assert_eq!(fixture.run_count().await, 3);
+}
+
+#[tokio::test]
+async fn a_running_run_can_be_cancelled_but_not_retried() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let run = fixture.engine.run("a/hang").await.unwrap();
+    let path = format!("/api/runs/{}", run.id());
+    client
+        .post(&format!("{path}/retry"), json!({}))
+        .await
+        .assert_error(409, "conflict", "still running");
+    assert_eq!(
+        client
+            .post(&format!("{path}/cancel"), json!({"force": true}))
+            .await
+            .status,
+        202
+    );
+    assert_eq!(run.wait().await.unwrap().state(), RunState::Cancelled);
+}
+
+#[tokio::test]
+async fn runs_are_filtered_and_their_pages_are_linked() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let mut said = Vec::new();
+    for _ in 0..4 {
+        said.insert(
+            0,
+            fixture
+                .ran(RunRequest::new("a/say").label("for", "a=b&c"))
+                .await,
+        );
+    }
+    let failed = fixture.ran("a/check").await;
+
+    assert_eq!(
+        client
+            .get("/api/runs?state=failed,cancelled")
+            .await
+            .each("id"),
+        json!([failed])
+    );
+    assert_eq!(
+        client.get("/api/runs?target=a/say").await.each("id"),
+        json!(said)
+    );
+    assert_eq!(
+        client
+            .get(&format!("/api/runs?id-prefix={}", &failed[..9]))
+            .await
+            .each("id"),
+        json!([failed])
+    );
+    for (filter, runs) in [
+        ("created-from", 5),
+        ("created-before", 0),
+        ("scheduled-from", 5),
+        ("scheduled-before", 0),
+    ] {
+        let found = client
+            .get(&format!("/api/runs?{filter}=2001-01-01T00:00:00Z"))
+            .await
+            .json();
+        assert_eq!(found.as_array().unwrap().len(), runs, "{filter}");
+    }
+
+    let first = client.get("/api/runs?label=for%3Da%3Db%26c&limit=2").await;
+    assert_eq!(first.each("id"), json!(said[..2]));
+    assert_eq!(first.json()[0].get("steps"), None);
+    let link = first
+        .header("link")
+        .strip_suffix(">; rel=\"next\"")
+        .unwrap();
+    let second = client.get(&link.replace('<', "/api/")).await;
+    assert_eq!(second.each("id"), json!(said[2..]));
+    assert!(!second.headers.contains_key("link"));
+}
+
+#[tokio::test]
+async fn bad_requests_name_their_cause_and_start_nothing() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    for (line, body, status, cause, words) in [
+        (
+            "POST /api/runs",
+            "",
+            400,
+            "bad-request",
+            "missing field `target`",
+        ),
+        (
+            "POST /api/runs",
+            r#"["a/say"]"#,
+            400,
+            "bad-request",
+            "object",
+        ),
+        (
+            "POST /api/runs",
+            r#"{"target": "a/say"} x"#,
+            400,
+            "bad-request",
+            "trailing",
+        ),
+        (
+            "POST /api/runs",
+            r#"{"target": "a/say", "param": {}}"#,
+            400,
+            "bad-request",
+            "`params`",
+        ),
+        (
+            "POST /api/runs",
+            r#"{"target": "a/say", "params": {"say": []}}"#,
+            400,
+            "bad-request",
+            "params.say",
+        ),
+        (
+            "POST /api/runs",
+            r#"{"target": "a/say", "params": {"sya": ""}}"#,
+            422,
+            "invalid",
+            "sya",
+        ),
+        (
+            "POST /api/runs",
+            r#"{"target": "a/sessions", "only": "tset"}"#,
+            422,
+            "invalid",
+            "tset",
+        ),
+        (
+            "POST /api/runs",
+            r#"{"target": "a/sesions"}"#,
+            404,
+            "not-found",
+            "a/sessions",
+        ),
+        (
+            "GET /api/runs?state=red",
+            "",
+            400,
+            "bad-request",
+            "succeeded",
+        ),
+        ("GET /api/runs?limit=0", "", 400, "bad-request", "1 to 1000"),
+        ("GET /api/runs?limit=x", "", 400, "bad-request", "limit"),
+        ("GET /api/runs?label=x", "", 400, "bad-request", "KEY=VALUE"),
+        (
+            "GET /api/runs?target=%00",
+            "",
+            400,
+            "bad-request",
+            "control",
+        ),
+        ("GET /api/runs/nosuchrun", "", 404, "not-found", "nosuchrun"),
+        ("GET /api/runs/No%20Id", "", 404, "not-found", "run id"),
+        ("GET /api/nothing", "", 404, "not-found", "openapi.json"),
+        ("DELETE /api/runs", "", 405, "method-not-allowed", "DELETE"),
+    ] {
+        client
+            .send(line, &[], body)
+            .await
+            .assert_error(status, cause, words);
+    }
+    assert_eq!(fixture.run_count().await, 0);
+
+    fixture.engine.shutdown(Shutdown::Detach).await;
+    client
+        .post("/api/runs", json!({"target": "a/say"}))
+        .await
+        .assert_error(503, "shut-down", "shut down");
+}
