@@ -19,6 +19,8 @@ pub(crate) use failure::Failure;
 
 /// The client has no read timeout of its own, and retries some failures for minutes.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
+/// Warnings that some nodes repeat for every pod, and that hold nothing up.
+const NO_NOISE: &str = "reason!=MissingClusterDNS,reason!=DNSConfigForming";
 
 /// A kind of object that lives in a namespace.
 pub(crate) trait Object:
@@ -101,7 +103,7 @@ impl Cluster {
     /// The last thing that was reported of the object with this UID.
     pub async fn latest_event(&self, uid: &str) -> Result<Option<Event>, Failure> {
         let api = self.api::<Event>();
-        let filter = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
+        let filter = ListParams::default().fields(&format!("involvedObject.uid={uid},{NO_NOISE}"));
         let events = self.call("list events", || api.list(&filter)).await?;
         // Times are whole seconds. A name ends with the nanosecond of the first occurrence.
         Ok(events.into_iter().max_by_key(|event| {

@@ -11,8 +11,8 @@ type Range = (Option<u64>, Option<u64>);
 
 pub fn resources(manifest: &Manifest, defaults: Option<&Manifest>) -> ResourceRequirements {
     let (mut requests, mut limits) = (BTreeMap::new(), BTreeMap::new());
-    let kinds: [(&str, &str, fn(&Manifest) -> Range); 3] = [
-        ("cpu", "m", cpu),
+    let kinds = [
+        ("cpu", "m", cpu as fn(&Manifest) -> Range),
         ("memory", "", memory),
         ("nvidia.com/gpu", "", gpus),
     ];

@@ -1,5 +1,4 @@
 //! The executor under an engine, which owns deadlines and retries.
-#![allow(clippy::unwrap_used)]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

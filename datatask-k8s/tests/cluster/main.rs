@@ -2,6 +2,7 @@
 //!
 //! Start the cluster with `.ci/testbed up`, `eval "$(.ci/testbed env)"`, and run these with
 //! `--ignored --test-threads=1`: some of them stop the API server.
+#![allow(clippy::unwrap_used)]
 
 mod connecting;
 mod contract;

@@ -1,5 +1,4 @@
 //! A namespace for one test, with an account that has one Role.
-#![allow(clippy::unwrap_used)]
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};

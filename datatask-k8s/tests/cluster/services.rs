@@ -1,6 +1,5 @@
 //! Services. The testbed has no kube-proxy and no ingress controller, so requests go to the
 //! Service's endpoints, and the Ingress is only read back.
-#![allow(clippy::unwrap_used)]
 
 use std::time::Duration;
 

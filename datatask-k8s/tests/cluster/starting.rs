@@ -60,6 +60,37 @@ async fn each_failure_to_start_has_its_reason_and_the_clusters_own_words() {
 
 #[tokio::test]
 #[ignore = "needs the testbed"]
+async fn a_pod_that_is_refused_or_whose_init_container_fails_cannot_start() {
+    let sandbox = Sandbox::new().await;
+    let namespace = &sandbox.namespace;
+    let level = "pod-security.kubernetes.io/enforce=baseline";
+    sandbox
+        .kubectl(&format!("label namespace {namespace} {level}"))
+        .await;
+    let restrictions = datatask_k8s::Restrictions::new().any_pod_patch();
+    let builder = sandbox.builder().restrictions(restrictions);
+    let executor = builder.fault_grace(Duration::ZERO).connect().await.unwrap();
+    let init = json!({"name": "setup", "image": IMAGE, "command": ["false"]});
+    let cases = [
+        (
+            json!({"initContainers": [init]}),
+            r#""setup" exited with code 1"#,
+        ),
+        (json!({"hostIPC": true}), "violates PodSecurity"),
+        (
+            json!({"dnsPolicy": "Sometimes"}),
+            "dnsPolicy: Unsupported value",
+        ),
+    ];
+    let checks = cases.map(async |(patch, words)| {
+        let record = run(&executor, script("true").kubernetes(patch)).await;
+        assert_failed(&record, Reason::CannotStart, words);
+    });
+    futures_util::future::join_all(checks).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
 async fn a_private_image_runs_with_a_pull_secret() {
     let sandbox = Sandbox::new().await;
     let login = "--docker-server=localhost:5001 --docker-username=tester --docker-password=secret";
