@@ -1,10 +1,11 @@
 //! Times child processes, and takes medians.
 
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use wait4::Wait4;
 
 use crate::report::Missing;
@@ -28,24 +29,23 @@ pub fn run(command: &mut Command) -> Result<(Sample, String)> {
     let program = command.get_program().display();
     let end = end.with_context(|| format!("cannot run {program}"))?;
 
-    let read = |mut file: std::fs::File| {
-        let mut text = String::new();
-        file.rewind()?;
-        file.read_to_string(&mut text).map(|_| text)
-    };
-    let (stdout, stderr) = (read(stdout)?, read(stderr)?);
-    let last_words = &stderr[stderr.floor_char_boundary(stderr.len().saturating_sub(500))..];
-    ensure!(
-        end.status.success(),
-        "{program} ended with {}: {}",
-        end.status,
-        last_words.trim()
-    );
+    if !end.status.success() {
+        let last_words = tail(stderr, 500)?;
+        bail!("{program} ended with {}: {}", end.status, last_words.trim());
+    }
     let sample = Sample {
         seconds,
         peak_bytes: end.rusage.maxrss as f64,
     };
-    Ok((sample, stdout))
+    Ok((sample, tail(stdout, u64::MAX)?))
+}
+
+fn tail(mut file: File, bytes: u64) -> Result<String> {
+    let mut text = Vec::new();
+    let start = file.metadata()?.len().saturating_sub(bytes);
+    file.seek(SeekFrom::Start(start))?;
+    file.read_to_end(&mut text)?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 /// Gives each contender a turn in each round, so that a slow spell falls on all, and returns the
