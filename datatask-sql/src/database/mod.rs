@@ -5,6 +5,7 @@
 
 mod batch;
 mod columns;
+mod creation;
 mod listing;
 mod logs;
 mod runs;
@@ -20,8 +21,8 @@ pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 /// A change that each database makes in its own way. The SQL that carries it out lists its params.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Write {
-    /// Gives the id of the run that is stored.
-    CreateRun,
+    /// Gives, for each run in turn, the id of the one that is stored.
+    CreateRuns,
     /// Gives the id and epoch of each accepted write.
     #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     Commit { has_logs: bool, has_progress: bool },
@@ -51,7 +52,11 @@ pub(crate) trait Backend: Send + Sync {
     async fn update(&self, sql: String, params: Vec<Param>) -> Result<Vec<Self::Row>>;
 
     /// Makes a change atomically.
-    async fn write(&self, write: Write, params: Vec<Param>) -> Result<Vec<Self::Row>>;
+    fn write(
+        &self,
+        write: Write,
+        params: Vec<Param>,
+    ) -> impl Future<Output = Result<Vec<Self::Row>>> + Send;
 
     /// Runs the query that `sql` writes for a source of runs that suits the conditions.
     async fn search(
@@ -65,9 +70,13 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 #[derive(Debug)]
-pub(crate) struct Database<B>(pub B);
+pub(crate) struct Database<B>(pub B, creation::Line);
 
 impl<B: Backend> Database<B> {
+    pub fn new(backend: B) -> Self {
+        Self(backend, creation::Line::default())
+    }
+
     fn decode<T>(
         &self,
         rows: Vec<B::Row>,

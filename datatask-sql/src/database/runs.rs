@@ -5,24 +5,14 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use datatask_core::RunId;
-use datatask_core::store::{CancelRequest, FeedEntry, FeedPage, Lease, NewRun, RunWrite};
+use datatask_core::store::{CancelRequest, FeedEntry, FeedPage, Lease, RunWrite};
 
-use super::columns::required;
 use super::{Backend, Database, Param, Result, Row, Write, batch};
 
 /// How many runs one transaction deletes.
 const PRUNE_BATCH: i64 = 50;
 
 impl<B: Backend> Database<B> {
-    pub async fn create_run(&self, run: &NewRun, ttl: Duration) -> Result<RunId> {
-        let batch = batch::new_runs(std::slice::from_ref(run));
-        let mut params = Vec::from(batch.map_err(|cause| self.0.error(cause))?);
-        params.push(Param::ttl(ttl));
-        let rows = self.0.write(Write::CreateRun, params).await?;
-        let id = required(rows.first()).and_then(|row| row.parsed(0));
-        id.map_err(|cause| self.0.error(cause))
-    }
-
     pub async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>> {
         if writes.is_empty() {
             return Ok(Vec::new());

@@ -93,7 +93,7 @@ impl Backend for PostgresBackend {
 
     async fn write(&self, write: Write, params: Vec<Param>) -> Result<Vec<PgRow>> {
         let call = match write {
-            Write::CreateRun => "create_runs($1, $2, $3, $4)",
+            Write::CreateRuns => "create_runs($1, $2, $3, $4)",
             Write::Commit { .. } => "commit_writes($1, $2, $3, $4, $5, $6)",
             Write::Renew => "renew_leases($1, $2)",
             Write::Prune => "prune_runs($1, $2)",

@@ -42,7 +42,7 @@ impl PostgresStore {
     /// as it is. No error holds the password.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
         let backend = PostgresBackend::connect(url.as_ref()).await?;
-        Ok(Self(Arc::new(Database(backend))))
+        Ok(Self(Arc::new(Database::new(backend))))
     }
 
     /// Closes the idle connections and waits until they are closed. A later call opens new ones.

@@ -125,7 +125,7 @@ impl Backend for SqliteBackend {
 
     async fn write(&self, write: Write, params: Vec<Param>) -> Result<Vec<SqliteRow>> {
         let script = match write {
-            Write::CreateRun => [BEGIN, CREATE_RUNS, FIND_CREATED, END].concat(),
+            Write::CreateRuns => [BEGIN, CREATE_RUNS, FIND_CREATED, END].concat(),
             Write::Commit {
                 has_logs,
                 has_progress,

@@ -43,7 +43,7 @@ impl SqliteStore {
     /// refused and left as it is.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let backend = SqliteBackend::open(path.as_ref()).await?;
-        Ok(Self(Arc::new(Database(backend))))
+        Ok(Self(Arc::new(Database::new(backend))))
     }
 
     /// Closes the idle connections and waits until they are closed. A later call opens new ones.

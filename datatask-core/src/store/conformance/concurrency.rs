@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use futures_util::future::poll_immediate;
+use futures_util::future::{poll_immediate, try_join_all};
 use tokio::time::{sleep, timeout};
 
 use super::case::*;
@@ -14,6 +14,7 @@ use crate::store::{CancelRequest, RunQuery, ScheduleRecord};
 
 checks![
     racing_creations_with_one_key_make_one_run,
+    a_crowd_of_creations_each_get_their_own_run_though_the_first_gives_up,
     one_of_racing_claims_wins,
     a_claimer_sees_every_write_that_was_accepted_before_it,
     batches_that_overlap_in_any_order_all_succeed,
@@ -42,6 +43,26 @@ async fn racing_creations_with_one_key_make_one_run(store: &Case) -> Checked {
         assert_eq!(HashSet::<_>::from_iter(race.await?).len(), 1);
     }
     assert_eq!(store.runs(&RunQuery::new()).await?.len(), ROUNDS);
+    Ok(())
+}
+
+async fn a_crowd_of_creations_each_get_their_own_run_though_the_first_gives_up(
+    store: &Case,
+) -> Checked {
+    let new = |number: usize| {
+        let mut new = keyed(&format!("run{number}"), &number.to_string());
+        new.plan = number.to_string().into_bytes();
+        new
+    };
+    let (quitter, crowd) = (new(0), Vec::from_iter((1..200).map(new)));
+    let mut first = store.create_run(&quitter, LONG);
+    let _ = poll_immediate(&mut first).await;
+    let rest = try_join_all(crowd.iter().map(|new| store.create_run(new, LONG)));
+    let (ids, ()) = tokio::join!(rest, async { drop(first) });
+    for (id, new) in ids?.iter().zip(&crowd) {
+        assert_eq!(*id, new.record.id);
+        assert_eq!(store.plan(id).await?.as_ref(), Some(&new.plan));
+    }
     Ok(())
 }
 

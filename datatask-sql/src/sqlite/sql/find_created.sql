@@ -1,5 +1,6 @@
--- $1 a list of the one run that was to be created.
+-- $1 the runs that were to be created.
 SELECT coalesce(
-    (SELECT id FROM runs WHERE id = $1 ->> '$[0].id'),
-    (SELECT id FROM runs WHERE request_key = $1 ->> '$[0].request_key')
-);
+    (SELECT runs.id FROM runs WHERE runs.id = value ->> 'id'),
+    (SELECT runs.id FROM runs WHERE request_key = value ->> 'request_key')
+)
+FROM json_each($1) ORDER BY key;
