@@ -1,6 +1,7 @@
 //! Takes over the runs of engines that have died or detached.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::shared::{Held, Phase, Shared};
 use super::upkeep::EVERY_RUN;
 use crate::offload::offload;
 use crate::run::{Header, Machine};
-use crate::store::{CancelRequest, StoredRun};
+use crate::store::{CancelRequest, Lease, StoredRun};
 use crate::{Error, RunId, RunQuery};
 
 /// Runs that are read back at once.
@@ -108,6 +109,21 @@ impl Shared {
             .await)
     }
 
+    /// A very large run can take longer to read than a lease lasts. A lease that is lost all the
+    /// same shows at the first commit.
+    async fn keep_lease(&self, lease: &Lease) -> Infallible {
+        loop {
+            sleep(self.settings.lease / 3).await;
+            if let Err(error) = self
+                .store
+                .renew(std::slice::from_ref(lease), self.settings.lease)
+                .await
+            {
+                tracing::debug!(%error, "could not renew a lease");
+            }
+        }
+    }
+
     /// `None` if another engine was quicker. A cancel that was left meanwhile comes before any launch.
     async fn take(
         self: Arc<Self>,
@@ -122,7 +138,11 @@ impl Shared {
             header,
             model,
             sequence,
-        } = self.load(&id).await?;
+        } = tokio::select! {
+            biased;
+            loaded = self.load(&id) => loaded?,
+            never = self.keep_lease(&lease) => match never {},
+        };
         tracing::info!(run = %id, target = run.record.target, "taking over a run");
         let now = self.now();
         let machine = offload(model.size(), move || {

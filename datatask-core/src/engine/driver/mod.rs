@@ -5,7 +5,9 @@
 
 mod alarms;
 mod attempt;
+mod call;
 mod commit;
+mod deadlines;
 mod launch;
 mod relay;
 mod release;
@@ -73,12 +75,10 @@ pub(super) enum News {
     Checkpoint(Checkpoint, oneshot::Sender<()>),
     Logs(Box<LogChunk>, OwnedSemaphorePermit),
     Ended(Option<Time>, Outcome),
-    /// Its release failed, and is being tried again.
+    /// Its release has failed or is slow, and goes on.
     ReleaseDelayed,
-    Released {
-        was_delayed: bool,
-        failure: Option<String>,
-    },
+    /// With why it can never be done, if so.
+    Released(Option<String>),
 }
 
 pub(super) struct Driver {
@@ -257,12 +257,11 @@ impl Driver {
                 );
             }
             News::Ended(started, outcome) => self.end_attempt(key, node, started, outcome),
-            News::ReleaseDelayed => self.update(key, true, |run, _| run.first_releases -= 1),
-            News::Released {
-                was_delayed,
-                failure,
-            } => self.update(key, false, |run, now| {
-                run.first_releases -= usize::from(!was_delayed);
+            News::ReleaseDelayed => self.update(key, true, |run, _| {
+                run.first_releases -= usize::from(run.delayed_releases.insert(node));
+            }),
+            News::Released(failure) => self.update(key, false, |run, now| {
+                run.first_releases -= usize::from(!run.delayed_releases.remove(&node));
                 run.releases.remove(&node);
                 run.machine.released(now, node, failure);
             }),

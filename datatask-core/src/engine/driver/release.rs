@@ -2,14 +2,19 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use backon::Retryable;
 use futures_util::FutureExt;
+use tokio::time::timeout;
 
-use super::attempt::panic_message;
+use super::call::panic_message;
 use super::{Driver, Message, News, patient_backoff};
 use crate::engine::shared::Shared;
 use crate::{AttemptId, Executor, ExecutorError};
+
+/// A run's end is reported without a release that takes longer.
+const SLOW: Duration = Duration::from_secs(60);
 
 impl Driver {
     pub(super) fn release(&mut self, key: u64, node: u32) {
@@ -23,8 +28,16 @@ impl Driver {
             return self.hear(key, node, news);
         }
         let shared = self.shared.clone();
-        let task =
-            tokio::spawn(async move { shared.send(Message::Attempt(key, node, release.await)) });
+        let task = tokio::spawn(async move {
+            let news = match timeout(SLOW, &mut release).await {
+                Ok(news) => news,
+                Err(_) => {
+                    shared.send(Message::Attempt(key, node, News::ReleaseDelayed));
+                    release.await
+                }
+            };
+            shared.send(Message::Attempt(key, node, news));
+        });
         run.releases.insert(node, task);
     }
 }
@@ -42,28 +55,18 @@ async fn release(
             .await;
         result.unwrap_or_else(|panic| Err(ExecutorError::permanent(panic_message(&*panic))))
     };
-    let (was_delayed, result) = match try_once().await {
+    let result = match try_once().await {
         Err(error) if error.is_transient() => {
             tracing::warn!(%attempt, %error, "cannot clean up yet; trying again until the backend answers");
             shared.send(Message::Attempt(key, node, News::ReleaseDelayed));
-            (
-                true,
-                Box::pin(
-                    try_once
-                        .retry(patient_backoff())
-                        .when(ExecutorError::is_transient),
-                )
-                .await,
-            )
+            let again = try_once.retry(patient_backoff());
+            Box::pin(again.when(ExecutorError::is_transient)).await
         }
-        result => (false, result),
+        result => result,
     };
     let failure = result.err().map(|error| error.to_string());
     if let Some(error) = &failure {
         tracing::warn!(%attempt, error, "cannot clean up; remove what the attempt left by hand");
     }
-    News::Released {
-        was_delayed,
-        failure,
-    }
+    News::Released(failure)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -40,8 +40,9 @@ pub(in crate::engine) struct Run {
     pub(super) live: HashMap<u32, Live>,
     pub(super) max_parallel: usize,
     pub(super) releases: HashMap<u32, JoinHandle<()>>,
-    /// Releases that have neither succeeded nor failed yet.
+    /// Releases that have neither ended nor been delayed.
     pub(super) first_releases: usize,
+    pub(super) delayed_releases: HashSet<u32>,
     deadline: Option<Instant>,
     pub(super) timeout_alarm: Option<Instant>,
 }
@@ -112,6 +113,7 @@ impl Run {
             live: HashMap::new(),
             releases: HashMap::new(),
             first_releases: 0,
+            delayed_releases: HashSet::new(),
             deadline: None,
             timeout_alarm: None,
         }

@@ -8,7 +8,10 @@ mod timetable;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+
+use futures_util::FutureExt;
 
 use self::stored::Spec;
 use super::request::params_and_labels;
@@ -178,6 +181,16 @@ impl Shared {
         header.params = spec.params.clone();
         fill_params(&plan, &mut header, &RunId::random())
     }
+}
+
+/// Planning calls the host's catalog and executors, whose panic must not end all scheduling.
+async fn unless_it_panics<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    result.unwrap_or_else(|_| {
+        Err(Error::Conflict(
+            "a catalog or an executor panicked".to_owned(),
+        ))
+    })
 }
 
 impl fmt::Debug for Schedules {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::stored::Spec;
+use super::unless_it_panics;
 use crate::catalog::CatalogError;
 use crate::definition::Problem;
 use crate::engine::shared::Shared;
@@ -51,7 +52,7 @@ impl Shared {
         let mut is_failing = false;
         loop {
             sleep((synced.look_took * PAUSE_PER_LOOK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
-            let result = self.sync_if_changed(&mut synced).await;
+            let result = unless_it_panics(self.sync_if_changed(&mut synced)).await;
             if let (Err(error), false) = (&result, is_failing) {
                 tracing::warn!(%error, "cannot sync the catalog's schedules; those stored go on");
             }

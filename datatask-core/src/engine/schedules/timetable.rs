@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::stored::Stored;
+use super::unless_it_panics;
 use crate::Error;
 use crate::engine::shared::Shared;
 
@@ -79,7 +80,8 @@ impl Timetable {
             .filter(is_due)
             .map(|(id, _)| id.clone())
             .collect();
-        let fire = |id: String| async move { (shared.fire(&id, now, since).await, id) };
+        let fire =
+            |id: String| async move { (unless_it_panics(shared.fire(&id, now, since)).await, id) };
         let mut results = stream::iter(due).map(fire).buffer_unordered(CONCURRENCY);
         let mut failure = Ok(());
         while let Some((result, id)) = results.next().await {

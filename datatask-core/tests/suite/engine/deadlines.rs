@@ -153,3 +153,45 @@ async fn an_executor_that_ignores_a_stop_is_given_up_and_what_it_cannot_remove_i
         ["could not clean up after the step `a`: forbidden"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_that_outlasts_the_timeout_hides_no_success_but_a_forced_cancel_does_not_wait() {
+    let world = World::new();
+    let engine = world.engine().await;
+    let steps = pipeline(json!({"tasks": [{"name": "a", "do": "10s", "timeout": 20}]}));
+    let (patient, forced) = (
+        engine.run(steps.clone()).await.unwrap(),
+        engine.run(steps).await.unwrap(),
+    );
+    seconds(2).await;
+    world.backend.state().is_away = true;
+    seconds(600).await;
+    forced.force_cancel().await.unwrap();
+    assert_eq!(forced.wait().await.unwrap().state(), RunState::Cancelled);
+    world.backend.state().is_away = false;
+    assert!(patient.wait().await.unwrap().is_success());
+}
+
+struct NeverDone;
+
+#[async_trait]
+impl Executor for NeverDone {
+    async fn run(&self, _: Attempt, _: Context) -> Result<Outcome, ExecutorError> {
+        Ok(Outcome::success())
+    }
+
+    async fn release(&self, _: &AttemptId) -> Result<(), ExecutorError> {
+        std::future::pending().await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_that_hangs_delays_the_result_by_a_minute_at_most() {
+    let engine = Engine::builder(NeverDone).start().await.unwrap();
+    let run = engine
+        .run(Manifest::builder("a").build().unwrap())
+        .await
+        .unwrap();
+    let status = tokio::time::timeout(Duration::from_secs(61), run.wait()).await;
+    assert!(status.unwrap().unwrap().is_success());
+}

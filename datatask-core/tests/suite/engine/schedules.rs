@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use datatask_core::Reference;
+use datatask_core::catalog::{CatalogError, Entry, MemoryCatalog};
 use datatask_core::definition::{CatchUp, Overlap};
 use datatask_core::{Engine, Error, Manifest, RunQuery, Schedule, ScheduleRequest, Shutdown};
 
@@ -260,4 +262,49 @@ async fn replicas_give_each_tick_one_run_whichever_commit_one_of_them_dies_at() 
         );
         assert_eq!(world.backend.started().len(), 4);
     }
+}
+
+struct Touchy;
+
+#[async_trait::async_trait]
+impl datatask_core::Catalog for Touchy {
+    async fn get(&self, _: &Reference) -> Result<Entry, CatalogError> {
+        panic!("a fault in the host's catalog")
+    }
+
+    async fn list(&self) -> Result<Vec<Reference>, CatalogError> {
+        Ok(Vec::new())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_the_catalog_stops_no_other_schedule() {
+    let (world, sound) = (World::new(), MemoryCatalog::new());
+    sound.insert("listed", task("ok")).unwrap();
+    let schedules = world
+        .host()
+        .0
+        .catalog(sound)
+        .start()
+        .await
+        .unwrap()
+        .schedules();
+    schedules
+        .put(ScheduleRequest::new("bad", "listed", minutely()))
+        .await
+        .unwrap();
+    schedules
+        .put(ScheduleRequest::new("good", task("ok"), minutely()))
+        .await
+        .unwrap();
+    let engine = world
+        .host()
+        .0
+        .catalog(Touchy)
+        .fire_schedules(true)
+        .start()
+        .await
+        .unwrap();
+    seconds(100).await;
+    assert_eq!(ticks(&engine).await, ["00:01=succeeded", "00:02=succeeded"]);
 }
