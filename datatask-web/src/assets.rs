@@ -25,6 +25,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "css/page.css",
     "css/run.css",
     "css/theme.css",
+    "css/timeline.css",
     "icon.svg",
     "js/api.js",
     "js/dom.js",

@@ -22,7 +22,10 @@ export async function request(path, options) {
   });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
-  throw new ApiError(body.error ?? "unreachable", body.message ?? `The server answered with status ${response.status}.`);
+  throw new ApiError(
+    body.error ?? "unreachable",
+    body.message ?? `The server answered with status ${response.status}.`,
+  );
 }
 
 /** @param {string} path @param {Query} [query] @returns {Promise<any>} */

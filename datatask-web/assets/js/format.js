@@ -5,7 +5,11 @@ import { h } from "./dom.js";
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000]];
+const UNITS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+];
 
 /** @param {number} ms */
 export function duration(ms) {
@@ -47,8 +51,8 @@ export const numeral = (number) => number.toLocaleString("en");
 /** @param {number} number @param {string} noun */
 export const count = (number, noun) => `${numeral(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** @param {string} text */
-export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** Text that starts with a path or an image's name stays as it is. @param {string} text */
+export const capitalised = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 
 /** @param {string} id */
 export const shortId = (id) => id.slice(0, 8);

@@ -1,10 +1,15 @@
 // Follows the server's events while the tab is in view.
 
+/** @typedef {import("./types.js").RunEvent} RunEvent */
+
 const RECONNECT_MS = 3000;
+
+/** Whether a list of runs would show it. @param {RunEvent} event */
+export const isOfWholeRun = (event) => event.type.startsWith("run-");
 
 /**
  * A browser allows six connections to a server, so a hidden tab gives its own up.
- * @param {(run?: string) => void} onChange Called with no run when anything may have changed.
+ * @param {(event?: RunEvent) => void} onChange Called with no event when anything may have changed.
  * @param {(isLive: boolean) => void} onConnection
  */
 export function follow(onChange, onConnection) {
@@ -21,7 +26,7 @@ export function follow(onChange, onConnection) {
       onConnection(true);
       onChange();
     };
-    source.onmessage = (event) => onChange(JSON.parse(event.data).run);
+    source.onmessage = (event) => onChange(JSON.parse(event.data));
     source.addEventListener("lagged", () => onChange());
     // The browser itself gives up after a proxy's error page.
     source.onerror = () => {

@@ -2,6 +2,7 @@
 
 import { codeOf, messageOf } from "./api.js";
 import { h, patch } from "./dom.js";
+import { capitalised } from "./format.js";
 import { paced } from "./live.js";
 import { catalogPage } from "./pages/catalog.js";
 import { runPage } from "./pages/run.js";
@@ -25,7 +26,7 @@ function route() {
   return name ? [`target ${name}`, () => targetPage(name)] : ["catalog", catalogPage];
 }
 
-/** @param {HTMLElement} main @returns {(run?: string) => void} What to call when a run has changed. */
+/** @param {HTMLElement} main @returns {(event?: import("./types.js").RunEvent) => void} What to call on a change. */
 export function startRouter(main) {
   /** @type {{name: string, page: Page, isLoaded: boolean}} */
   let current;
@@ -70,14 +71,19 @@ export function startRouter(main) {
   setInterval(() => document.hidden || refresh(), POLL_MS);
   setInterval(() => !document.hidden && current.isLoaded && current.page.render(), 1000);
   show();
-  return (run) => (run === undefined || current.page.concerns(run)) && refresh();
+  return (event) => (!event || current.page.concerns(event)) && refresh();
 }
 
 /** @param {unknown} error */
 function failure(error) {
   const title = codeOf(error) === "not-found" ? "Not found" : "This page cannot be shown";
   document.title = `${title} · DataTask`;
-  return empty("alert", title, messageOf(error), h("a", { class: "button", href: "runs" }, "See all runs"));
+  return empty(
+    "alert",
+    title,
+    capitalised(messageOf(error)),
+    h("a", { class: "button", href: "runs" }, "See all runs"),
+  );
 }
 
 /** @param {MouseEvent} event */

@@ -19,6 +19,8 @@
  *   "launched-at": ?string, "started-at": ?string, "finished-at": ?string}} Attempt
  */
 
+/** @typedef {{run: string, type: string}} RunEvent */
+
 /** @typedef {{schedule: string, timezone: string, overlap: string, "catch-up": string}} Timing */
 /**
  * @typedef {Timing & {id: string, target: string, params: Texts, paused: boolean, "from-catalog": boolean,
@@ -57,7 +59,7 @@
  * @property {HTMLElement} element
  * @property {() => Promise<void>} load Fetches what the URL asks for.
  * @property {() => void} render Shows what was loaded. It is also called each second, for the clocks.
- * @property {(run: string) => boolean} concerns Whether an event of this run calls for a new `load`.
+ * @property {(event: RunEvent) => boolean} concerns Whether an event calls for a new `load`.
  * @property {boolean} [ignoresQuery] The query only selects among what is loaded.
  * @property {() => void} [close]
  */

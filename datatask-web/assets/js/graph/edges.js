@@ -20,8 +20,15 @@ function arrow(points) {
 /** @param {import("../types.js").Drawing} drawing */
 export function drawEdges({ width, height, boxes, edges }) {
   const paths = edges.map(({ points }) => arrow(points));
-  const frames = boxes.filter(({ steps }) => steps.length > 1).map(({ x, y, width, height }) => svg("rect", { x, y, width, height, rx: 12 }));
-  const element = svg("svg", { class: edges.length > 100 ? "edges many" : "edges", width, height, "aria-hidden": "true" }, frames, paths);
+  const frames = boxes
+    .filter(({ steps }) => steps.length > 1)
+    .map(({ x, y, width, height }) => svg("rect", { x, y, width, height, rx: 12 }));
+  const element = svg(
+    "svg",
+    { class: edges.length > 100 ? "edges many" : "edges", width, height, "aria-hidden": "true" },
+    frames,
+    paths,
+  );
 
   /** @param {string | undefined} selected @param {(step: string) => string | undefined} stateOf */
   function mark(selected, stateOf) {

@@ -25,8 +25,11 @@ const MANY_STEPS = 12;
  * @param {string} path @param {import("../urls.js").Query} query @param {Plan} plan @returns {Graph}
  */
 export function graphView(path, query, plan) {
-  const element = h("section", { class: "card graph", key: uniqueKey(), "aria-label": "Graph of steps. Arrow keys move between them." },
-    h("p", { class: "loading" }, "Drawing the graph…"));
+  const element = h(
+    "section",
+    { class: "card graph", key: uniqueKey(), "aria-label": "Graph of steps. Arrow keys move between them." },
+    h("p", { class: "loading" }, "Drawing the graph…"),
+  );
   /** @type {Graph["show"]} */
   let showDrawn = () => {};
   let showAgain = () => {};
@@ -40,7 +43,7 @@ export function graphView(path, query, plan) {
         const action = isTooLarge
           ? model && h("a", { class: "button", href: here({ tab: "timeline" }) }, "List the steps on the timeline")
           : h("button", { class: "button", onclick: load }, "Try again");
-        const title = isTooLarge ? "Too large to draw" : "The graph did not come";
+        const title = isTooLarge ? "Too large to draw" : "The graph cannot be shown";
         patch(element, h("div", { class: "undrawn" }, empty("pipeline", title, capitalised(messageOf(error)), action)));
       };
     }
@@ -56,11 +59,18 @@ function draw(element, drawing, plan) {
   const { "step-width": width, "step-height": height } = drawing;
   const planned = new Map(plan.steps.map((step) => [step.name, step]));
   const places = drawing.boxes.flatMap((box) => box.steps);
-  const nodes = new Map(places.map((place) => {
-    const style = { left: `${place.x}px`, top: `${place.y}px`, width: `${width}px`, height: `${height}px` };
-    const link = h("a", { class: planned.get(place.name)?.["for-each"] ? "node folded" : "node", "data-step": place.name, draggable: "false", style });
-    return [place.name, { place, link, look: "" }];
-  }));
+  const nodes = new Map(
+    places.map((place) => {
+      const style = { left: `${place.x}px`, top: `${place.y}px`, width: `${width}px`, height: `${height}px` };
+      const link = h("a", {
+        class: planned.get(place.name)?.["for-each"] ? "node folded" : "node",
+        "data-step": place.name,
+        draggable: "false",
+        style,
+      });
+      return [place.name, { place, link, look: "" }];
+    }),
+  );
   const edges = drawEdges(drawing);
   const view = viewport(drawing, [edges.element, [...nodes.values()].map(({ link }) => link)]);
   const map = minimap(drawing, view);
@@ -76,31 +86,59 @@ function draw(element, drawing, plan) {
     go(stepUrl(to.name), { replace: true });
   };
 
-  const finder = h("input", { type: "search", placeholder: "Find a step", "aria-label": "Find a step", list: "step-names", autocomplete: "off" });
+  const finder = h("input", {
+    type: "search",
+    placeholder: "Find a step",
+    "aria-label": "Find a step",
+    list: "step-names",
+    autocomplete: "off",
+  });
   finder.onchange = () => {
     const text = finder.value.toLowerCase();
-    const found = nodes.get(finder.value)?.place ?? places.find(({ name }) => text && name.toLowerCase().includes(text));
+    const found =
+      nodes.get(finder.value)?.place ?? places.find(({ name }) => text && name.toLowerCase().includes(text));
     if (found) go(stepUrl(found.name));
   };
 
   const isLarge = places.length > MANY_STEPS;
-  const enlarge = iconButton("enlarge", "Fill the window", () => (enlarge.ariaPressed = String(element.classList.toggle("enlarged"))));
+  const enlarge = iconButton(
+    "enlarge",
+    "Fill the window",
+    () => (enlarge.ariaPressed = String(element.classList.toggle("enlarged"))),
+  );
   element.onkeydown = (event) => event.key !== "Escape" || !element.matches(".enlarged") || enlarge.click();
   element.style.setProperty("--drawn", `${drawing.height}px`);
   element.replaceChildren();
-  patch(element,
-    isLarge && h("label", { class: "search" }, icon("search"), finder, h("datalist", { id: "step-names" }, places.map(({ name }) => h("option", { value: name })))),
+  patch(
+    element,
+    isLarge &&
+      h(
+        "label",
+        { class: "search" },
+        icon("search"),
+        finder,
+        h(
+          "datalist",
+          { id: "step-names" },
+          places.map(({ name }) => h("option", { value: name })),
+        ),
+      ),
     view.element,
     map.element,
-    h("div", { class: "zoom" },
+    h(
+      "div",
+      { class: "zoom" },
       iconButton("plus", "Zoom in", () => view.zoomBy(1.25)),
       iconButton("minus", "Zoom out", () => view.zoomBy(0.8)),
       iconButton("fit", "Fit the whole graph", view.fit),
-      isLarge && enlarge));
+      isLarge && enlarge,
+    ),
+  );
 
   // Once the reader has taken hold of the view, a run's progress no longer moves it.
   let isHeld = false;
-  for (const type of ["pointerdown", "wheel", "keydown"]) element.addEventListener(type, () => (isHeld = true), { passive: true });
+  for (const type of ["pointerdown", "wheel", "keydown"])
+    element.addEventListener(type, () => (isHeld = true), { passive: true });
   /** @type {string | undefined} */
   let revealed;
   /** @type {Graph["show"]} */
@@ -121,10 +159,19 @@ function draw(element, drawing, plan) {
       Object.assign(node.link, { href, title: `${name}\n${caption}`, tabIndex: node === current ? 0 : -1 });
       node.link.ariaCurrent = name === selected ? "true" : null;
       node.link.dataset.state = step?.state ?? "planned";
-      patch(node.link,
+      patch(
+        node.link,
         icon(step?.state ?? (planned.get(name)?.["for-each"] ? "stack" : "job")),
         h("span", {}, h("strong", {}, name), h("small", {}, caption)),
-        counts.length > 0 && h("span", { class: "shares" }, counts.toReversed().map(([state, number]) => h("i", { "data-state": state, style: { "flex-grow": number } }))));
+        counts.length > 0 &&
+          h(
+            "span",
+            { class: "shares" },
+            counts
+              .toReversed()
+              .map(([state, number]) => h("i", { "data-state": state, style: { "flex-grow": number } })),
+          ),
+      );
       map.colour(name, step?.state ?? "planned");
     }
     edges.mark(selected, (name) => model?.steps.get(name)?.state);

@@ -13,7 +13,9 @@ export function neighbour(key, from, places, planned) {
   const ahead = places.filter(({ x, y }) => dx * (x - from.x) + dy * (y - from.y) > 0);
   const needs = (/** @type {Place} */ step) => planned.get(step.name)?.dependencies ?? [];
   const isJoined = (/** @type {Place} */ to) =>
-    needs(to).includes(from.name) || needs(from).includes(to.name) || (to.y === from.y && String(needs(to)) === String(needs(from)));
+    needs(to).includes(from.name) ||
+    needs(from).includes(to.name) ||
+    (to.y === from.y && String(needs(to)) === String(needs(from)));
   const joined = dx ? ahead.filter(isJoined) : ahead.filter(({ x }) => x === from.x);
   const distance = (/** @type {Place} */ { x, y }) => Math.hypot(x - from.x, y - from.y);
   return (joined.length ? joined : ahead).sort((a, b) => distance(a) - distance(b))[0];

@@ -49,21 +49,30 @@ export function viewport({ width, height }, content) {
   function reveal(box) {
     if (scale < READABLE) setScale(fitting() >= READABLE ? fitting() : 0.85);
     const view = visible();
-    const isInView = box.x >= view.x && box.y >= view.y && box.x + box.width <= view.x + view.width && box.y + box.height <= view.y + view.height;
+    const isInView =
+      box.x >= view.x &&
+      box.y >= view.y &&
+      box.x + box.width <= view.x + view.width &&
+      box.y + box.height <= view.y + view.height;
     if (!isInView) centre(box.x + box.width / 2, box.y + box.height / 2);
   }
 
-  element.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey && !event.metaKey) return;
-    event.preventDefault();
-    const { left, top } = element.getBoundingClientRect();
-    zoomBy(Math.exp(-Math.max(-25, Math.min(25, event.deltaY)) / 120), event.clientX - left, event.clientY - top);
-  }, { passive: false });
+  element.addEventListener(
+    "wheel",
+    (event) => {
+      if (!event.ctrlKey && !event.metaKey) return;
+      event.preventDefault();
+      const { left, top } = element.getBoundingClientRect();
+      zoomBy(Math.exp(-Math.max(-25, Math.min(25, event.deltaY)) / 120), event.clientX - left, event.clientY - top);
+    },
+    { passive: false },
+  );
 
   /** @type {{x: number, y: number} | undefined} */
   let grip;
   element.onpointerdown = (event) => {
-    const isOnScrollbar = event.target === element && (event.offsetX >= element.clientWidth || event.offsetY >= element.clientHeight);
+    const isOnScrollbar =
+      event.target === element && (event.offsetX >= element.clientWidth || event.offsetY >= element.clientHeight);
     const isDrag = event.pointerType === "mouse" && event.button === 0 && !isOnScrollbar;
     grip = isDrag ? { x: event.clientX + element.scrollLeft, y: event.clientY + element.scrollTop } : undefined;
   };
@@ -71,7 +80,8 @@ export function viewport({ width, height }, content) {
     if (!grip || !event.buttons) return;
     const [left, top] = [grip.x - event.clientX, grip.y - event.clientY];
     // Once captured, the release is no click on a step.
-    if (Math.hypot(left - element.scrollLeft, top - element.scrollTop) > DRAG_PIXELS) element.setPointerCapture(event.pointerId);
+    if (Math.hypot(left - element.scrollLeft, top - element.scrollTop) > DRAG_PIXELS)
+      element.setPointerCapture(event.pointerId);
     if (element.hasPointerCapture(event.pointerId)) element.scrollTo(left, top);
   };
   element.onpointerup = () => (grip = undefined);

@@ -23,7 +23,10 @@ export function lineText(line, pattern) {
     return from < to && styled(span, marked(whole, from, to, matches));
   });
   const rest = whole.length - MAX_SHOWN;
-  return [pieces, rest > 0 && h("span", { class: "remark" }, ` … ${numeral(rest)} more characters are in the download`)];
+  return [
+    pieces,
+    rest > 0 && h("span", { class: "remark" }, ` … ${numeral(rest)} more characters are in the download`),
+  ];
 }
 
 /** @param {string} text @param {number} from @param {number} to @param {RegExpExecArray[]} matches */
@@ -41,7 +44,7 @@ function marked(text, from, to, matches) {
 /** @param {Span} span @param {import("../dom.js").Child} content */
 function styled(span, content) {
   const effects = /** @type {const} */ (["bold", "dim", "italic", "underline"]).filter((effect) => span[effect]);
-  // The theme's text colour may not show on a program's own background.
-  const color = span.color === undefined && typeof span.background === "number" && span.background !== 0 ? "var(--log)" : css(span.color);
+  // The themed colours are chosen to show against the page, so only the page's colour shows on them.
+  const color = typeof span.background === "number" ? "var(--log)" : css(span.color);
   return h("span", { class: effects.join(" "), style: { color, "background-color": css(span.background) } }, content);
 }

@@ -34,16 +34,34 @@ export class Scroller {
     // Left to a scaled scrollbar, keys and wheels would jump over rows.
     element.onkeydown = (event) => {
       const page = Math.floor(this.#height()) - 1;
-      const rows = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, " ": event.shiftKey ? -page : page, End: Infinity, Home: -Infinity }[event.key];
+      const rows = {
+        ArrowDown: 1,
+        ArrowUp: -1,
+        PageDown: page,
+        PageUp: -page,
+        " ": event.shiftKey ? -page : page,
+        End: Infinity,
+        Home: -Infinity,
+      }[event.key];
       if (rows === undefined) return;
       event.preventDefault();
       this.moveTo(this.#top + rows);
     };
-    element.addEventListener("wheel", (event) => {
-      if (this.#total * ROW <= MAX_HEIGHT || event.ctrlKey || event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) return;
-      event.preventDefault();
-      this.moveTo(this.#top + (event.deltaMode ? event.deltaY : event.deltaY / ROW));
-    }, { passive: false });
+    element.addEventListener(
+      "wheel",
+      (event) => {
+        if (
+          this.#total * ROW <= MAX_HEIGHT ||
+          event.ctrlKey ||
+          event.shiftKey ||
+          Math.abs(event.deltaX) > Math.abs(event.deltaY)
+        )
+          return;
+        event.preventDefault();
+        this.moveTo(this.#top + (event.deltaMode ? event.deltaY : event.deltaY / ROW));
+      },
+      { passive: false },
+    );
     new ResizeObserver(() => onMove()).observe(element);
   }
 

@@ -10,15 +10,30 @@ const MAX_MATCHES = 5000;
 
 /** @param {import("./source.js").LogSource} source @param {(line?: number) => void} onChange With a line, to go to it. */
 export function logSearch(source, onChange) {
-  const input = h("input", { type: "search", placeholder: "Search the log", "aria-label": "Search the log", maxlength: 250, autocomplete: "off" });
+  const input = h("input", {
+    type: "search",
+    placeholder: "Search the log",
+    "aria-label": "Search the log",
+    maxlength: 250,
+    autocomplete: "off",
+  });
   const status = h("span", { class: "quiet matches", role: "status" });
-  const start = (text = "") => ({ text, matches: /** @type {number[]} */ ([]), next: 0, at: 0, isBusy: false, error: "" });
+  const start = (text = "") => ({
+    text,
+    matches: /** @type {number[]} */ ([]),
+    next: 0,
+    at: 0,
+    isBusy: false,
+    error: "",
+  });
   let search = start();
   let timer = 0;
 
   function report() {
     const { text, matches, at, isBusy, next, error } = search;
-    const found = matches.length ? `${numeral(at + 1)} of ${numeral(matches.length)}${next < source.total ? "+" : ""}` : "";
+    const found = matches.length
+      ? `${numeral(at + 1)} of ${numeral(matches.length)}${next < source.total ? "+" : ""}`
+      : "";
     status.textContent = text && (error || found || (isBusy ? "Searching…" : "No match"));
   }
 
@@ -27,9 +42,16 @@ export function logSearch(source, onChange) {
     const mine = search;
     if (!mine.text || mine.isBusy || mine.error) return;
     mine.isBusy = true;
-    while (mine === search && input.isConnected && mine.next < source.total && mine.matches.length < mine.at + MAX_MATCHES) {
+    while (
+      mine === search &&
+      input.isConnected &&
+      mine.next < source.total &&
+      mine.matches.length < mine.at + MAX_MATCHES
+    ) {
       report();
-      const page = await source.request({ search: mine.text, from: mine.next, limit: 1000 }).catch((error) => void (mine.error = messageOf(error)));
+      const page = await source
+        .request({ search: mine.text, from: mine.next, limit: 1000 })
+        .catch((error) => void (mine.error = messageOf(error)));
       if (!page || page.next <= mine.next) break;
       const isFirst = !mine.matches.length;
       mine.matches.push(...page.lines.map(({ number }) => number));

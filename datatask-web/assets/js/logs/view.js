@@ -12,7 +12,12 @@ import { logSearch } from "./search.js";
 import { LogSource } from "./source.js";
 
 const POLL_MS = 500;
-const CLOCK = new Intl.DateTimeFormat("en-GB", { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits: 3 });
+const CLOCK = new Intl.DateTimeFormat("en-GB", {
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  fractionalSecondDigits: 3,
+});
 
 /** @param {string} run @param {string} step @param {number} attempt */
 export function logView(run, step, attempt) {
@@ -20,14 +25,28 @@ export function logView(run, step, attempt) {
   const scroller = new Scroller(draw);
   const search = logSearch(source, (line) => (line === undefined ? draw() : scroller.centre(line)));
   const [size, remark] = [h("span", { class: "quiet size" }), h("p", { class: "log-remark" })];
-  const download = { class: "button square", href: url(`api/${source.path}/text`, source.query), download: true, title: "Download the log", "aria-label": "Download the log" };
-  const element = h("div", { class: "log", key: uniqueKey() },
-    h("div", { class: "log-tools" }, search.controls, size,
+  const download = {
+    class: "button square",
+    href: url(`api/${source.path}/text`, source.query),
+    download: true,
+    title: "Download the log",
+    "aria-label": "Download the log",
+  };
+  const element = h(
+    "div",
+    { class: "log", key: uniqueKey() },
+    h(
+      "div",
+      { class: "log-tools" },
+      search.controls,
+      size,
       iconButton("top", "Go to the first line", () => scroller.moveTo(-1)),
       iconButton("bottom", "Go to the last line, and follow", () => scroller.moveTo(Infinity)),
-      h("a", download, icon("download"))),
+      h("a", download, icon("download")),
+    ),
     scroller.element,
-    remark);
+    remark,
+  );
   let [isLive, isClosed, isFetching, isStarted] = [true, false, false, false];
   let error = "";
   /** The line that the URL names, from 0. */
@@ -60,10 +79,21 @@ export function logView(run, step, attempt) {
   function row(number, pattern) {
     const line = source.lines.get(number);
     const isCurrent = number === (search.line() ?? linked);
-    return h("div", { key: String(number), class: isCurrent ? "line current" : "line", "data-stream": line?.stream },
-      h("a", { class: "line-number", href: here({ step, attempt, line: number + 1 }), tabindex: -1, title: line?.stream }, number + 1),
+    return h(
+      "div",
+      { key: String(number), class: isCurrent ? "line current" : "line", "data-stream": line?.stream },
+      h(
+        "a",
+        { class: "line-number", href: here({ step, attempt, line: number + 1 }), tabindex: -1, title: line?.stream },
+        number + 1,
+      ),
       h("span", { class: "line-time" }, line && CLOCK.format(new Date(line.time))),
-      h("span", { class: "line-text" }, line ? lineText(line, pattern) : source.isCut(number) && h("span", { class: "remark" }, "(cut)")));
+      h(
+        "span",
+        { class: "line-text" },
+        line ? lineText(line, pattern) : source.isCut(number) && h("span", { class: "remark" }, "(cut)"),
+      ),
+    );
   }
 
   function draw() {
@@ -76,9 +106,16 @@ export function logView(run, step, attempt) {
     }
     const pattern = search.pattern();
     element.style.setProperty("--digits", String(String(source.total).length));
-    patch(scroller.rows, Array.from({ length: end - first }, (_, index) => row(first + index, pattern)));
+    patch(
+      scroller.rows,
+      Array.from({ length: end - first }, (_, index) => row(first + index, pattern)),
+    );
     patch(size, source.isKnown && count(source.total, "line"), isLive && scroller.follows && " · following");
-    patch(remark, error || (source.isKnown && !source.total && (isLive ? "Nothing has been written yet." : "This attempt wrote nothing.")));
+    patch(
+      remark,
+      error ||
+        (source.isKnown && !source.total && (isLive ? "Nothing has been written yet." : "This attempt wrote nothing.")),
+    );
     const from = source.gap(first, end);
     if (from === undefined || isFetching) return;
     isFetching = true;

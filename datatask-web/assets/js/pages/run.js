@@ -14,7 +14,12 @@ import { revealChosenRow, timeline } from "../run/timeline.js";
 import { currentQuery } from "../urls.js";
 
 /** @type {[string, string][]} */
-const TABS = [["", "Graph"], ["timeline", "Timeline"], ["logs", "Logs"], ["definition", "Definition"]];
+const TABS = [
+  ["", "Graph"],
+  ["timeline", "Timeline"],
+  ["logs", "Logs"],
+  ["definition", "Definition"],
+];
 
 /** @param {string} id Or a prefix of one. @returns {import("../types.js").Page} */
 export function runPage(id) {
@@ -49,13 +54,15 @@ export function runPage(id) {
     const step = model.steps.get(query.step ?? "") ?? model.mostTelling();
     document.title = `${capitalised(model.run.state)}: ${model.run.target} ${shortId(model.run.id)} · DataTask`;
     element.dataset.tab = tab || "graph";
-    patch(element,
+    patch(
+      element,
       runHeader(model),
       tabs("tab", TABS, tab),
       tab === "" && (graph ??= graphView(`runs/${id}/graph`, {}, model.plan)).element,
       tab === "timeline" && showTimeline(model, step),
       tab === "logs" && stepPicker(model, step),
-      tab === "definition" ? (definition ??= definitionView(model.plan)) : panel.element);
+      tab === "definition" ? (definition ??= definitionView(model.plan)) : panel.element,
+    );
     graph?.show(model, step["instance-of"] ?? step.name);
     if (place !== `${tab} ${step.name}`) revealChosenRow(element);
     place = `${tab} ${step.name}`;
@@ -63,5 +70,5 @@ export function runPage(id) {
     else panel.show(model, step);
   }
 
-  return { element, load, render, concerns: (run) => run.startsWith(id), ignoresQuery: true, close: panel.close };
+  return { element, load, render, concerns: ({ run }) => run.startsWith(id), ignoresQuery: true, close: panel.close };
 }

@@ -3,6 +3,7 @@
 import { getPage } from "../api.js";
 import { h, patch } from "../dom.js";
 import { capitalised } from "../format.js";
+import { isOfWholeRun } from "../live.js";
 import { empty } from "../parts/notices.js";
 import { runsTable } from "../parts/runs-table.js";
 import { pager, queryField } from "../parts/widgets.js";
@@ -32,21 +33,50 @@ export function runsPage() {
   function render() {
     const { items, hasMore } = page;
     const { state = "", target, label, before } = currentQuery();
-    const nothing = state || target || label || before
-      ? empty("search", "No run matches", "Nothing stored passes these filters.", h("a", { class: "button", href: "runs" }, "Clear the filters"))
-      : empty("list", "No runs yet", "Runs appear here as they start, whoever starts them.", h("a", { class: "button", href: "catalog" }, "Open the catalog"));
+    const nothing =
+      state || target || label || before
+        ? empty(
+            "search",
+            "No run matches",
+            "Nothing stored passes these filters.",
+            h("a", { class: "button", href: "runs" }, "Clear the filters"),
+          )
+        : empty(
+            "list",
+            "No runs yet",
+            "Runs appear here as they start, whoever starts them.",
+            h("a", { class: "button", href: "catalog" }, "Open the catalog"),
+          );
     document.title = "Runs · DataTask";
-    patch(element,
+    patch(
+      element,
       h("header", { class: "heading" }, h("h1", {}, "Runs")),
-      h("div", { class: "toolbar" },
-        h("nav", { class: "segments", "aria-label": "State" }, STATES.map((choice) =>
-          h("a", { href: here({ state: choice, before: null }), "aria-current": choice === state && "true" }, capitalised(choice || "all")))),
+      h(
+        "div",
+        { class: "toolbar" },
+        h(
+          "nav",
+          { class: "segments", "aria-label": "State" },
+          STATES.map((choice) =>
+            h(
+              "a",
+              { href: here({ state: choice, before: null }), "aria-current": choice === state && "true" },
+              capitalised(choice || "all"),
+            ),
+          ),
+        ),
         targetField(),
         labelField(),
-        h("datalist", { id: "targets" }, [...targets].sort().map((value) => h("option", { value })))),
+        h(
+          "datalist",
+          { id: "targets" },
+          [...targets].sort().map((value) => h("option", { value })),
+        ),
+      ),
       h("div", { class: "card" }, items.length ? runsTable(items) : nothing),
-      pager("before", hasMore && items[items.length - 1].position));
+      pager("before", hasMore && items[items.length - 1].position),
+    );
   }
 
-  return { element, load, render, concerns: () => true };
+  return { element, load, render, concerns: isOfWholeRun };
 }

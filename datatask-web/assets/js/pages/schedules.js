@@ -30,14 +30,27 @@ export function schedulesPage() {
     const first = Number(from) || 0;
     const nothing = schedules.length
       ? empty("search", "Nothing matches", `No schedule's id holds “${search}”.`)
-      : empty("calendar", "No schedules", "Give a task or a pipeline a “schedule”. It appears here once an engine that fires schedules has seen it.");
+      : empty(
+          "calendar",
+          "No schedules",
+          "Give a task or a pipeline a “schedule”. It appears here once an engine that fires schedules has seen it.",
+        );
     document.title = "Schedules · DataTask";
-    patch(element,
+    patch(
+      element,
       h("header", { class: "heading" }, h("h1", {}, "Schedules"), searchField()),
-      h("div", { class: "card" }, found.length
-        ? table([["Schedule"], ["Crontab", "optional"], ["Next tick"], ["Last tick", "optional"], ["Actions", "actions"]], found.slice(first, first + PAGE).map(row))
-        : nothing),
-      pager("from", found.length > first + PAGE && first + PAGE));
+      h(
+        "div",
+        { class: "card" },
+        found.length
+          ? table(
+              [["Schedule"], ["Crontab", "optional"], ["Next tick"], ["Last tick", "optional"], ["Actions", "actions"]],
+              found.slice(first, first + PAGE).map(row),
+            )
+          : nothing,
+      ),
+      pager("from", found.length > first + PAGE && first + PAGE),
+    );
   }
 
   return { element, load, render, concerns: () => false, ignoresQuery: true };
@@ -48,15 +61,27 @@ function row(schedule) {
   const { id, target, problem, "next-tick": next, "last-tick": last } = schedule;
   const runs = url("runs", { target });
   const dropped = schedule.dropped.at(-1);
-  const span = dropped && absolute(dropped.first) + (dropped.first === dropped.last ? "" : ` to ${absolute(dropped.last)}`);
-  return h("tr", { key: id },
-    h("td", {},
+  const span =
+    dropped && absolute(dropped.first) + (dropped.first === dropped.last ? "" : ` to ${absolute(dropped.last)}`);
+  return h(
+    "tr",
+    { key: id },
+    h(
+      "td",
+      {},
       h("a", { class: "name", href: schedule["from-catalog"] ? targetUrl(target) : runs }, id),
       id !== target && h("p", { class: "quiet" }, `Runs ${target} `, chips(schedule.params)),
       problem && h("p", { class: "wrong" }, problem),
-      dropped && h("p", { class: "quiet" }, `Last dropped ${span}: ${dropped.reason}`)),
-    h("td", { class: "optional" }, crontab(schedule), h("p", { class: "quiet" }, `Overlap: ${schedule.overlap} · Catch-up: ${schedule["catch-up"]}`)),
+      dropped && h("p", { class: "quiet" }, `Last dropped ${span}: ${dropped.reason}`),
+    ),
+    h(
+      "td",
+      { class: "optional" },
+      crontab(schedule),
+      h("p", { class: "quiet" }, `Overlap: ${schedule.overlap} · Catch-up: ${schedule["catch-up"]}`),
+    ),
     h("td", {}, nextTick(schedule), next && h("p", { class: "quiet roomy" }, at(next))),
     h("td", { class: "optional" }, last ? h("a", { href: runs }, ago(last)) : h("span", { class: "quiet" }, "Never")),
-    h("td", { class: "actions" }, pauseButton(schedule)));
+    h("td", { class: "actions" }, pauseButton(schedule)),
+  );
 }

@@ -10,13 +10,16 @@ export function signIn(main, given) {
     // With no name, it cannot be sent by anything but this script.
     const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
     const refusal = h("div", { role: "alert" });
-    const form = h("form", { class: "card sign-in" },
+    const form = h(
+      "form",
+      { class: "card sign-in" },
       h("img", { src: "assets/icon.svg", alt: "", width: 40, height: 40 }),
       h("h1", {}, "Sign in to DataTask"),
-      h("p", { class: "quiet" }, "Enter the token that this server was started with."),
+      h("p", { class: "quiet" }, "Enter this server's token."),
       h("label", { class: "field" }, h("span", {}, "Token"), input),
       refusal,
-      h("button", { class: "button primary" }, "Sign in"));
+      h("button", { class: "button primary" }, "Sign in"),
+    );
 
     /** @param {string} token */
     const submit = (token) =>

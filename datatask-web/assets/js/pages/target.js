@@ -4,6 +4,7 @@ import { codeOf, get, getPage, messageOf } from "../api.js";
 import { h, patch } from "../dom.js";
 import { capitalised, count } from "../format.js";
 import { graphView } from "../graph/graph.js";
+import { isOfWholeRun } from "../live.js";
 import { pauseButton, startButton } from "../parts/actions.js";
 import { definitionView } from "../parts/definition.js";
 import { empty, notice, problemText } from "../parts/notices.js";
@@ -29,7 +30,8 @@ export function targetPage(target) {
     try {
       const plan = await get("plan", { target });
       const text = JSON.stringify(plan);
-      if (text !== loaded?.text) loaded = { plan, text, graph: graphView("graph", { target }, plan), definition: definitionView(plan) };
+      if (text !== loaded?.text)
+        loaded = { plan, text, graph: graphView("graph", { target }, plan), definition: definitionView(plan) };
       problem = "";
     } catch (error) {
       if (codeOf(error) !== "invalid") throw error;
@@ -38,7 +40,11 @@ export function targetPage(target) {
   }
 
   async function load() {
-    const [page, schedules] = await Promise.all([getPage("runs", { target, limit: 10 }), get("schedules", { target }), loadPlan()]);
+    const [page, schedules] = await Promise.all([
+      getPage("runs", { target, limit: 10 }),
+      get("schedules", { target }),
+      loadPlan(),
+    ]);
     runs = page;
     schedule = schedules.find((/** @type {{id: string}} */ { id }) => id === target);
   }
@@ -48,13 +54,20 @@ export function targetPage(target) {
     const plan = loaded?.plan;
     const isDefinition = tab === "definition";
     document.title = `${target} · DataTask`;
-    patch(element,
-      h("header", { class: "heading" },
-        h("div", {},
+    patch(
+      element,
+      h(
+        "header",
+        { class: "heading" },
+        h(
+          "div",
+          {},
           h("nav", { class: "crumbs", "aria-label": "Breadcrumb" }, h("a", { href: "catalog" }, "Catalog")),
           h("h1", {}, target),
-          h("p", { class: "quiet" }, plan?.description)),
-        h("div", { class: "buttons" }, schedule && pauseButton(schedule), plan && startButton(plan, true))),
+          h("p", { class: "quiet" }, plan?.description),
+        ),
+        h("div", { class: "buttons" }, schedule && pauseButton(schedule), plan && startButton(plan, true)),
+      ),
       problem && notice("failed", problem),
       plan && [
         plan.warnings.map((warning) => notice("warning", problemText(warning))),
@@ -63,16 +76,36 @@ export function targetPage(target) {
           ["Size", plan.kind === "pipeline" && count(plan.steps.length, "step")],
           ["Schedule", plan.schedule && crontab(plan.schedule)],
           ["Ticks", plan.schedule && nextTick(schedule)],
-          ["Params", Object.keys(plan.params).length > 0 && chips(Object.fromEntries(Object.entries(plan.params).map(([name, value]) => [name, value ?? "(required)"])))],
+          [
+            "Params",
+            Object.keys(plan.params).length > 0 &&
+              chips(
+                Object.fromEntries(Object.entries(plan.params).map(([name, value]) => [name, value ?? "(required)"])),
+              ),
+          ],
         ]),
-        tabs("tab", [["", "Overview"], ["definition", "Definition"]], isDefinition ? tab : ""),
+        tabs(
+          "tab",
+          [
+            ["", "Overview"],
+            ["definition", "Definition"],
+          ],
+          isDefinition ? tab : "",
+        ),
       ],
       isDefinition ? loaded?.definition : plan?.kind === "pipeline" && loaded?.graph.element,
-      !isDefinition && h("section", { class: "card", key: "runs", "aria-label": "Recent runs" },
-        runs.items.length ? runsTable(runs.items) : empty("list", "No runs yet", "Its runs will appear here.")),
-      !isDefinition && runs.hasMore && h("div", { class: "pager" }, h("a", { class: "button", href: url("runs", { target }) }, "All its runs")));
+      !isDefinition &&
+        h(
+          "section",
+          { class: "card", key: "runs", "aria-label": "Recent runs" },
+          runs.items.length ? runsTable(runs.items) : empty("list", "No runs yet", "Its runs will appear here."),
+        ),
+      !isDefinition &&
+        runs.hasMore &&
+        h("div", { class: "pager" }, h("a", { class: "button", href: url("runs", { target }) }, "All its runs")),
+    );
     loaded?.graph.show(undefined, step);
   }
 
-  return { element, load, render, concerns: () => true, ignoresQuery: true };
+  return { element, load, render, concerns: isOfWholeRun, ignoresQuery: true };
 }

@@ -47,7 +47,12 @@ function askParams({ target, params, description }, earlier) {
   const key = newKey();
   const fields = Object.entries(params).map(([name, fallback]) => {
     const value = Object.hasOwn(earlier, name) ? earlier[name] : (fallback ?? "");
-    const input = h(value.includes("\n") ? "textarea" : "input", { name: `param-${name}`, required: fallback === null, autocomplete: "off", spellcheck: "false" });
+    const input = h(value.includes("\n") ? "textarea" : "input", {
+      name: `param-${name}`,
+      required: fallback === null,
+      autocomplete: "off",
+      spellcheck: "false",
+    });
     input.value = value;
     return { name, fallback, input };
   });
@@ -57,7 +62,13 @@ function askParams({ target, params, description }, earlier) {
     body: [
       h("p", { class: "quiet" }, description ?? (fields.length ? "Choose its params." : "It takes no params.")),
       fields.map(({ name, fallback, input }) =>
-        h("label", { class: "field" }, h("span", {}, name, fallback === null && h("small", { class: "quiet" }, " required")), input)),
+        h(
+          "label",
+          { class: "field" },
+          h("span", {}, name, fallback === null && h("small", { class: "quiet" }, " required")),
+          input,
+        ),
+      ),
     ],
     async submit() {
       // A default may hold a `${{ }}`, whereas a value that is sent is literal.
@@ -70,9 +81,14 @@ function askParams({ target, params, description }, earlier) {
 
 /** @param {RunSummary} run @param {string} [from] A step to run again even if it succeeded. */
 export const retryButton = (run, from) =>
-  button("retry", from ? "Retry from here" : "Retry", async () => {
-    go(runUrl((await post(`runs/${run.id}/retry`, { from }, newKey())).id));
-  }, { isPrimary: !from });
+  button(
+    "retry",
+    from ? "Retry from here" : "Retry",
+    async () => {
+      go(runUrl((await post(`runs/${run.id}/retry`, { from }, newKey())).id));
+    },
+    { isPrimary: !from },
+  );
 
 /** @param {RunSummary} run */
 export const cancelButton = (run) =>

@@ -10,10 +10,14 @@ const TOKEN = /("(?:[^"\\]|\\.)*"(?::)?)/;
 /** @param {object} value */
 function code(value) {
   const text = JSON.stringify(value, null, 2);
-  if (text.length > MAX_SHOWN) return `${text.slice(0, MAX_SHOWN)}\n… and ${numeral(text.length - MAX_SHOWN)} more characters, which the API has`;
+  if (text.length > MAX_SHOWN)
+    return `${text.slice(0, MAX_SHOWN)}\n… and ${numeral(text.length - MAX_SHOWN)} more characters, which the API has`;
   if (text.length > MAX_COLOURED) return text;
-  return text.split(TOKEN).map((piece, index) =>
-    index % 2 ? h("span", { class: piece.endsWith(":") ? "json-key" : "json-text" }, piece) : piece);
+  return text
+    .split(TOKEN)
+    .map((piece, index) =>
+      index % 2 ? h("span", { class: piece.endsWith(":") ? "json-key" : "json-text" }, piece) : piece,
+    );
 }
 
 /** Tasks are drawn when they are opened. @param {string} title @param {object} value @param {boolean} isOpen */
@@ -26,7 +30,10 @@ function file(title, value, isOpen) {
 /** @param {import("../types.js").Plan} plan */
 export function definitionView({ target, definition, tasks }) {
   const named = Object.entries(tasks);
-  return h("div", { class: "stack", key: uniqueKey() },
+  return h(
+    "div",
+    { class: "stack", key: uniqueKey() },
     Object.entries(definition).map(([kind, value]) => file(`${target}/${kind}.json`, value, true)),
-    named.map(([reference, manifest]) => file(`${reference}/manifest.json`, manifest, named.length <= 5)));
+    named.map(([reference, manifest]) => file(`${reference}/manifest.json`, manifest, named.length <= 5)),
+  );
 }

@@ -36,7 +36,11 @@ export function openDialog({ title, body, action, isDangerous, submit }) {
 export function showRefusal(title, error) {
   const footer = h("footer", {}, h("button", { class: "button", onclick: () => dialog.close() }, "Close"));
   const content = h("div", {}, h("h2", { id: "dialog-title" }, title), notice("failed", messageOf(error)), footer);
-  const dialog = h("dialog", { role: "alertdialog", "aria-labelledby": "dialog-title", onclose: () => dialog.remove() }, content);
+  const dialog = h(
+    "dialog",
+    { role: "alertdialog", "aria-labelledby": "dialog-title", onclose: () => dialog.remove() },
+    content,
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

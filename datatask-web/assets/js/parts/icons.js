@@ -41,7 +41,11 @@ const PATHS = {
 
 /** @param {string} name */
 export const icon = (name) =>
-  svg("svg", { class: `icon icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: PATHS[name] ?? RING }));
+  svg(
+    "svg",
+    { class: `icon icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: PATHS[name] ?? RING }),
+  );
 
 /** @param {string | undefined} kind A definition's kind; none if its file is invalid. */
 export const kindIcon = (kind) => icon(kind === "deployment" ? "service" : (kind ?? "alert"));

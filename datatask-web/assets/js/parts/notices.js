@@ -7,7 +7,14 @@ import { icon } from "./icons.js";
 
 /** @param {string} symbol @param {string} title @param {Child} text @param {Child} [action] */
 export const empty = (symbol, title, text, action) =>
-  h("div", { class: "empty" }, h("span", { class: "tile" }, icon(symbol)), h("h2", {}, title), h("p", {}, text), action);
+  h(
+    "div",
+    { class: "empty" },
+    h("span", { class: "tile" }, icon(symbol)),
+    h("h2", {}, title),
+    h("p", {}, text),
+    action,
+  );
 
 /** @param {"failed" | "warning"} tone @param {...Child} text */
 export const notice = (tone, ...text) =>

@@ -11,22 +11,51 @@ import { badge, chips, table } from "./widgets.js";
 /** @param {RunSummary[]} runs */
 export const runsTable = (runs) =>
   table(
-    [["Run"], ["State"], ["Params", "optional"], ["Trigger", "optional"], ["Created", "roomy"], ["Duration", "number optional"]],
+    [
+      ["Run"],
+      ["State"],
+      ["Params", "optional"],
+      ["Trigger", "optional"],
+      ["Created", "roomy"],
+      ["Duration", "number optional"],
+    ],
     runs.map((run) =>
-      h("tr", { key: run.id },
-        h("td", {}, h("a", { class: "name", href: runUrl(run.id) }, run.target, " ", h("code", { class: "quiet" }, shortId(run.id))),
+      h(
+        "tr",
+        { key: run.id },
+        h(
+          "td",
+          {},
+          h(
+            "a",
+            { class: "name", href: runUrl(run.id) },
+            run.target,
+            " ",
+            h("code", { class: "quiet" }, shortId(run.id)),
+          ),
           h("p", { class: "quiet cramped" }, ago(run["created-at"])),
-          run.waiting && h("p", { class: "quiet" }, capitalised(run.waiting))),
+          run.waiting && h("p", { class: "quiet" }, capitalised(run.waiting)),
+        ),
         h("td", {}, badge(run.state)),
         h("td", { class: "optional" }, chips(run.params)),
         h("td", { class: "optional quiet", title: `For ${absolute(run["scheduled-time"])}` }, capitalised(run.trigger)),
         h("td", { class: "roomy quiet unbroken" }, ago(run["created-at"])),
-        h("td", { class: "number optional" }, elapsed(run["started-at"], run["finished-at"])))),
+        h("td", { class: "number optional" }, elapsed(run["started-at"], run["finished-at"])),
+      ),
+    ),
   );
 
 /** Oldest on the left. It is no stop for the Tab key: the latest run has a link beside it. @param {RunSummary[]} runs */
 export const runStrip = (runs) =>
-  h("span", { class: "strip" }, runs.toReversed().map((run) => {
-    const label = `${capitalised(run.state)}, ${absolute(run["created-at"])}`;
-    return h("a", { key: run.id, href: runUrl(run.id), "data-state": run.state, title: label, "aria-label": label, tabindex: -1 }, icon(run.state));
-  }));
+  h(
+    "span",
+    { class: "strip" },
+    runs.toReversed().map((run) => {
+      const label = `${capitalised(run.state)}, ${absolute(run["created-at"])}`;
+      return h(
+        "a",
+        { key: run.id, href: runUrl(run.id), "data-state": run.state, title: label, "aria-label": label, tabindex: -1 },
+        icon(run.state),
+      );
+    }),
+  );

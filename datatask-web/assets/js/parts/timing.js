@@ -12,6 +12,7 @@ export const crontab = ({ schedule, timezone }) =>
 export function nextTick(schedule) {
   if (!schedule) return h("span", { title: "No engine that fires schedules has seen it yet" }, "Not active");
   if (schedule.paused) return h("span", { class: "badge", "data-state": "warning" }, icon("pause"), "Paused");
-  if (schedule.problem) return h("span", { class: "badge", "data-state": "failed", title: schedule.problem }, icon("alert"), "Broken");
+  if (schedule.problem)
+    return h("span", { class: "badge", "data-state": "failed", title: schedule.problem }, icon("alert"), "Broken");
   return schedule["next-tick"] ? h("span", { class: "unbroken" }, "Next ", ago(schedule["next-tick"])) : "Never again";
 }

@@ -6,7 +6,11 @@ import { currentPath } from "../urls.js";
 import { icon } from "./icons.js";
 import { iconButton } from "./widgets.js";
 
-const SECTIONS = [["catalog", "Catalog"], ["runs", "Runs"], ["schedules", "Schedules"]];
+const SECTIONS = [
+  ["catalog", "Catalog"],
+  ["runs", "Runs"],
+  ["schedules", "Schedules"],
+];
 
 /** @returns {(isLive: boolean) => void} What to call when the connection comes or goes. */
 export function topBar() {
@@ -16,16 +20,30 @@ export function topBar() {
     patch(
       /** @type {HTMLElement} */ (document.getElementById("top")),
       h("button", { class: "button skip", onclick: () => document.getElementById("main")?.focus() }, "Skip to content"),
-      h("a", { class: "brand", href: "catalog", "aria-label": "DataTask", title: `DataTask ${server.version}` },
-        h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }), h("span", {}, "DataTask")),
-      h("nav", { "aria-label": "Sections" }, SECTIONS.map(([path, label]) =>
-        h("a", { href: path, "aria-current": path === section && "page" }, label))),
-      h("div", { class: "tools" },
+      h(
+        "a",
+        { class: "brand", href: "catalog", "aria-label": "DataTask", title: `DataTask ${server.version}` },
+        h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }),
+        h("span", {}, "DataTask"),
+      ),
+      h(
+        "nav",
+        { "aria-label": "Sections" },
+        SECTIONS.map(([path, label]) => h("a", { href: path, "aria-current": path === section && "page" }, label)),
+      ),
+      h(
+        "div",
+        { class: "tools" },
         server["read-only"] && h("span", { class: "badge", "data-state": "pending" }, icon("lock"), "Read-only"),
-        h("span", { class: "connection", role: "status", "data-state": isLive ? "succeeded" : "warning" }, isLive ? "Live" : "Reconnecting…"),
+        h(
+          "span",
+          { class: "connection", role: "status", "data-state": isLive ? "succeeded" : "warning" },
+          isLive ? "Live" : "Reconnecting…",
+        ),
         h("a", { class: "quiet optional", href: "api/openapi.json" }, "API"),
         iconButton("theme", "Switch between light and dark", switchTheme),
-        server["token-required"] && h("button", { class: "button", onclick: signOut }, "Sign out")),
+        server["token-required"] && h("button", { class: "button", onclick: signOut }, "Sign out"),
+      ),
     );
   }
   addEventListener("popstate", render);

@@ -13,7 +13,11 @@ export const badge = (state, text = capitalised(state)) =>
 
 /** A state's icon, with its word for screen readers. @param {string} state */
 export const stateMark = (state) =>
-  h("span", { class: "mark", "data-state": state, role: "img", "aria-label": state, title: capitalised(state) }, icon(state));
+  h(
+    "span",
+    { class: "mark", "data-state": state, role: "img", "aria-label": state, title: capitalised(state) },
+    icon(state),
+  );
 
 /** @param {string} symbol @param {string} label @param {() => void} onclick */
 export const iconButton = (symbol, label, onclick) =>
@@ -21,24 +25,50 @@ export const iconButton = (symbol, label, onclick) =>
 
 /** @param {Record<string, string>} pairs */
 export const chips = (pairs) =>
-  h("span", { class: "chips" }, Object.entries(pairs).map(([name, value]) =>
-    h("code", { class: "chip", title: `${name}=${value}` }, h("span", { class: "quiet" }, `${name}=`), value)));
+  h(
+    "span",
+    { class: "chips" },
+    Object.entries(pairs).map(([name, value]) =>
+      h("code", { class: "chip", title: `${name}=${value}` }, h("span", { class: "quiet" }, `${name}=`), value),
+    ),
+  );
 
 /** Labelled values; those with no value are left out. @param {[string, Child][]} pairs */
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, pairs.filter(([, value]) => value).map(([name, value]) =>
-    h("div", { key: name }, h("dt", {}, name), h("dd", {}, value))));
+  h(
+    "dl",
+    { class: "facts" },
+    pairs
+      .filter(([, value]) => value)
+      .map(([name, value]) => h("div", { key: name }, h("dt", {}, name), h("dd", {}, value))),
+  );
 
 /** Links that each set the query's `name`. @param {string} name @param {[value: string, label: Child][]} choices @param {string} chosen */
 export const tabs = (name, choices, chosen) =>
-  h("nav", { class: "tabs", "aria-label": "Views", key: "tabs" }, choices.map(([value, label]) =>
-    h("a", { href: here({ [name]: value }), "aria-current": value === chosen && "page" }, label)));
+  h(
+    "nav",
+    { class: "tabs", "aria-label": "Views", key: "tabs" },
+    choices.map(([value, label]) =>
+      h("a", { href: here({ [name]: value }), "aria-current": value === chosen && "page" }, label),
+    ),
+  );
 
 /** @param {[label: string, className?: string][]} columns @param {Child} rows */
 export const table = (columns, rows) =>
-  h("table", { class: "list" },
-    h("thead", {}, h("tr", {}, columns.map(([label, kind]) => h("th", { scope: "col", class: kind }, label)))),
-    h("tbody", {}, rows));
+  h(
+    "table",
+    { class: "list" },
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        columns.map(([label, kind]) => h("th", { scope: "col", class: kind }, label)),
+      ),
+    ),
+    h("tbody", {}, rows),
+  );
 
 /**
  * Links to the first and the next page.
@@ -46,9 +76,13 @@ export const table = (columns, rows) =>
  */
 export const pager = (name, next) =>
   (next !== false || currentQuery()[name]) &&
-  h("nav", { class: "pager", "aria-label": "Pages", key: "pager" },
+  h(
+    "nav",
+    { class: "pager", "aria-label": "Pages", key: "pager" },
     currentQuery()[name] && h("a", { class: "button", key: "first", href: here({ [name]: null }) }, "First page"),
-    next !== false && h("a", { class: "button", key: "next", href: here({ [name]: next }) }, "Next page", icon("right")));
+    next !== false &&
+      h("a", { class: "button", key: "next", href: here({ [name]: next }) }, "Next page", icon("right")),
+  );
 
 /**
  * A text field that edits the query's `name` as one types.
@@ -60,7 +94,8 @@ export function queryField(name, label, cursor) {
   const input = h("input", { type: "search", name, placeholder: label, "aria-label": label, autocomplete: "off" });
   input.oninput = () => {
     clearTimeout(timer);
-    const apply = () => input.isConnected && go(here({ [name]: input.value.trim(), [cursor]: null }), { replace: true });
+    const apply = () =>
+      input.isConnected && go(here({ [name]: input.value.trim(), [cursor]: null }), { replace: true });
     timer = setTimeout(() => {
       timer = 0;
       apply();

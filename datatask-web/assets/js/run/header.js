@@ -15,19 +15,45 @@ export function runHeader({ run, plan, hasEnded, declared }) {
   const revisions = Object.entries(run.revisions ?? {}).map(([name, commit]) => [name, commit.slice(0, 10)]);
   const retried = run["retry-of"];
   const counts = tally(declared).map(([state, number]) =>
-    h("a", { href: here({ tab: "timeline", state }), "data-state": state }, icon(state), `${numeral(number)} ${state}`));
-  return h("div", { class: "stack", key: "header" },
-    h("header", { class: "heading" },
-      h("div", {},
-        h("nav", { class: "crumbs", "aria-label": "Breadcrumb" }, h("a", { href: "runs" }, "Runs"), icon("right"), h("code", {}, run.id)),
-        h("div", { class: "title" },
+    h("a", { href: here({ tab: "timeline", state }), "data-state": state }, icon(state), `${numeral(number)} ${state}`),
+  );
+  return h(
+    "div",
+    { class: "stack", key: "header" },
+    h(
+      "header",
+      { class: "heading" },
+      h(
+        "div",
+        {},
+        h(
+          "nav",
+          { class: "crumbs", "aria-label": "Breadcrumb" },
+          h("a", { href: "runs" }, "Runs"),
+          icon("right"),
+          h("code", {}, run.id),
+        ),
+        h(
+          "div",
+          { class: "title" },
           h("h1", {}, plan["from-catalog"] ? h("a", { href: targetUrl(run.target) }, run.target) : run.target),
-          badge(run.state))),
-      h("div", { class: "buttons" },
+          badge(run.state),
+        ),
+      ),
+      h(
+        "div",
+        { class: "buttons" },
         !hasEnded && cancelButton(run),
-        hasEnded && plan["from-catalog"] && [runAgainButton(run), run.state !== "succeeded" && retryButton(run)])),
+        hasEnded && plan["from-catalog"] && [runAgainButton(run), run.state !== "succeeded" && retryButton(run)],
+      ),
+    ),
     facts([
-      ["Trigger", retried ? ["Retry of ", h("a", { href: runUrl(retried) }, h("code", {}, shortId(retried)))] : capitalised(run.trigger)],
+      [
+        "Trigger",
+        retried
+          ? ["Retry of ", h("a", { href: runUrl(retried) }, h("code", {}, shortId(retried)))]
+          : capitalised(run.trigger),
+      ],
       ["Scheduled for", run.trigger !== "manual" && at(run["scheduled-time"])],
       ["Started", run["started-at"] && at(run["started-at"])],
       ["Duration", elapsed(run["started-at"], run["finished-at"])],
@@ -38,5 +64,11 @@ export function runHeader({ run, plan, hasEnded, declared }) {
     ]),
     run.waiting && notice("warning", capitalised(run.waiting)),
     run.message && notice(run.state === "failed" ? "failed" : "warning", capitalised(run.message)),
-    run.warnings.length > 0 && h("p", { class: "remarks quiet", tabindex: 0 }, run.warnings.map((warning) => h("span", {}, icon("alert"), capitalised(warning)))));
+    run.warnings.length > 0 &&
+      h(
+        "p",
+        { class: "remarks quiet", tabindex: 0 },
+        run.warnings.map((warning) => h("span", {}, icon("alert"), capitalised(warning))),
+      ),
+  );
 }

@@ -90,12 +90,15 @@ export class RunModel {
       const having = (/** @type {string} */ wanted) => instances.filter(({ state }) => state === wanted).length;
       const of = `of ${numeral(instances.length)}`;
       if (having("failed")) return `${numeral(having("failed"))} ${of} failed`;
-      return step.state === "succeeded" ? `${state} · ${count(instances.length, "item")}` : `${state} · ${numeral(having("succeeded"))} ${of} done`;
+      return step.state === "succeeded"
+        ? `${state} · ${count(instances.length, "item")}`
+        : `${state} · ${numeral(having("succeeded"))} ${of} done`;
     }
     if (step.kept) return "Succeeded earlier";
     if (step.waiting) return last?.reason ? "Waiting to retry" : "Waiting";
     if (!last) return ["blocked", "skipped", "cancelled"].includes(step.state) ? `Not run · ${step.state}` : state;
-    if (step.state === "failed") return attemptResult(last) === state ? state : `${state} · ${attemptResult(last).toLowerCase()}`;
+    if (step.state === "failed")
+      return attemptResult(last) === state ? state : `${state} · ${attemptResult(last).toLowerCase()}`;
     return [state, elapsed(...this.span(step))].filter(Boolean).join(" · ");
   }
 
@@ -105,9 +108,12 @@ export class RunModel {
     if (step.kept) return "Its result is kept from the run that this one retries.";
     if (step.waiting || step.message) return capitalised(step.waiting ?? step.message ?? "");
     if (last?.reason) return capitalised(last.message ?? attemptResult(last));
-    if (step.state === "blocked") return `Not run, because ${some(this.failuresBefore(step.name)) || "a step before it"} failed.`;
+    if (step.state === "blocked")
+      return `Not run, because ${some(this.failuresBefore(step.name)) || "a step before it"} failed.`;
     if (step.state !== "pending") return "";
-    const awaited = this.dependencies(step.name).filter((name) => ["pending", "running"].includes(this.steps.get(name)?.state ?? ""));
+    const awaited = this.dependencies(step.name).filter((name) =>
+      ["pending", "running"].includes(this.steps.get(name)?.state ?? ""),
+    );
     return awaited.length ? `Waits for ${some(awaited)}.` : "Waits for the run to start.";
   }
 
@@ -120,7 +126,8 @@ export class RunModel {
   failuresBefore(name) {
     // A set visits what is added to it on the way.
     const upstream = new Set(this.dependencies(name));
-    for (const step of upstream) if (upstream.size < MAX_TRACED) for (const next of this.dependencies(step)) upstream.add(next);
+    for (const step of upstream)
+      if (upstream.size < MAX_TRACED) for (const next of this.dependencies(step)) upstream.add(next);
     return [...upstream].filter((step) => this.steps.get(step)?.state === "failed");
   }
 }

@@ -28,14 +28,19 @@ export function stepPanel() {
 
   /** @param {RunModel} model @param {Step} step */
   function show(model, step) {
+    // Once someone is reading it, the panel no longer moves on with the run.
+    const pin = () => void (currentQuery().step || history.replaceState(null, "", here({ step: step.name })));
+    element.onpointerdown = element.onkeydown = element.onwheel = pin;
     const asked = Number(currentQuery().attempt);
     const attempt = step.attempts.find(({ number }) => number === asked) ?? step.attempts.at(-1);
     const name = attempt && `${attempt.number} ${step.name}`;
     if (log?.name !== name) close();
     if (attempt && name) log ??= { name, view: logView(model.run.id, step.name, attempt.number) };
-    patch(element,
+    patch(
+      element,
       h("div", { class: "details", key: `details ${step.name}` }, details(model, step, attempt)),
-      log?.view.element ?? withoutLog(model, step));
+      log?.view.element ?? withoutLog(model, step),
+    );
     log?.view.show(!attempt?.["finished-at"]);
   }
 
@@ -52,25 +57,71 @@ function details(model, step, shown) {
   const explanation = model.explanation(step);
   const outputs = Object.entries(step.outputs);
   const links = (/** @type {string[]} */ names) =>
-    names.length > 0 && h("div", { class: "links" }, names.slice(0, MAX_LISTED).map((name) =>
-      h("a", { href: stepUrl(name) }, stateMark(model.steps.get(name)?.state ?? "pending"), name)),
-    names.length > MAX_LISTED && `and ${numeral(names.length - MAX_LISTED)} more`);
+    names.length > 0 &&
+    h(
+      "div",
+      { class: "links" },
+      names
+        .slice(0, MAX_LISTED)
+        .map((name) => h("a", { href: stepUrl(name) }, stateMark(model.steps.get(name)?.state ?? "pending"), name)),
+      names.length > MAX_LISTED && `and ${numeral(names.length - MAX_LISTED)} more`,
+    );
   return [
     h("header", { key: "name" }, h("h2", {}, step.name), badge(step.state)),
-    explanation && h("p", { class: "explanation", key: "why", "data-state": step.waiting ? "warning" : step.state }, explanation),
-    section("Attempts", step.attempts.length > 0 && h("ol", { class: "attempts" }, step.attempts.slice(-MAX_LISTED).map((attempt) =>
-      h("li", {}, h("a", { href: here({ step: step.name, attempt: attempt.number, line: null }), "aria-current": attempt === shown && "true" },
-        stateMark(attemptState(attempt)),
-        h("span", {}, `${attempt.number}. ${attemptResult(attempt)}`),
-        h("span", { class: "quiet" }, elapsed(attempt["started-at"] ?? attempt["launched-at"], attempt["finished-at"]))))))),
+    explanation &&
+      h("p", { class: "explanation", key: "why", "data-state": step.waiting ? "warning" : step.state }, explanation),
+    section(
+      "Attempts",
+      step.attempts.length > 0 &&
+        h(
+          "ol",
+          { class: "attempts" },
+          step.attempts
+            .slice(-MAX_LISTED)
+            .map((attempt) =>
+              h(
+                "li",
+                {},
+                h(
+                  "a",
+                  {
+                    href: here({ step: step.name, attempt: attempt.number, line: null }),
+                    "aria-current": attempt === shown && "true",
+                  },
+                  stateMark(attemptState(attempt)),
+                  h("span", {}, `${attempt.number}. ${attemptResult(attempt)}`),
+                  h(
+                    "span",
+                    { class: "quiet" },
+                    elapsed(attempt["started-at"] ?? attempt["launched-at"], attempt["finished-at"]),
+                  ),
+                ),
+              ),
+            ),
+        ),
+    ),
     section(`Attempt ${shown?.number}`, shown !== step.attempts.at(-1) && shown?.message && h("p", {}, shown.message)),
     section("Started", shown?.["started-at"] && at(shown["started-at"])),
-    section("Outputs", outputs.length > 0 && h("dl", { class: "outputs" }, outputs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]))),
+    section(
+      "Outputs",
+      outputs.length > 0 &&
+        h(
+          "dl",
+          { class: "outputs" },
+          outputs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+        ),
+    ),
     section("Item", parent && h("code", {}, itemText(step))),
     section("Instance of", parent && links([parent])),
     section("Task", planned?.task && h("a", { href: targetUrl(planned.task) }, planned.task)),
     section("After", links(parent ? [] : model.dependencies(step.name))),
-    section("Runs", planned && { always: "Whether or not a step before it fails", failure: "Only if a step before it fails" }[planned["run-if"]]),
+    section(
+      "Runs",
+      planned &&
+        { always: "Whether or not a step before it fails", failure: "Only if a step before it fails" }[
+          planned["run-if"]
+        ],
+    ),
     model.hasEnded && model.plan["from-catalog"] && step.state === "succeeded" && retryButton(model.run, step.name),
   ];
 }
@@ -83,16 +134,47 @@ function withoutLog(model, step) {
   const instances = model.instances.get(step.name) ?? [];
   const earlier = model.run["retry-of"];
   if (step.kept && earlier && !instances.length) {
-    const link = h("a", { class: "button", href: `runs/${earlier}?${new URLSearchParams({ step: step.name })}` }, "Open the earlier run");
+    const link = h(
+      "a",
+      { class: "button", href: `runs/${earlier}?${new URLSearchParams({ step: step.name })}` },
+      "Open the earlier run",
+    );
     return empty("succeeded", "It ran earlier", "Its log is in the run that this one retries.", link);
   }
-  if (!instances.length) return empty(step.state, "No log", step.state === "pending" ? "This step has not started." : "This step did not run.");
+  if (!instances.length)
+    return empty(
+      step.state,
+      "No log",
+      step.state === "pending" ? "This step has not started." : "This step did not run.",
+    );
   const urgentFirst = instances.toSorted((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state));
-  return h("div", { class: "instances", key: "instances" },
-    h("h3", {}, count(instances.length, "instance"), instances.length > MAX_LISTED && `; the timeline has those after these ${MAX_LISTED}`),
-    h("ul", {}, urgentFirst.slice(0, MAX_LISTED).map((instance) =>
-      h("li", { key: instance.name }, h("a", { href: stepUrl(instance.name), "data-state": instance.state },
-        stateMark(instance.state),
-        h("span", {}, instance.name, " ", h("code", { class: "quiet" }, itemText(instance))),
-        h("small", { class: "quiet" }, model.caption(instance)))))));
+  return h(
+    "div",
+    { class: "instances", key: "instances" },
+    h(
+      "h3",
+      {},
+      count(instances.length, "instance"),
+      instances.length > MAX_LISTED && `; the timeline has those after these ${MAX_LISTED}`,
+    ),
+    h(
+      "ul",
+      {},
+      urgentFirst
+        .slice(0, MAX_LISTED)
+        .map((instance) =>
+          h(
+            "li",
+            { key: instance.name },
+            h(
+              "a",
+              { href: stepUrl(instance.name), "data-state": instance.state },
+              stateMark(instance.state),
+              h("span", {}, instance.name, " ", h("code", { class: "quiet" }, itemText(instance))),
+              h("small", { class: "quiet" }, model.caption(instance)),
+            ),
+          ),
+        ),
+    ),
+  );
 }

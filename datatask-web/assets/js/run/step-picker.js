@@ -11,9 +11,17 @@ const NEARBY = 250;
 /** In a large run it lists the steps around the chosen one. @param {import("./model.js").RunModel} model @param {Step} chosen */
 export function stepPicker({ run: { steps } }, chosen) {
   const first = Math.max(0, steps.indexOf(chosen) - NEARBY);
-  const onchange = (/** @type {{target: HTMLSelectElement}} */ { target }) => go(stepUrl(target.value), { replace: true });
+  const onchange = (/** @type {{target: HTMLSelectElement}} */ { target }) =>
+    go(stepUrl(target.value), { replace: true });
   const options = steps.slice(first, first + 2 * NEARBY).map((step) =>
     // The chosen option is a new element, since the attribute does not move one that was ever picked.
-    h("option", { key: `${step === chosen} ${step.name}`, value: step.name, selected: step === chosen }, `${step.name} (${step.state})`));
-  return steps.length > 1 && h("label", { class: "picker quiet", key: "picker" }, "Step", h("select", { onchange }, options));
+    h(
+      "option",
+      { key: `${step === chosen} ${step.name}`, value: step.name, selected: step === chosen },
+      `${step.name} (${step.state})`,
+    ),
+  );
+  return (
+    steps.length > 1 && h("label", { class: "picker quiet", key: "picker" }, "Step", h("select", { onchange }, options))
+  );
 }

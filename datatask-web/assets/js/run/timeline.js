@@ -11,14 +11,18 @@ import { attemptResult, attemptState, stepUrl, tally } from "./model.js";
 /** @typedef {import("../types.js").Step} Step */
 
 const ROWS_AT_ONCE = 200;
-const ROUND_SECONDS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
+const ROUND_SECONDS = [
+  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200,
+  21600,
+];
 
 /** Scrolls the timeline, but not the page. @param {HTMLElement} page */
 export function revealChosenRow(page) {
   const [rows, row] = [page.querySelector(".rows"), page.querySelector(".rows [aria-current]")];
   if (!rows || !row) return;
   const [view, box] = [rows.getBoundingClientRect(), row.getBoundingClientRect()];
-  if (box.top < view.top + box.height || box.bottom > view.bottom) rows.scrollTop += box.top - view.top - view.height / 2;
+  if (box.top < view.top + box.height || box.bottom > view.bottom)
+    rows.scrollTop += box.top - view.top - view.height / 2;
 }
 
 /** @returns {(model: RunModel, selected: Step) => HTMLElement} */
@@ -33,14 +37,23 @@ export function timeline() {
     const end = model.run["finished-at"] ? Date.parse(model.run["finished-at"]) : Date.now();
     const length = Math.max(end - start, 1);
     const percent = (/** @type {number} */ ms) => `${Math.min(100, Math.max(0, (100 * ms) / length))}%`;
-    const tick = 1000 * (ROUND_SECONDS.find((seconds) => 6000 * seconds >= length) ?? 86_400 * Math.ceil(length / 6 / 86_400_000));
+    const tick =
+      1000 * (ROUND_SECONDS.find((seconds) => 6000 * seconds >= length) ?? 86_400 * Math.ceil(length / 6 / 86_400_000));
     const ticks = Array.from({ length: Math.ceil((0.93 * length) / tick) }, (_, index) => index * tick);
 
     /** @param {string} kind @param {?string} from @param {?string} to @param {string} title */
     const bar = (kind, from, to, title) =>
-      from && h("span", {
-        class: "bar", "data-state": kind, role: "img", "aria-label": title, title,
-        style: { left: percent(Date.parse(from) - start), width: percent((to ? Date.parse(to) : end) - Date.parse(from)) },
+      from &&
+      h("span", {
+        class: "bar",
+        "data-state": kind,
+        role: "img",
+        "aria-label": title,
+        title,
+        style: {
+          left: percent(Date.parse(from) - start),
+          width: percent((to ? Date.parse(to) : end) - Date.parse(from)),
+        },
       });
 
     /** @param {Step} step */
@@ -49,8 +62,18 @@ export function timeline() {
       return step.attempts.flatMap((attempt) => {
         const { number, "launched-at": launched, "started-at": started, "finished-at": finished } = attempt;
         return [
-          bar("starting", launched, started ?? finished, `Attempt ${number}: starting, ${elapsed(launched, started ?? finished)}`),
-          bar(attemptState(attempt), started, finished, `Attempt ${number}: ${attemptResult(attempt)}, ${elapsed(started, finished)}`),
+          bar(
+            "starting",
+            launched,
+            started ?? finished,
+            `Attempt ${number}: starting, ${elapsed(launched, started ?? finished)}`,
+          ),
+          bar(
+            attemptState(attempt),
+            started,
+            finished,
+            `Attempt ${number}: ${attemptResult(attempt)}, ${elapsed(started, finished)}`,
+          ),
         ];
       });
     }
@@ -64,30 +87,67 @@ export function timeline() {
         if (!unfolded.delete(name)) unfolded.add(name);
         redraw();
       };
-      return h("li", { key: name, class: step["instance-of"] && "instance", "aria-current": step === selected && "true" },
-        h("div", { class: "label" },
+      return h(
+        "li",
+        { key: name, class: step["instance-of"] && "instance", "aria-current": step === selected && "true" },
+        h(
+          "div",
+          { class: "label" },
           stateMark(step.state),
           h("a", { href: stepUrl(name), title: name }, name),
-          Boolean(instances) && h("button", { class: "fold", "aria-expanded": String(unfolded.has(name)), onclick: fold },
-            count(instances ?? 0, "item"), icon(unfolded.has(name) ? "up" : "down"))),
+          Boolean(instances) &&
+            h(
+              "button",
+              { class: "fold", "aria-expanded": String(unfolded.has(name)), onclick: fold },
+              count(instances ?? 0, "item"),
+              icon(unfolded.has(name) ? "up" : "down"),
+            ),
+        ),
         h("div", { class: "track" }, drawn.length ? drawn : h("span", { class: "quiet why" }, model.explanation(step))),
-        h("div", { class: "quiet result", title: step.waiting }, model.caption(step)));
+        h("div", { class: "quiet result", title: step.waiting }, model.caption(step)),
+      );
     }
 
-    const steps = model.run.steps.filter((step) => (!state || step.state === state) && (!step["instance-of"] || unfolded.has(step["instance-of"])));
+    const steps = model.run.steps.filter(
+      (step) => (!state || step.state === state) && (!step["instance-of"] || unfolded.has(step["instance-of"])),
+    );
     const choices = [["", model.declared.length], ...tally(model.declared)];
     const showMore = () => {
       limit += ROWS_AT_ONCE;
       redraw();
     };
-    return h("section", { class: "card timeline", key: "timeline", "aria-label": "Timeline" },
-      h("nav", { class: "segments", "aria-label": "State" }, choices.map(([choice, number]) =>
-        h("a", { href: here({ state: choice }), "aria-current": choice === state && "true" },
-          capitalised(`${choice || "all"} `), h("span", { class: "quiet" }, numeral(Number(number)))))),
-      h("div", { class: "rows", style: { "--tick": percent(tick) } },
-        h("div", { class: "axis", "aria-hidden": "true" }, h("div", {}),
-          h("div", { class: "track" }, ticks.map((ms) => h("span", { style: { left: percent(ms) } }, ms ? duration(ms) : "0")))),
-        h("ol", {}, steps.slice(0, limit).map(row)),
-        steps.length > limit && h("button", { class: "button more", onclick: showMore }, `Show more of the ${numeral(steps.length)}`)));
+    return h(
+      "section",
+      { class: "card timeline", key: "timeline", "aria-label": "Timeline" },
+      h(
+        "nav",
+        { class: "segments", "aria-label": "State" },
+        choices.map(([choice, number]) =>
+          h(
+            "a",
+            { href: here({ state: choice }), "aria-current": choice === state && "true" },
+            capitalised(`${choice || "all"} `),
+            h("span", { class: "quiet" }, numeral(Number(number))),
+          ),
+        ),
+      ),
+      h(
+        "div",
+        { class: "rows", style: { "--tick": percent(tick) } },
+        h(
+          "div",
+          { class: "axis", "aria-hidden": "true" },
+          h("div", {}),
+          h(
+            "div",
+            { class: "track" },
+            ticks.map((ms) => h("span", { style: { left: percent(ms) } }, ms ? duration(ms) : "0")),
+          ),
+        ),
+        h("ol", {}, steps.filter((step, index) => index < limit || step === selected).map(row)),
+        steps.length > limit &&
+          h("button", { class: "button more", onclick: showMore }, `Show more of the ${numeral(steps.length)}`),
+      ),
+    );
   };
 }
