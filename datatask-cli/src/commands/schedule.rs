@@ -201,7 +201,12 @@ impl Named {
                 "Resumed",
                 format_args!("{id}; its next tick is {}", text::time(tick)),
             ),
-            None => ui::action_line(Color::Yellow, "Paused", &id),
+            None if paused => ui::action_line(Color::Yellow, "Paused", &id),
+            None => ui::action_line(
+                Color::Green,
+                "Resumed",
+                format_args!("{id}; it has no next tick"),
+            ),
         });
         Ok(())
     }

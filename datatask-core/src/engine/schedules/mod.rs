@@ -102,9 +102,7 @@ impl Schedules {
     /// Removes a schedule, and says whether there was one. Its runs go on. A file's schedule comes
     /// back with the next sync: pause it, or edit the file.
     pub async fn remove(&self, id: &str) -> Result<bool, Error> {
-        let removed = self.0.store.remove_schedule(id).await?;
-        self.0.schedules_edited.notify_one();
-        Ok(removed)
+        self.0.remove_schedule(id).await
     }
 
     /// Stops a schedule from firing. Its runs go on.
@@ -113,6 +111,7 @@ impl Schedules {
     }
 
     /// Lets a schedule fire again, from its next tick. Those during the pause are not caught up.
+    /// One whose file dropped it during the pause is removed.
     pub async fn resume(&self, id: &str) -> Result<ScheduleStatus, Error> {
         self.set_paused(id, false).await
     }
@@ -160,6 +159,9 @@ impl Schedules {
         let missing = || Error::NotFound(format!("there is no schedule {id:?}"));
         check_name("id", id).map_err(|_| missing())?;
         let stored = self.0.edit_schedule(id, edit).await?.ok_or_else(missing)?;
+        if stored.spec.withdrawn && !stored.spec.paused {
+            self.0.remove_schedule(id).await?;
+        }
         Ok(ScheduleStatus::new(stored, self.0.now().to_utc()))
     }
 }

@@ -40,7 +40,9 @@ impl ScheduleStatus {
             .max(spec.schedule.next_after(now));
         Self {
             id,
-            next_tick: next_tick.filter(|_| !spec.paused).map(local),
+            next_tick: next_tick
+                .filter(|_| !spec.paused && !spec.withdrawn)
+                .map(local),
             last_tick: progress.last_fired.map(local),
             target: spec.target,
             schedule: spec.schedule,

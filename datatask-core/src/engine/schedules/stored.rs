@@ -29,6 +29,9 @@ pub(super) struct Spec {
     /// What is wrong with that file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// Its file has dropped it, and it is kept only for its pause, in case the file comes back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
 }
 
 impl Spec {
@@ -43,6 +46,7 @@ impl Spec {
             paused: false,
             from_catalog: false,
             problem: None,
+            withdrawn: false,
         }
     }
 
@@ -103,6 +107,12 @@ impl Shared {
                 .inspect_err(|error| tracing::warn!(%error, "ignoring a schedule"))
                 .ok()
         }))
+    }
+
+    pub(super) async fn remove_schedule(&self, id: &str) -> Result<bool, Error> {
+        let removed = self.store.remove_schedule(id).await?;
+        self.schedules_edited.notify_one();
+        Ok(removed)
     }
 
     /// Replaces a schedule's spec with what `edit` makes of the present one, unless that is `None`.

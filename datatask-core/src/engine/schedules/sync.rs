@@ -20,6 +20,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A large catalog is looked at less often, so that looking takes a third of 1% of a core.
 const PAUSE_PER_LOOK: u32 = 300;
 
+const WITHDRAWN: &str =
+    "no file has this schedule any more; it stays paused in case one does, and resuming removes it";
+
 /// The catalog as it was last synced.
 #[derive(Default)]
 pub(in crate::engine) struct Synced {
@@ -111,10 +114,23 @@ impl Shared {
             }
         }
         for (id, _) in stored.iter().filter(|(_, spec)| spec.from_catalog) {
-            self.store.remove_schedule(id).await?;
-            self.schedules_edited.notify_one();
+            self.withdraw(id).await?;
         }
         Ok(problems)
+    }
+
+    /// Keeps a paused schedule, since a checkout or a deploy may take its file away for a moment.
+    async fn withdraw(&self, id: &str) -> Result<(), Error> {
+        let edit = |old: Option<&Spec>| {
+            let mut spec = old.filter(|old| old.from_catalog && old.paused)?.clone();
+            (spec.withdrawn, spec.problem) = (true, Some(WITHDRAWN.to_owned()));
+            Some(spec)
+        };
+        let stored = self.edit_schedule(id, edit).await?;
+        if stored.is_some_and(|stored| stored.spec.from_catalog && !stored.spec.paused) {
+            self.remove_schedule(id).await?;
+        }
+        Ok(())
     }
 
     async fn read_schedule(

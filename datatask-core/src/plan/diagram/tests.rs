@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::catalog::MemoryCatalog;
 use crate::{Engine, Manifest, Outcome, Pipeline, Step, from_fn};

@@ -64,7 +64,38 @@ async fn files_are_followed_without_a_restart_and_a_broken_one_stops_no_other() 
     fs::remove_dir_all(workspace.path().join("b")).unwrap();
     seconds(60).await;
     assert_eq!(counts(&engine).await, [2, 1]);
+    assert_eq!(engine.schedules().list().await.unwrap().len(), 1);
+    let resumed = engine.schedules().resume("b").await.unwrap();
+    assert_eq!(resumed.next_tick(), None);
     assert_eq!(engine.schedules().list().await.unwrap(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_outlasts_its_files_absence() {
+    const MINUTELY: &str = r#"{"name": "t", "schedule": "* * * * *"}"#;
+    let workspace = tempfile::tempdir().unwrap();
+    write(workspace.path(), "a", MINUTELY);
+    let builder = World::new()
+        .host()
+        .0
+        .catalog(Directory::new(workspace.path()));
+    let engine = builder.fire_schedules(true).start().await.unwrap();
+    engine.schedules().pause("a").await.unwrap();
+
+    fs::remove_dir_all(workspace.path().join("a")).unwrap();
+    seconds(60).await;
+    let kept = engine.schedules().get("a").await.unwrap();
+    assert!(kept.problem().unwrap().starts_with("no file has"));
+
+    write(workspace.path(), "a", MINUTELY);
+    seconds(120).await;
+    let back = engine.schedules().get("a").await.unwrap();
+    assert_eq!((back.paused(), back.problem()), (true, None));
+    assert_eq!(counts(&engine).await, [0, 0]);
+
+    engine.schedules().resume("a").await.unwrap();
+    seconds(60).await;
+    assert_eq!(counts(&engine).await, [1, 0]);
 }
 
 #[tokio::test(start_paused = true)]
