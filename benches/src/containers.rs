@@ -12,14 +12,13 @@ use crate::report::{Figure, Row};
 use crate::workspace::{Shape, Workspace};
 
 const STEPS: usize = 20;
-const ROUNDS: usize = 3;
 
 pub fn on_docker(image: &str) -> Result<Vec<Row>> {
     require_variable("DOCKER_HOST", "Docker")?;
     require("Docker", Command::new("docker").arg("version"))?;
     let run = || measure::run(Command::new("docker").args(["run", "--rm", image, "true"]));
     let peer = |steps| timed(|| (0..steps).try_for_each(|_| run().map(drop)));
-    let row = compare("docker", image, "`docker run --rm`", peer)?;
+    let row = compare("docker", image, "`docker run --rm`", 9, peer)?;
     Ok(vec![row.within(1.1)])
 }
 
@@ -30,7 +29,7 @@ pub fn on_kubernetes(image: &str) -> Result<Vec<Row>> {
         kubectl().args(["auth", "can-i", "create", "jobs"]),
     )?;
     let peer = |steps| await_jobs(image, steps);
-    let row = compare("kubernetes", image, "Jobs awaited", peer)?;
+    let row = compare("kubernetes", image, "Jobs awaited", 3, peer)?;
     Ok(vec![row.within(0.45)])
 }
 
@@ -39,6 +38,7 @@ fn compare(
     executor: &str,
     image: &str,
     peer_name: &'static str,
+    rounds: usize,
     peer: impl Fn(usize) -> Result<Sample>,
 ) -> Result<Row> {
     let workspace = Workspace::new()?;
@@ -50,7 +50,7 @@ fn compare(
     peer(1)?;
     let contenders: [&dyn Fn() -> Result<Sample>; 2] =
         [&|| workspace.run_pipeline(executor, STEPS), &|| peer(STEPS)];
-    let [ours, theirs] = interleave(ROUNDS, contenders, |sample| sample())?;
+    let [ours, theirs] = interleave(rounds, contenders, |sample| sample())?;
     let time = |sample: Sample| Figure::millis(sample.seconds / STEPS as f64);
     Ok(Row::new("chain, a step", time(ours)).beside(peer_name, time(theirs)))
 }

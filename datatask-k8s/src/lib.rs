@@ -25,4 +25,6 @@ mod pod;
 
 pub use deployer::{IngressSettings, KubernetesDeployer, KubernetesDeployerBuilder};
 pub use executor::{KubernetesExecutor, KubernetesExecutorBuilder};
+/// The Kubernetes client that this crate is built on, for hosts that bring their own connection.
+pub use kube;
 pub use pod::Restrictions;

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Invalid, Manifest, Params, ParseOptions, Parsed, Pipeline, Schedule};
 
 /// A task or a pipeline. It serialises as `{"manifest": …}` or `{"pipeline": …}`.
+///
+/// There is one variant for each kind of file, and no release adds another: a new kind of task is a
+/// new [`Manifest::kind`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Definition {
