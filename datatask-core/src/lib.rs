@@ -52,7 +52,7 @@ mod state;
 mod ticks;
 mod versioned;
 
-pub use catalog::{Catalog, Directory};
+pub use catalog::{Catalog, Directory, GitCatalog, MemoryCatalog};
 pub use definition::{Definition, Invalid, Manifest, Pipeline, Reference, Schedule, Step};
 pub use engine::{
     Backfill, BackfillRequest, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs, Rerun,

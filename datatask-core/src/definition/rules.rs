@@ -92,6 +92,8 @@ pub(crate) fn is_too_deep(value: &Value) -> bool {
     !fits(value, MAX_DEPTH)
 }
 
+const DECLARE_PARAM: &str = "declare it in `params` (a task has its own, which its step's `params` can set from the pipeline's)";
+
 /// Every `${{ }}` in `text` is well formed, and names no param but those `declared`.
 pub(super) fn check_template(text: &str, declared: &Params, at: &At<'_>, problems: &mut Problems) {
     for expression in template::expressions(text) {
@@ -102,7 +104,7 @@ pub(super) fn check_template(text: &str, declared: &Params, at: &At<'_>, problem
                 ..
             }) if !declared.contains(&name) => {
                 let names = declared.iter().map(|(name, _)| name);
-                let fix = problems.suggest(&name, names, "declare it in `params`");
+                let fix = problems.suggest(&name, names, DECLARE_PARAM);
                 problems.add(
                     at,
                     format_args!("there is no param named {}; {fix}", quoted(&name)),

@@ -12,7 +12,9 @@ use futures_util::{FutureExt, StreamExt};
 use super::request::params_and_labels;
 use super::submit::{Submission, check_labels, fill_params, tick_key};
 use super::{Engine, RunHandle};
-use crate::{Error, Invalid, Plan, RunId, RunQuery, RunState, Schedule, Target, Trigger};
+use crate::{
+    Error, Invalid, Plan, RunId, RunQuery, RunState, RunSummary, Schedule, Target, Trigger,
+};
 
 const MAX_TICKS: usize = 100_000;
 const PAGE: usize = 1000;
@@ -45,6 +47,9 @@ pub struct BackfillRequest {
 
 impl BackfillRequest {
     /// A run for each tick of the target's schedule in `range` that has none, one at a time.
+    ///
+    /// Ticks that are not due yet are left to the schedule. A run of [one step](crate::RunRequest::only)
+    /// does not count as a tick's run.
     pub fn new(target: impl Into<Target>, range: Range<DateTime<Utc>>) -> Self {
         Self {
             target: target.into(),
@@ -112,7 +117,8 @@ impl Engine {
     /// Finds the ticks that `request` asks for, and starts nothing yet.
     ///
     /// # Errors
-    /// The target has no schedule, the range is empty or has over 100,000 ticks, or as [`Engine::run`].
+    /// The target has no schedule, the range is empty, in the future or over 100,000 ticks, or as
+    /// [`Engine::run`].
     pub async fn backfill(&self, request: BackfillRequest) -> Result<Backfill, Error> {
         let plan = self.plan(request.target.clone()).await?;
         let Some(schedule) = request
@@ -124,7 +130,7 @@ impl Engine {
             let message = "a backfill runs the ticks of a schedule, and there is none; add one";
             return Err(Invalid::new(vec![plan.problem("schedule", message)]).into());
         };
-        let ticks = ticks_within(&schedule, &request).await?;
+        let ticks = due_ticks(&schedule, &request.range, self.shared().now().to_utc()).await?;
         let latest = self.latest_runs(plan.target(), &request.range).await?;
         let wanted =
             ticks
@@ -169,10 +175,11 @@ impl Engine {
         loop {
             let page = self.shared().store.runs(&query).await?;
             query.before_position = page.get(PAGE - 1).map(|run| run.position);
-            for run in page {
+            let summaries = page.into_iter().map(RunSummary::new);
+            for run in summaries.filter(|run| run.only().is_none()) {
                 latest
-                    .entry(run.record.scheduled_time)
-                    .or_insert((run.record.id, run.progress.state));
+                    .entry(run.scheduled_time().to_utc())
+                    .or_insert((run.id().clone(), run.state()));
             }
             if query.before_position.is_none() {
                 return Ok(latest);
@@ -181,14 +188,21 @@ impl Engine {
     }
 }
 
-async fn ticks_within(
+/// A tick that ran early would find no data, and would never run at its own time.
+async fn due_ticks(
     schedule: &Schedule,
-    request: &BackfillRequest,
+    range: &Range<DateTime<Utc>>,
+    now: DateTime<Utc>,
 ) -> Result<Vec<DateTime<Utc>>, Invalid> {
-    let Range { start, end } = request.range;
+    let Range { start, end } = *range;
     if start >= end {
         return Err(Invalid::because(format!(
             "the range from {start} to {end} is empty; its end is excluded"
+        )));
+    }
+    if start > now {
+        return Err(Invalid::because(format!(
+            "the range starts in the future, at {start}; a backfill runs only ticks that are due"
         )));
     }
     let just_before = start
@@ -198,7 +212,10 @@ async fn ticks_within(
         schedule.next_after(tick)
     });
     let mut within = Vec::new();
-    for tick in ticks.take_while(|&tick| tick < end).take(MAX_TICKS + 1) {
+    for tick in ticks
+        .take_while(|&tick| tick < end && tick <= now)
+        .take(MAX_TICKS + 1)
+    {
         within.push(tick);
         tokio::task::consume_budget().await;
     }

@@ -170,7 +170,7 @@ impl RunHandle {
     }
 
     /// Starts a new run with the same params, labels and scheduled time, and the definitions as
-    /// they are now.
+    /// they are now. A param that took its default keeps that value, as the results that are kept did.
     ///
     /// It runs every step that did not succeed, `rerun`, `always` and `failure` steps, and
     /// everything downstream of those. The rest keep their results.

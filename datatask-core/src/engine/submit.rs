@@ -133,6 +133,7 @@ impl Shared {
         fill_params(&plan, &mut header, &id)?;
         let (needs, ignored) = self.resources.accept(&plan)?;
         (header.needs, header.revisions) = (needs, plan.revisions().clone());
+        header.only.clone_from(&plan.sources().only);
 
         let now = self.now();
         let record = RunRecord {

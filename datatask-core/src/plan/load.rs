@@ -91,8 +91,12 @@ async fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Plan, Error
         Definition::Manifest(_) => 1,
     };
     offload(steps, move || {
-        let plan = Plan::assemble(sources, warnings)?;
+        let mut plan = Plan::assemble(sources, warnings)?;
         plan.check()?;
+        let mut shadowed = plan.shadowed_params();
+        shadowed.retain(|warning| !plan.warnings().contains(warning));
+        let inner = Arc::get_mut(&mut plan.0).expect("a new plan is not shared");
+        inner.warnings.append(&mut shadowed);
         Ok(plan)
     })
     .await

@@ -3,6 +3,7 @@
 mod check;
 mod diagram;
 mod load;
+mod shadowed;
 mod stored;
 mod target;
 mod upstream;
@@ -123,7 +124,7 @@ impl Plan {
         &self.0.sources.revisions
     }
 
-    /// What the catalog remarked on while loading it.
+    /// What is probably a mistake in its files, though it can run.
     pub fn warnings(&self) -> &[Problem] {
         &self.0.warnings
     }

@@ -27,6 +27,9 @@ pub(crate) struct Header {
     pub schedule: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<RunId>,
+    /// The one step that runs, as in the plan, for lists that read no plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub revisions: BTreeMap<String, String>,
     pub needs: Needs,
@@ -52,6 +55,7 @@ impl Header {
             params: BTreeMap::new(),
             schedule: None,
             retry_of: None,
+            only: None,
             revisions: BTreeMap::new(),
             needs: Needs::default(),
         }

@@ -57,6 +57,8 @@ impl Model {
             instance_of: instance.map(|instance| self.name(instance.step).clone()),
             item: instance.map(|instance| instance.item.clone()),
             kept: self.nodes[node as usize].kept,
+            failure_allowed: self.state_of(node) == StepState::Failed
+                && self.plan.step(self.step_of(node)).allows_failure(),
         };
         let mut attempts =
             Vec::with_capacity(self.attempt(node).map_or(0, |last| last.number as usize));

@@ -89,6 +89,8 @@ pub(super) struct StepExtras {
     pub item: Option<Value>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failure_allowed: bool,
 }
 
 impl StepStatus {
@@ -135,6 +137,13 @@ impl StepStatus {
     /// Whether its success comes from the run that this one retries. It then has no attempts.
     pub fn kept(&self) -> bool {
         self.extras.as_ref().is_some_and(|extras| extras.kept)
+    }
+
+    /// Whether it has failed under `allow-failure`, and so fails neither its dependants nor the run.
+    pub fn failure_allowed(&self) -> bool {
+        self.extras
+            .as_ref()
+            .is_some_and(|extras| extras.failure_allowed)
     }
 }
 

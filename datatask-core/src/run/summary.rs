@@ -27,6 +27,8 @@ pub struct RunSummary {
     schedule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_of: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    only: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     revisions: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,6 +83,7 @@ impl RunSummary {
             labels: record.labels,
             schedule: header.schedule,
             retry_of: header.retry_of,
+            only: header.only,
             revisions: header.revisions,
             waiting,
             position,
@@ -145,6 +148,11 @@ impl RunSummary {
     /// The run that it retries.
     pub fn retry_of(&self) -> Option<&RunId> {
         self.retry_of.as_ref()
+    }
+
+    /// The one step that it runs, if it was asked to leave out the rest.
+    pub fn only(&self) -> Option<&str> {
+        self.only.as_deref()
     }
 
     /// The commit at which each Git repository was read.

@@ -57,6 +57,9 @@ pub async fn launch(
     let spawned = despite_shortage(|| command.spawn(), wait).await;
     let process = spawned.map_err(|error| match attempt.folder() {
         Some(folder) if !folder.is_dir() => format!("its folder {} is gone", folder.display()),
+        _ if error.kind() == io::ErrorKind::NotFound && program.contains(' ') => format!(
+            "cannot run {program:?}: {error}; no shell reads `cmd`, so make each word an item of its list"
+        ),
         _ => format!("cannot run {program:?}: {error}"),
     })?;
     if let Some(pid) = process.id()

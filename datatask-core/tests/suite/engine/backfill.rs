@@ -1,8 +1,9 @@
-use datatask_core::{BackfillRequest, Engine, Manifest, Rerun};
+use datatask_core::{BackfillRequest, Engine, Manifest, Rerun, RunRequest};
 use futures_util::future::poll_immediate;
+use serde_json::json;
 
 use super::schedules::ticks;
-use crate::support::World;
+use crate::support::{World, pipeline};
 
 fn hourly(from: &str, to: &str, script: &str) -> BackfillRequest {
     let task = Manifest::builder("task")
@@ -104,4 +105,32 @@ async fn planning_a_long_backfill_lets_other_tasks_run() {
     let mut planning = std::pin::pin!(engine.backfill(request));
     assert!(poll_immediate(&mut planning).await.is_none());
     assert_eq!(planning.await.unwrap().ticks().len(), 23 * 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn ticks_that_are_not_due_are_left_to_the_schedule() {
+    let world = World::new();
+    world.clock.set("2026-12-01T02:00:00Z");
+    let engine = world.engine().await;
+    assert_eq!(run_all(&engine, hourly("00:00", "09:00", "ok")).await, 3);
+    let early = engine.backfill(hourly("03:00", "09:00", "ok")).await;
+    assert!(early.unwrap_err().to_string().contains("in the future"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_of_one_step_does_not_stand_for_its_tick() {
+    let engine = World::new().engine().await;
+    let steps = json!([{"name": "a", "do": "ok"}, {"name": "b", "do": "ok"}]);
+    let daily = pipeline(json!({"schedule": "@daily", "tasks": steps}));
+    let [from, to]: [chrono::DateTime<chrono::Utc>; 2] =
+        ["2026-03-02T00:00:00Z", "2026-03-03T00:00:00Z"].map(|time| time.parse().unwrap());
+    let part = RunRequest::new(daily.clone())
+        .only("a")
+        .scheduled_time(from);
+    let status = engine.run(part).await.unwrap().wait().await.unwrap();
+    assert_eq!(status.summary().only(), Some("a"));
+    assert_eq!(
+        run_all(&engine, BackfillRequest::new(daily, from..to)).await,
+        1
+    );
 }

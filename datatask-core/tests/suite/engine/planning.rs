@@ -230,3 +230,20 @@ async fn a_scheduled_time_that_rfc_3339_cannot_write_is_refused() {
         assert!(matches!(result, Err(Error::Invalid(_))), "{result:?}");
     }
 }
+
+#[tokio::test]
+async fn a_param_that_a_task_declares_but_is_not_passed_gets_a_warning() {
+    let task = json!({"name": "load", "params": {"day": "x", "own": "y"}});
+    let steps = json!([
+        {"name": "passed", "manifest": task, "params": {"day": "${{ params.day }}"}},
+        {"name": "forgotten", "manifest": task},
+    ]);
+    let outer = pipeline(json!({"params": {"day": "z"}, "tasks": steps}));
+    let status = World::new().run(outer).await;
+    let [warning] = status.warnings() else {
+        panic!("{:?}", status.warnings());
+    };
+    assert!(
+        warning.starts_with("tasks[1].params: the task `load` keeps its own default for `day`")
+    );
+}
