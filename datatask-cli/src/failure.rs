@@ -16,7 +16,7 @@ use crate::ui;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// The exit statuses. In JSON, the `kind` of an error.
+/// The exit statuses. In JSON, the value of `error`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exit {
@@ -43,6 +43,7 @@ impl From<RunState> for Exit {
 
 #[derive(Debug, Serialize)]
 pub struct Failure {
+    #[serde(rename = "error")]
     kind: Exit,
     message: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -79,7 +80,7 @@ impl Failure {
     }
 
     pub fn to_json(&self) -> serde_json::Value {
-        json!({ "error": self })
+        json!(self)
     }
 
     /// Writes it to standard error, and with `--json` as the command's document too.

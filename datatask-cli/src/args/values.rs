@@ -38,6 +38,13 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("write `90s`, `5m`, `1h30m`, `7d` or a number of seconds")
 }
 
+/// How old runs must be to be deleted. People mean days by a bare `30`, so it needs a unit.
+pub fn age(text: &str) -> Result<Duration, &'static str> {
+    let is_bare = text.parse::<f64>().is_ok_and(|number| number != 0.0);
+    let age = duration(text).ok().filter(|_| !is_bare);
+    age.ok_or("write it with its unit, such as `30d`, `12h` or `90s`")
+}
+
 /// A time, or the one that long ago.
 pub fn time_or_age(text: &str) -> Result<Time, &'static str> {
     let ago = |age| Utc::now().checked_sub_signed(TimeDelta::from_std(age).ok()?);

@@ -1,5 +1,6 @@
 //! `datatask backfill`.
 
+use chrono::Utc;
 use clap::{Args, ValueEnum};
 use console::Color;
 use datatask_core::{
@@ -25,7 +26,7 @@ pub struct Backfill {
     /// The start of the range, included
     #[arg(long, value_name = "TIME")]
     from: Time,
-    /// Its end, excluded
+    /// Its end, excluded. Ticks that are not due yet are left out
     #[arg(long, value_name = "TIME")]
     to: Time,
     /// Also run these of the ticks that already have a run
@@ -74,6 +75,11 @@ impl Backfill {
             ticks: reader.with(ticks).await?,
             runs: Vec::new(),
         };
+        let schedule = plan.definition().schedule();
+        let next = schedule.and_then(|schedule| schedule.next_after(Utc::now()));
+        if next.is_some_and(|next| next < self.to.resolve(schedule)) {
+            ui::note("the ticks that are not due yet are left to the schedule");
+        }
         if report.ticks.is_empty() {
             ui::note("nothing to run: the range has no tick without a run; see --rerun");
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use datatask_core::catalog::CatalogError;
-use datatask_core::{Definition, Reference};
+use datatask_core::definition::Problem;
+use datatask_core::{Definition, Error, Plan, Reference, Schedule};
 use serde::Serialize;
 
 use crate::args::Global;
@@ -16,18 +16,22 @@ use crate::ui::table::table;
 #[derive(Args)]
 pub struct List {}
 
-#[derive(Default, Serialize)]
+/// Its keys are those of the HTTP API's catalog.
+#[derive(Serialize)]
 struct Item {
-    reference: String,
-    #[serde(rename = "type")]
+    target: Reference,
+    #[serde(flatten)]
+    outline: Option<Outline>,
+    problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+struct Outline {
     kind: String,
-    name: Option<String>,
+    name: String,
     description: Option<String>,
-    schedule: Option<String>,
-    timezone: Option<String>,
     params: BTreeMap<String, Option<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    problem: Option<String>,
+    schedule: Option<Schedule>,
 }
 
 impl List {
@@ -35,22 +39,24 @@ impl List {
         let workspace = Workspace::fetch(global).await?;
         let catalog = workspace.snapshot().await?;
         let mut items = Vec::new();
-        for reference in catalog.list().await? {
-            items.push(match catalog.get(&reference).await {
-                Ok(entry) => Item::of(&reference, entry.definition()),
-                Err(error @ CatalogError::Unavailable(_)) => return Err(error.into()),
-                Err(error) => Item {
-                    reference: reference.to_string(),
-                    kind: "invalid".to_owned(),
-                    problem: Some(error.to_string()),
-                    ..Item::default()
-                },
+        for target in catalog.list().await? {
+            let (outline, problems) = match Plan::load(&*catalog, &target).await {
+                Ok(plan) => (Some(Outline::of(plan.definition())), Vec::new()),
+                Err(Error::Invalid(invalid)) => (None, invalid.problems().to_vec()),
+                // It has gone since it was listed.
+                Err(Error::NotFound(_)) => continue,
+                Err(error) => return Err(error.into()),
+            };
+            items.push(Item {
+                target,
+                outline,
+                problems,
             });
         }
         if items.is_empty() {
             ui::note(workspace.is_empty_message());
         }
-        let headings = ["REFERENCE", "TYPE", "SCHEDULE", "DESCRIPTION"];
+        let headings = ["REFERENCE", "KIND", "SCHEDULE", "DESCRIPTION"];
         ui::result(&items, || {
             fitted(table(headings, items.iter().map(Item::row)))
         });
@@ -67,41 +73,40 @@ fn fitted(table: String) -> String {
     table.lines().map(cut).collect()
 }
 
-impl Item {
-    fn of(reference: &Reference, definition: &Definition) -> Self {
-        let params = definition.params().iter();
+impl Outline {
+    fn of(definition: &Definition) -> Self {
+        let own = |(name, default): (&str, Option<&str>)| (name.into(), default.map(Into::into));
         Self {
-            reference: reference.to_string(),
             kind: match definition {
                 Definition::Manifest(manifest) => manifest.kind().to_string(),
                 Definition::Pipeline(_) => "pipeline".to_owned(),
             },
-            name: Some(definition.name().to_owned()),
+            name: definition.name().to_owned(),
             description: definition.description().map(str::to_owned),
-            schedule: definition
-                .schedule()
-                .map(|schedule| schedule.expression().to_owned()),
-            timezone: definition
-                .schedule()
-                .map(|schedule| schedule.timezone().to_owned()),
-            params: params
-                .map(|(name, default)| (name.to_owned(), default.map(str::to_owned)))
-                .collect(),
-            problem: None,
+            params: definition.params().iter().map(own).collect(),
+            schedule: definition.schedule().cloned(),
         }
     }
+}
 
+impl Item {
     fn row(&self) -> [String; 4] {
-        let schedule = self.schedule.iter().chain(&self.timezone).cloned();
-        let about = self.problem.as_ref().or(self.description.as_ref());
+        let outline = self.outline.as_ref();
+        let schedule = outline.and_then(|outline| outline.schedule.as_ref());
+        let timing =
+            |schedule: &Schedule| format!("{} {}", schedule.expression(), schedule.timezone());
+        let about = match outline {
+            Some(outline) => outline.description.clone(),
+            None => self.problems.first().map(Problem::to_string),
+        };
+        let about = about.unwrap_or_default();
         [
-            self.reference.clone(),
-            self.kind.clone(),
-            schedule.collect::<Vec<_>>().join(" "),
-            about
-                .and_then(|text| text.lines().next())
-                .unwrap_or_default()
+            self.target.to_string(),
+            outline
+                .map_or("invalid", |outline| &outline.kind)
                 .to_owned(),
+            schedule.map(timing).unwrap_or_default(),
+            about.lines().next().unwrap_or_default().to_owned(),
         ]
     }
 }

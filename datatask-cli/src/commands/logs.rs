@@ -1,7 +1,7 @@
 //! `datatask logs`.
 
 use clap::Args;
-use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle};
+use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle, RunStatus};
 use futures_util::FutureExt;
 use serde::Serialize;
 
@@ -56,15 +56,33 @@ impl Logs {
         if ui::is_json() {
             return self.print_list(run, &mut out).await;
         }
-        let mut source = None;
+        let (mut source, mut is_empty) = (None, true);
         let print = |out: &mut LineWriter, attempt: AttemptId, line: LogLine| {
             if self.step.is_none() && source.as_ref() != Some(&attempt) {
                 out.label(&attempt_label(&attempt));
                 source = Some(attempt);
             }
             out.log(&line);
+            is_empty = false;
         };
-        Ok(self.each_line(run, &mut out, print).await?)
+        self.each_line(run, &mut out, print).await?;
+        if is_empty && self.tail != Some(0) {
+            ui::note(self.why_empty(&run.status().await?));
+        }
+        Ok(())
+    }
+
+    fn why_empty(&self, status: &RunStatus) -> String {
+        let step = self.step.as_ref().and_then(|name| status.step(name));
+        match (step, status.summary().retry_of()) {
+            (Some(step), Some(earlier)) if step.kept() => {
+                format!("this step's result was kept; its log is in run {earlier}")
+            }
+            (Some(step), _) if step.attempts().is_empty() => {
+                format!("no log: the step is {}", step.state())
+            }
+            _ => "no log lines match".to_owned(),
+        }
     }
 
     /// The list is written as it is read. An error on the way is its last item.

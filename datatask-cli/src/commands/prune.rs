@@ -14,7 +14,7 @@ use crate::ui::{self, text};
 #[derive(Args)]
 pub struct Prune {
     /// Delete the runs that ended longer ago than this
-    #[arg(long, value_parser = values::duration, value_name = "DURATION")]
+    #[arg(long, value_parser = values::age, value_name = "DURATION")]
     older_than: Duration,
 }
 

@@ -1,9 +1,9 @@
 //! `datatask retry`.
 
 use clap::Args;
-use datatask_core::{Definition, Engine, PlannedStep, RetryRequest, RunHandle, RunRequest};
+use datatask_core::{Engine, RetryRequest, RunHandle, RunRequest};
 
-use super::run::follow;
+use super::run::{follow, noting_reuse};
 use crate::args::Global;
 use crate::failure::{Exit, Failure, Result};
 use crate::host::{Execution, Host, State, Workspace};
@@ -47,7 +47,8 @@ impl Retry {
             .builder(&workspace, &self.execution.connect().await?);
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
-            let run = host.find(id.as_str()).await?.retry_with(request).await?;
+            let earlier = host.find(id.as_str()).await?;
+            let run = noting_reuse(self.key.as_deref(), earlier.retry_with(request)).await?;
             follow(host, &run, self.watch, &self.execution).await
         };
         State::locate(global)?.open(builder).await?.with(work).await
@@ -68,12 +69,7 @@ impl Retry {
         let Some(reference) = old.reference() else {
             return Ok(());
         };
-        let was_part = matches!(old.definition(), Definition::Pipeline(all) if all.steps().len() > old.steps().len());
-        let only = old
-            .steps()
-            .next()
-            .filter(|_| was_part)
-            .map(PlannedStep::name);
+        let only = status.summary().only();
         let definition = rehearsal
             .catalog()
             .get(reference)

@@ -1,7 +1,8 @@
 //! `datatask run`.
 
+use chrono::{SubsecRound, Utc};
 use clap::Args;
-use datatask_core::{Plan, RunHandle, RunRequest, Target};
+use datatask_core::{Error, Plan, RunHandle, RunRequest, Target};
 
 use super::build::BuildFirst;
 use crate::args::Global;
@@ -61,7 +62,7 @@ impl Run {
             .await?;
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
-            let run = host.engine.run(request).await?;
+            let run = noting_reuse(self.key.as_deref(), host.engine.run(request)).await?;
             follow(host, &run, self.watch, &self.execution).await
         };
         state.open(builder).await?.with(work).await
@@ -79,6 +80,22 @@ impl Run {
         }
         self.key.iter().fold(request, RunRequest::key)
     }
+}
+
+/// Starts a run, and says so if `key` gave an earlier one, whose history would pass for new work.
+pub async fn noting_reuse(
+    key: Option<&str>,
+    start: impl Future<Output = Result<RunHandle, Error>>,
+) -> Result<RunHandle> {
+    let asked_at = Utc::now().trunc_subsecs(3);
+    let run = start.await?;
+    if key.is_some() && run.summary().await?.created_at() < asked_at {
+        ui::note(format_args!(
+            "nothing was started: run {} has this key, and is shown instead",
+            run.id()
+        ));
+    }
+    Ok(run)
 }
 
 /// Shows the one run of a command to its end. With `--key`, it may be another engine's.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::Utc;
 use clap::{Args, Subcommand};
 use console::Color;
+use datatask_core::definition::Problem;
 use datatask_core::{EngineBuilder, Error, ScheduleStatus};
 
 use crate::args::Global;
@@ -92,25 +93,22 @@ fn no_schedule(reference: &str) -> Failure {
 }
 
 /// By id. They are synced into a store in memory, because the real one may follow other files.
-async fn in_files(workspace: &Workspace) -> Result<BTreeMap<String, ScheduleStatus>> {
+async fn in_files(
+    workspace: &Workspace,
+) -> Result<(BTreeMap<String, ScheduleStatus>, Vec<Problem>)> {
     let engine = EngineBuilder::new()
         .catalog(workspace.catalog.clone())
         .start()
         .await?;
-    engine
-        .schedules()
-        .sync()
-        .await?
-        .iter()
-        .for_each(ui::warning);
+    let problems = engine.schedules().sync().await?;
     let schedules = engine.schedules().list().await?.into_iter();
-    Ok(schedules
-        .map(|schedule| (schedule.id().to_owned(), schedule))
-        .collect())
+    let by_id = schedules.map(|schedule| (schedule.id().to_owned(), schedule));
+    Ok((by_id.collect(), problems))
 }
 
 async fn list(global: &Global) -> Result<()> {
-    let mut files = in_files(&Workspace::fetch(global).await?).await?;
+    let (mut files, problems) = in_files(&Workspace::fetch(global).await?).await?;
+    problems.iter().for_each(ui::warning);
     let work = async |host: &Host| Ok(host.engine.schedules().list().await?);
     let mut rows = Vec::new();
     for stored in State::read(global).await?.with(work).await? {
@@ -215,7 +213,7 @@ impl Named {
     async fn store_files(&self, global: &Global, id: &str) -> Result<Host> {
         let workspace = Workspace::fetch(global).await?;
         workspace.entry(&self.reference).await?;
-        let files = in_files(&workspace).await?;
+        let (files, _) = in_files(&workspace).await?;
         if !files.contains_key(id) {
             return Err(no_schedule(id));
         }

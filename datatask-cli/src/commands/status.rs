@@ -55,6 +55,7 @@ fn facts(status: &RunStatus) -> String {
     };
     add("Run", run.id().as_str());
     add("Target", run.target());
+    run.only().into_iter().for_each(|step| add("Only", step));
     add("State", run.state().as_str());
     status
         .message()
@@ -115,6 +116,7 @@ fn detail(step: &StepStatus) -> String {
     };
     let item = step.item().map(|item| short(format!("for {item}")));
     let kept = step.kept().then(|| "kept from the earlier run".to_owned());
+    let allowed = step.failure_allowed().then(|| "allowed to fail".to_owned());
     let outputs = step
         .outputs()
         .iter()
@@ -122,6 +124,7 @@ fn detail(step: &StepStatus) -> String {
     let parts = item
         .into_iter()
         .chain(kept)
+        .chain(allowed)
         .chain(report::explanation(step))
         .chain(outputs);
     parts.collect::<Vec<_>>().join("; ")

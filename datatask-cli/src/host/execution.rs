@@ -32,7 +32,7 @@ struct Limits {
     #[arg(long, env = "DATATASK_LEASE", value_parser = values::duration, value_name = "DURATION", hide_short_help = true)]
     lease: Option<Duration>,
     /// Prune the runs that ended longer ago than this [default: keep them]
-    #[arg(long, env = "DATATASK_RETENTION", value_parser = values::duration, value_name = "DURATION")]
+    #[arg(long, env = "DATATASK_RETENTION", value_parser = values::age, value_name = "DURATION")]
     retention: Option<Duration>,
     /// How many MiB of an attempt's log are kept: its head and its tail [default: 256]
     #[arg(long, env = "DATATASK_MAX_LOG_MIB", value_parser = values::count, value_name = "N", hide_short_help = true)]

@@ -146,7 +146,7 @@ pub fn root(global: &Global) -> Result<&Path> {
     match root.is_dir() {
         true => Ok(root),
         false => Err(Failure::invalid(format!(
-            "the workspace {} is not a folder; give -C the folder that holds your repositories",
+            "the workspace {} is not a folder; give -C the folder that holds your tasks and pipelines",
             root.display()
         ))),
     }

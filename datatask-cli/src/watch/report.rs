@@ -48,6 +48,8 @@ pub fn tally(status: &RunStatus) -> String {
     for step in leaves(status) {
         let word = if step.kept() {
             "kept"
+        } else if step.failure_allowed() {
+            "failed (allowed)"
         } else {
             step.state().as_str()
         };
@@ -77,7 +79,7 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
     }
     Stream::Err.write("\n");
     let failed: Vec<_> = leaves(status)
-        .filter(|step| step.state() == StepState::Failed)
+        .filter(|step| step.state() == StepState::Failed && !step.failure_allowed())
         .collect();
     for step in failed.iter().take(FAILURES_SHOWN) {
         let explanation = explanation(step).unwrap_or_default();

@@ -11,7 +11,7 @@ use crate::support::*;
 fn assert_refused(project: &Project, line: &str, words: &[&str]) {
     let output = project.exits(2, &format!("{line} --json"));
     assert_says(&output.err, words);
-    assert_eq!(output.json()["error"]["kind"], "invalid");
+    assert_eq!(output.json()["error"], "invalid");
     assert!(!project.path(".datatask").exists(), "{line}");
 }
 
@@ -159,6 +159,8 @@ fn a_bad_request_is_refused_before_any_backend_is_needed() {
         ("schedule next a/test", &["no schedule"]),
         ("schedule pause a/test", &["no schedule"]),
         ("prune --older-than soon", &["90s"]),
+        ("prune --older-than 30", &["unit", "30d"]),
+        ("run a/build --retention 30", &["unit", "30d"]),
         ("graph nothing", &["no run nothing", "no task or pipeline"]),
         ("runs --state failed", &["--status failed"]),
         ("status last", &["holds no runs"]),
@@ -211,7 +213,7 @@ fn a_backend_that_cannot_be_reached_is_status_3() {
             ("kubernetes", "no-kubeconfig"),
         ] {
             let output = project.exits(3, &format!("{line} --executor {executor} --json"));
-            assert_eq!(output.json()["error"]["kind"], "unavailable");
+            assert_eq!(output.json()["error"], "unavailable");
             assert_says(&output.err, &[place]);
         }
     }

@@ -44,15 +44,29 @@ fn list_shows_every_definition_even_a_broken_one() {
         "b/nightly",
         with(script("true"), json!({"schedule": "0 3 * * *"})),
     );
+    project.write(
+        "b/dangling/pipeline.json",
+        r#"{"name": "d", "tasks": [{"name": "a", "namespacetask": "a/gone"}]}"#,
+    );
     let list = project.json("list");
     assert_eq!(
-        column(&list, "reference"),
-        ["a/build", "a/story", "a/test", "b/broken", "b/nightly"]
+        column(&list, "target"),
+        [
+            "a/build",
+            "a/story",
+            "a/test",
+            "b/broken",
+            "b/dangling",
+            "b/nightly"
+        ]
     );
     assert_eq!(
-        column(&list, "type"),
-        ["job", "pipeline", "job", "invalid", "job"]
+        (&list[0]["kind"], &list[1]["kind"]),
+        (&json!("job"), &json!("pipeline"))
     );
+    assert_eq!(list[3]["problems"][0]["line"], 1);
+    assert_eq!(list[4]["problems"][0]["path"], "tasks[0].namespacetask");
+    assert_eq!(list[5]["schedule"]["timezone"], "UTC");
     assert_says(
         &project.ok("list").out,
         &["b/broken", "invalid", "b/nightly", "0 3 * * * UTC"],

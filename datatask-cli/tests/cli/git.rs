@@ -74,7 +74,7 @@ fn the_last_good_commit_goes_on_with_a_warning_when_the_remote_is_gone() {
     let project = with_remote();
     push(&project, "old");
     assert_eq!(
-        column(&project.json("list"), "reference"),
+        column(&project.json("list"), "target"),
         ["etl/flow", "etl/say"]
     );
     assert!(!project.path(".datatask").exists());

@@ -80,7 +80,7 @@ fn logs_are_bare_for_a_step_and_labelled_for_a_run() {
         ("logs last script --attempt 3", "no attempt 3"),
     ] {
         let error = project.exits(2, &format!("{line} --json")).json();
-        assert_says(error["error"]["message"].as_str().unwrap(), &[words]);
+        assert_says(error["message"].as_str().unwrap(), &[words]);
     }
 }
 
@@ -107,4 +107,46 @@ fn old_runs_are_pruned_on_request_or_by_retention() {
         .to_owned();
     project.ok("run a/build --retention 1ms");
     assert!(!column(&project.json("runs"), "id").contains(&first));
+}
+
+#[test]
+fn an_empty_log_says_why() {
+    let project = Project::new().with_story();
+    project.exits(1, "run a/story");
+    let output = project.ok("logs last build");
+    assert_eq!(output.out, "");
+    assert_says(&output.err, &["the step is blocked"]);
+}
+
+#[test]
+fn a_key_that_finds_an_earlier_run_says_that_nothing_was_started() {
+    let project = Project::new().with_story();
+    let is_reused = || {
+        project
+            .ok("run a/build --key k")
+            .err
+            .contains("nothing was started")
+    };
+    assert_eq!([is_reused(), is_reused()], [false, true]);
+}
+
+#[test]
+fn a_failure_that_was_allowed_is_told_from_one_that_was_not() {
+    let project = Project::new().with_story();
+    let steps = json!([
+        {"name": "lint", "namespacetask": "a/test", "allow-failure": true},
+        {"name": "test", "namespacetask": "a/test"},
+    ]);
+    project.write(
+        "a/both/pipeline.json",
+        json!({"name": "both", "tasks": steps}).to_string(),
+    );
+    let output = project.exits(1, "run a/both");
+    assert_says(&output.out, &["1 failed (allowed), 1 failed"]);
+    assert!(!output.err.contains("step `lint`"));
+    let steps = &project.json("status last")["steps"];
+    assert_eq!(
+        (&steps[0]["failure-allowed"], &steps[1]["failure-allowed"]),
+        (&json!(true), &json!(null))
+    );
 }

@@ -83,7 +83,7 @@ fn a_failed_build_shows_the_instruction_and_its_output_and_starts_no_run() {
     write_code(&bed, "echo no such $WORD module; exit 4");
     let output = bed.project.exits(1, "run a/flow --build --json");
     assert_says(
-        output.json()["error"]["message"].as_str().unwrap(),
+        output.json()["message"].as_str().unwrap(),
         &["Step 4/4 : RUN echo", "no such plain module"],
     );
     assert!(!bed.project.path(".datatask").exists());
