@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
 const UNITS = [
@@ -44,6 +44,10 @@ export const ago = (time) => h("time", { datetime: time, title: absolute(time) }
 
 /** In the reader's zone; the tooltip has it as it was given. @param {string} time */
 export const at = (time) => h("time", { datetime: time, title: time }, absolute(time));
+
+/** Whether it is for another time than the moment at which it was asked for. @param {import("./types.js").RunSummary} run */
+export const isForOwnTime = (run) =>
+  run.trigger !== "manual" || Math.abs(Date.parse(run["created-at"]) - Date.parse(run["scheduled-time"])) > 10_000;
 
 /** @param {number} number */
 export const numeral = (number) => number.toLocaleString("en");

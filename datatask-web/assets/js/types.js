@@ -7,12 +7,13 @@
 /**
  * @typedef {{id: string, target: string, state: string, trigger: string, "scheduled-time": string,
  *   "created-at": string, "started-at": ?string, "finished-at": ?string, params: Texts, labels: Texts,
- *   schedule?: string, "retry-of"?: string, revisions?: Texts, waiting?: string, position: number}} RunSummary
+ *   schedule?: string, "retry-of"?: string, only?: string, revisions?: Texts, waiting?: string,
+ *   position: number}} RunSummary
  */
 /** @typedef {RunSummary & {message?: string, warnings: string[], steps: Step[]}} Run */
 /**
  * @typedef {{name: string, state: string, outputs: Texts, attempts: Attempt[], message?: string,
- *   waiting?: string, "instance-of"?: string, item?: unknown, kept?: boolean}} Step
+ *   waiting?: string, "instance-of"?: string, item?: unknown, kept?: boolean, "failure-allowed"?: boolean}} Step
  */
 /**
  * @typedef {{number: number, reason: ?string, "exit-code": ?number, message: ?string,

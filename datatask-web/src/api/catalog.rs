@@ -6,10 +6,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
-use datatask_core::catalog::CatalogError;
 use datatask_core::definition::Problem;
 use datatask_core::{
-    Catalog, Definition, Engine, Error, Reference, RunQuery, RunSummary, Schedule,
+    Catalog, Definition, Engine, Error, Plan, Reference, RunQuery, RunSummary, Schedule,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -99,11 +98,11 @@ pub(super) async fn list(
 
 /// `None` if it has gone since it was listed.
 async fn entry(engine: &Engine, catalog: &dyn Catalog, target: Reference) -> Result<Option<Entry>> {
-    let (outline, problems) = match catalog.get(&target).await {
-        Ok(entry) => (Some(Outline::of(entry.definition())), Vec::new()),
-        Err(CatalogError::Invalid(invalid)) => (None, invalid.problems().to_vec()),
-        Err(CatalogError::NotFound { .. }) => return Ok(None),
-        Err(error) => return Err(Error::from(error).into()),
+    let (outline, problems) = match Plan::load(catalog, &target).await {
+        Ok(plan) => (Some(Outline::of(plan.definition())), Vec::new()),
+        Err(Error::Invalid(invalid)) => (None, invalid.problems().to_vec()),
+        Err(Error::NotFound(_)) => return Ok(None),
+        Err(error) => return Err(error.into()),
     };
     let query = RunQuery::new().target(target.as_str()).limit(RECENT_RUNS);
     Ok(Some(Entry {

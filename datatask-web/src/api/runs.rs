@@ -20,12 +20,25 @@ pub(super) struct Filter {
     state: Option<String>,
     label: Option<String>,
     id_prefix: Option<String>,
-    created_from: Option<DateTime<Utc>>,
-    created_before: Option<DateTime<Utc>>,
-    scheduled_from: Option<DateTime<Utc>>,
-    scheduled_before: Option<DateTime<Utc>>,
+    created_from: Option<Time>,
+    created_before: Option<Time>,
+    scheduled_from: Option<Time>,
+    scheduled_before: Option<Time>,
     before_position: Option<u64>,
     limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Time(DateTime<Utc>);
+
+impl TryFrom<String> for Time {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
+        let fix = "write a time such as `2027-01-31T06:00:00Z`, with any `+` as `%2B`";
+        text.parse().map(Self).or(Err(fix))
+    }
 }
 
 impl Filter {
@@ -52,10 +65,10 @@ impl Filter {
         }
         query.target = self.target;
         query.id_prefix = self.id_prefix;
-        query.created_from = self.created_from;
-        query.created_before = self.created_before;
-        query.scheduled_from = self.scheduled_from;
-        query.scheduled_before = self.scheduled_before;
+        query.created_from = self.created_from.map(|time| time.0);
+        query.created_before = self.created_before.map(|time| time.0);
+        query.scheduled_from = self.scheduled_from.map(|time| time.0);
+        query.scheduled_before = self.scheduled_before.map(|time| time.0);
         query.before_position = self.before_position;
         Ok(query)
     }

@@ -104,3 +104,15 @@ async fn a_schedule_is_paused_and_resumed() {
         .await
         .assert_error(404, "not-found", "a/say");
 }
+
+#[tokio::test]
+async fn a_pipeline_whose_task_is_missing_is_listed_with_that_problem() {
+    let fixture = Fixture::new().await;
+    let steps = json!([{"name": "a", "namespacetask": "a/gone"}]);
+    fixture.write("b/dangling", json!({"name": "dangling", "tasks": steps}));
+    let found = fixture.client().get("/api/catalog?search=dangling").await;
+    assert_eq!(
+        found.json()[0]["problems"][0]["path"],
+        "tasks[0].namespacetask"
+    );
+}

@@ -131,7 +131,7 @@ function draw(element, drawing, plan) {
       iconButton("plus", "Zoom in", () => view.zoomBy(1.25)),
       iconButton("minus", "Zoom out", () => view.zoomBy(0.8)),
       iconButton("fit", "Fit the whole graph", view.fit),
-      isLarge && enlarge,
+      enlarge,
     ),
   );
 

@@ -71,17 +71,21 @@ function row(schedule) {
       {},
       h("a", { class: "name", href: schedule["from-catalog"] ? targetUrl(target) : runs }, id),
       id !== target && h("p", { class: "quiet" }, `Runs ${target} `, chips(schedule.params)),
-      problem && h("p", { class: "wrong" }, problem),
-      dropped && h("p", { class: "quiet" }, `Last dropped ${span}: ${dropped.reason}`),
+      problem && h("p", { class: "wrong brief", title: problem }, problem),
+      dropped && h("p", { class: "quiet" }, `Last dropped ${span}`, !problem && `: ${dropped.reason}`),
     ),
     h(
       "td",
       { class: "optional" },
       crontab(schedule),
-      h("p", { class: "quiet" }, `Overlap: ${schedule.overlap} · Catch-up: ${schedule["catch-up"]}`),
+      h("p", { class: "quiet unbroken" }, `Overlap: ${schedule.overlap} · Catch-up: ${schedule["catch-up"]}`),
     ),
-    h("td", {}, nextTick(schedule), next && h("p", { class: "quiet roomy" }, at(next))),
-    h("td", { class: "optional" }, last ? h("a", { href: runs }, ago(last)) : h("span", { class: "quiet" }, "Never")),
+    h("td", {}, nextTick(schedule), next && !problem && h("p", { class: "quiet roomy" }, at(next))),
+    h(
+      "td",
+      { class: "optional" },
+      last ? h("a", { class: "unbroken", href: runs }, ago(last)) : h("span", { class: "quiet" }, "Never"),
+    ),
     h("td", { class: "actions" }, pauseButton(schedule)),
   );
 }

@@ -69,6 +69,7 @@ export function targetPage(target) {
         h("div", { class: "buttons" }, schedule && pauseButton(schedule), plan && startButton(plan, true)),
       ),
       problem && notice("failed", problem),
+      !problem && schedule?.problem && notice("failed", schedule.problem),
       plan && [
         plan.warnings.map((warning) => notice("warning", problemText(warning))),
         facts([

@@ -2,7 +2,7 @@
 
 import { get, newKey, post, server } from "../api.js";
 import { announce, h } from "../dom.js";
-import { shortId } from "../format.js";
+import { isForOwnTime, shortId } from "../format.js";
 import { go, runUrl } from "../urls.js";
 import { openDialog, showRefusal } from "./dialog.js";
 import { icon } from "./icons.js";
@@ -36,15 +36,23 @@ const changed = () => dispatchEvent(new Event("datatask-changed"));
 /** @param {Outline} outline @param {boolean} [isPrimary] */
 export const startButton = (outline, isPrimary) =>
   ["pipeline", "job"].includes(outline.kind) &&
-  button("play", "Run", () => askParams(outline, {}), { label: `Run ${outline.target}`, isPrimary });
+  button("play", "Run", () => askParams(outline), { label: `Run ${outline.target}`, isPrimary });
 
 /** @param {RunSummary} run */
 export const runAgainButton = (run) =>
-  button("play", "Run again", async () => askParams(await get("plan", { target: run.target }), run.params));
+  button("play", "Run again", async () => askParams(await get("plan", { target: run.target }), run));
 
-/** @param {Outline} outline @param {Record<string, string>} earlier The params of an earlier run. */
-function askParams({ target, params, description }, earlier) {
+/** @param {Outline} outline @param {RunSummary} [again] The run to repeat. */
+function askParams({ target, params, description, schedule }, again) {
   const key = newKey();
+  const earlier = again?.params ?? {};
+  const time = h("input", {
+    name: "scheduled-time",
+    placeholder: "Now, or a time such as 2027-01-31T06:00:00Z",
+    autocomplete: "off",
+    spellcheck: "false",
+  });
+  time.value = again && isForOwnTime(again) ? again["scheduled-time"] : "";
   const fields = Object.entries(params).map(([name, fallback]) => {
     const value = Object.hasOwn(earlier, name) ? earlier[name] : (fallback ?? "");
     const input = h(value.includes("\n") ? "textarea" : "input", {
@@ -57,7 +65,7 @@ function askParams({ target, params, description }, earlier) {
     return { name, fallback, input };
   });
   openDialog({
-    title: `Run ${target}`,
+    title: again?.only ? `Run the step ${again.only} of ${target}` : `Run ${target}`,
     action: "Start run",
     body: [
       h("p", { class: "quiet" }, description ?? (fields.length ? "Choose its params." : "It takes no params.")),
@@ -69,12 +77,14 @@ function askParams({ target, params, description }, earlier) {
           input,
         ),
       ),
+      Boolean(schedule || time.value) && h("label", { class: "field" }, h("span", {}, "Scheduled for"), time),
     ],
     async submit() {
       // A default may hold a `${{ }}`, whereas a value that is sent is literal.
       const edited = fields.filter(({ fallback, input }) => input.value !== fallback);
       const params = Object.fromEntries(edited.map(({ name, input }) => [name, input.value]));
-      go(runUrl((await post("runs", { target, params }, key)).id));
+      const request = { target, params, only: again?.only, "scheduled-time": time.value.trim() || undefined };
+      go(runUrl((await post("runs", request, key)).id));
     },
   });
 }

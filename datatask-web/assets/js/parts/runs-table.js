@@ -1,7 +1,7 @@
 // Runs in a list, or in a strip.
 
 import { h } from "../dom.js";
-import { absolute, ago, capitalised, elapsed, shortId } from "../format.js";
+import { absolute, ago, at, capitalised, elapsed, isForOwnTime, shortId } from "../format.js";
 import { runUrl } from "../urls.js";
 import { icon } from "./icons.js";
 import { badge, chips, table } from "./widgets.js";
@@ -33,12 +33,14 @@ export const runsTable = (runs) =>
             " ",
             h("code", { class: "quiet" }, shortId(run.id)),
           ),
+          isForOwnTime(run) && h("p", { class: "quiet" }, "For ", at(run["scheduled-time"])),
+          run.only && h("p", { class: "quiet" }, `Only ${run.only}`),
           h("p", { class: "quiet cramped" }, ago(run["created-at"])),
           run.waiting && h("p", { class: "quiet" }, capitalised(run.waiting)),
         ),
         h("td", {}, badge(run.state)),
         h("td", { class: "optional" }, chips(run.params)),
-        h("td", { class: "optional quiet", title: `For ${absolute(run["scheduled-time"])}` }, capitalised(run.trigger)),
+        h("td", { class: "optional quiet" }, capitalised(run.trigger)),
         h("td", { class: "roomy quiet unbroken" }, ago(run["created-at"])),
         h("td", { class: "number optional" }, elapsed(run["started-at"], run["finished-at"])),
       ),

@@ -1,7 +1,7 @@
 // The top of a run's page.
 
 import { h } from "../dom.js";
-import { at, capitalised, elapsed, numeral, shortId } from "../format.js";
+import { at, capitalised, elapsed, isForOwnTime, numeral, shortId } from "../format.js";
 import { cancelButton, retryButton, runAgainButton } from "../parts/actions.js";
 import { icon } from "../parts/icons.js";
 import { notice } from "../parts/notices.js";
@@ -54,7 +54,8 @@ export function runHeader({ run, plan, hasEnded, declared }) {
           ? ["Retry of ", h("a", { href: runUrl(retried) }, h("code", {}, shortId(retried)))]
           : capitalised(run.trigger),
       ],
-      ["Scheduled for", run.trigger !== "manual" && at(run["scheduled-time"])],
+      ["Scheduled for", isForOwnTime(run) && at(run["scheduled-time"])],
+      ["Only", run.only],
       ["Started", run["started-at"] && at(run["started-at"])],
       ["Duration", elapsed(run["started-at"], run["finished-at"])],
       ["Steps", h("span", { class: "tally" }, counts)],

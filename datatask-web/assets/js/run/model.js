@@ -67,7 +67,8 @@ export class RunModel {
   /** The step to show until someone picks one. @returns {Step} */
   mostTelling() {
     const tried = this.run.steps.filter((step) => step.attempts.length);
-    const first = (/** @type {string} */ state) => tried.find((step) => step.state === state);
+    const first = (/** @type {string} */ state) =>
+      tried.find((step) => step.state === state && !step["failure-allowed"]);
     return first("failed") ?? first("running") ?? tried.at(-1) ?? this.run.steps[0];
   }
 
@@ -97,9 +98,10 @@ export class RunModel {
     if (step.kept) return "Succeeded earlier";
     if (step.waiting) return last?.reason ? "Waiting to retry" : "Waiting";
     if (!last) return ["blocked", "skipped", "cancelled"].includes(step.state) ? `Not run · ${step.state}` : state;
+    if (step["failure-allowed"]) return `${state} · allowed`;
     if (step.state === "failed")
       return attemptResult(last) === state ? state : `${state} · ${attemptResult(last).toLowerCase()}`;
-    return [state, elapsed(...this.span(step))].filter(Boolean).join(" · ");
+    return [state, last.number > 1 && `try ${last.number}`, elapsed(...this.span(step))].filter(Boolean).join(" · ");
   }
 
   /** Why it waits, failed or did not run. @param {Step} step @returns {string} */
@@ -107,7 +109,8 @@ export class RunModel {
     const last = step.attempts.at(-1);
     if (step.kept) return "Its result is kept from the run that this one retries.";
     if (step.waiting || step.message) return capitalised(step.waiting ?? step.message ?? "");
-    if (last?.reason) return capitalised(last.message ?? attemptResult(last));
+    const allowance = step["failure-allowed"] ? ". It is allowed to fail, so the run does not." : "";
+    if (last?.reason) return capitalised(last.message ?? attemptResult(last)) + allowance;
     if (step.state === "blocked")
       return `Not run, because ${some(this.failuresBefore(step.name)) || "a step before it"} failed.`;
     if (step.state !== "pending") return "";
@@ -128,6 +131,9 @@ export class RunModel {
     const upstream = new Set(this.dependencies(name));
     for (const step of upstream)
       if (upstream.size < MAX_TRACED) for (const next of this.dependencies(step)) upstream.add(next);
-    return [...upstream].filter((step) => this.steps.get(step)?.state === "failed");
+    return [...upstream].filter((name) => {
+      const step = this.steps.get(name);
+      return step?.state === "failed" && !step["failure-allowed"];
+    });
   }
 }

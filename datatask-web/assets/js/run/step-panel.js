@@ -76,28 +76,26 @@ function details(model, step, shown) {
         h(
           "ol",
           { class: "attempts" },
-          step.attempts
-            .slice(-MAX_LISTED)
-            .map((attempt) =>
+          step.attempts.slice(-MAX_LISTED).map((attempt) =>
+            h(
+              "li",
+              {},
               h(
-                "li",
-                {},
+                "a",
+                {
+                  href: here({ step: step.name, attempt: attempt.number, line: null }),
+                  "aria-current": attempt === shown && "true",
+                },
+                stateMark(attemptState(attempt)),
+                h("span", {}, `${attempt.number}. ${attemptResult(attempt)}`),
                 h(
-                  "a",
-                  {
-                    href: here({ step: step.name, attempt: attempt.number, line: null }),
-                    "aria-current": attempt === shown && "true",
-                  },
-                  stateMark(attemptState(attempt)),
-                  h("span", {}, `${attempt.number}. ${attemptResult(attempt)}`),
-                  h(
-                    "span",
-                    { class: "quiet" },
-                    elapsed(attempt["started-at"] ?? attempt["launched-at"], attempt["finished-at"]),
-                  ),
+                  "span",
+                  { class: "quiet" },
+                  elapsed(attempt["started-at"] ?? attempt["launched-at"], attempt["finished-at"]),
                 ),
               ),
             ),
+          ),
         ),
     ),
     section(`Attempt ${shown?.number}`, shown !== step.attempts.at(-1) && shown?.message && h("p", {}, shown.message)),

@@ -247,3 +247,24 @@ async fn the_keyboard_alone_starts_follows_cancels_and_pauses() {
     assert_eq!(browser.evaluate("all('main button').length").await, 0);
     browser.finish().await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs chromium and chromedriver"]
+async fn running_again_keeps_the_time_that_a_run_was_for() {
+    let (fixture, browser) = (Fixture::new().await, Browser::start().await);
+    let request = json!({"target": "a/say", "scheduled-time": "2020-03-04T12:00:00Z"});
+    fixture.client().post("/api/runs", request).await;
+    let origin = serve(fixture.dashboard().into_router()).await;
+    browser.open(&format!("{origin}/runs")).await;
+    browser.sees("td p", "2020").await;
+    browser.click("td a", "a/say").await;
+    browser.click(".buttons button", "Run again").await;
+    browser.click("dialog button", "Start run").await;
+    browser.until("!one('dialog')").await;
+    let runs = fixture.client().get("/api/runs").await;
+    assert_eq!(
+        runs.each("scheduled-time"),
+        json!(["2020-03-04T12:00:00Z", "2020-03-04T12:00:00Z"])
+    );
+    browser.finish().await;
+}
