@@ -6,6 +6,7 @@ use std::sync::Arc;
 use backon::{ExponentialBuilder, Retryable};
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 
+use super::driver::Message;
 use super::shared::{Held, Phase, Shared};
 use super::{Engine, RunHandle, RunRequest};
 use crate::definition::{MAX_TEXT_BYTES, Problem, closest, template};
@@ -174,13 +175,33 @@ impl Shared {
     }
 }
 
+/// Keeps the driver from ending a cancelling shutdown while a run is on its way to it.
+struct Submitting(Arc<Shared>);
+
+impl Submitting {
+    fn begin(shared: &Arc<Shared>) -> Result<Self, Error> {
+        // Before the check, so that it reaches the driver ahead of any shutdown that the check misses.
+        shared.send(Message::SubmitBegan);
+        let submitting = Self(shared.clone());
+        shared.refuse_from(Phase::Closing).map(|()| submitting)
+    }
+}
+
+impl Drop for Submitting {
+    fn drop(&mut self) {
+        self.0.send(Message::SubmitEnded);
+    }
+}
+
 impl Engine {
     pub(super) async fn submit(&self, submission: Submission) -> Result<RunHandle, Error> {
         self.shared().refuse_from(Phase::Closing)?;
         let (run, machine) = self.shared().prepare(submission).await?;
+        let submitting = Submitting::begin(self.shared())?;
         let engine = self.clone();
         // In a task, so that a caller who gives up cannot leave the run stored but unowned.
         let stored = tokio::spawn(async move {
+            let _submitting = submitting;
             let shared = engine.shared();
             let id = (|| shared.store.create_run(&run, shared.settings.lease))
                 .retry(

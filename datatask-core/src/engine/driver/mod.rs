@@ -55,6 +55,10 @@ pub(super) fn patient_backoff() -> ExponentialBuilder {
 
 /// A run is named by its [`Held::key`](super::shared::Held::key).
 pub(super) enum Message {
+    /// A host's request is being stored, and a cancelling shutdown must wait for its run.
+    SubmitBegan,
+    /// After that run's `Adopt`, if it has one.
+    SubmitEnded,
     Adopt(Box<Run>),
     /// A queued run's turn has come.
     Begin(u64),
@@ -93,6 +97,7 @@ pub(super) struct Driver {
     /// Something waits for that commit. Otherwise it is put off a little, to share a later one.
     urgent: bool,
     unsaved_log_bytes: usize,
+    submitting: usize,
     shutdown: Option<Shutdown>,
     unattended: bool,
 }
@@ -108,6 +113,7 @@ impl Driver {
             dirty: Vec::new(),
             urgent: false,
             unsaved_log_bytes: 0,
+            submitting: 0,
             shutdown: None,
             unattended: false,
         }
@@ -156,6 +162,7 @@ impl Driver {
 
     fn is_done(&self) -> bool {
         match self.shutdown {
+            Some(_) if self.submitting > 0 => false,
             Some(_) => self.runs.values().all(|run| run.held.end.get().is_some()),
             None => self.unattended && self.runs.is_empty(),
         }
@@ -190,6 +197,8 @@ impl Driver {
 
     fn receive(&mut self, message: Message) {
         match message {
+            Message::SubmitBegan => self.submitting += 1,
+            Message::SubmitEnded => self.submitting -= 1,
             Message::Adopt(run) => self.adopt(run),
             Message::Begin(key) => self.update(key, true, |run, now| {
                 run.machine.begin(now, &mut Reuse::None)

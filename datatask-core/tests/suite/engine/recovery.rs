@@ -226,6 +226,29 @@ async fn a_run_that_is_stored_during_a_shutdown_leaves_nobody_waiting() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_cancelling_shutdown_cancels_a_run_that_was_being_stored() {
+    for how in [Shutdown::Cancel, Shutdown::ForceCancel] {
+        let world = World::new();
+        let (engine, store) = world.host();
+        let engine = engine.start().await.unwrap();
+        store.life.freeze();
+        let shut_down = async {
+            seconds(1).await;
+            engine.shutdown(how).await;
+        };
+        let thaw = async {
+            seconds(2).await;
+            store.life.thaw();
+        };
+        let (run, (), ()) = tokio::join!(engine.run(two_steps()), shut_down, thaw);
+        let status = run.unwrap().wait().await.unwrap();
+        assert_eq!(status.state(), RunState::Cancelled, "{how:?}");
+        assert!(world.engine().await.resume().await.unwrap().is_empty());
+        assert!(world.backend.started().is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_store_that_comes_back_leaves_runs_with_their_live_engine() {
     let world = World::new();
     let (owner, owners_store) = world.host();
