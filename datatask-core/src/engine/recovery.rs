@@ -113,7 +113,7 @@ impl Shared {
     /// same shows at the first commit.
     async fn keep_lease(&self, lease: &Lease) -> Infallible {
         loop {
-            sleep(self.settings.lease / 3).await;
+            sleep(self.renewal_pause()).await;
             if let Err(error) = self
                 .store
                 .renew(std::slice::from_ref(lease), self.settings.lease)

@@ -267,10 +267,10 @@ impl Driver {
             }
             News::Ended(started, outcome) => self.end_attempt(key, node, started, outcome),
             News::ReleaseDelayed => self.update(key, true, |run, _| {
-                run.first_releases -= usize::from(run.delayed_releases.insert(node));
+                run.awaited_releases.remove(&node);
             }),
             News::Released(failure) => self.update(key, false, |run, now| {
-                run.first_releases -= usize::from(!run.delayed_releases.remove(&node));
+                run.awaited_releases.remove(&node);
                 run.releases.remove(&node);
                 run.machine.released(now, node, failure);
             }),
@@ -304,7 +304,7 @@ impl Driver {
                 Effect::Attach(node) => launch::attach(&self.shared, &mut self.slots, run, node),
                 Effect::Stop(node, stop) => run.unsaved.actions.push(Action::Stop(node, stop)),
                 Effect::Release(node) => {
-                    run.first_releases += 1;
+                    run.awaited_releases.insert(node);
                     run.unsaved.actions.push(Action::Release(node));
                 }
             }

@@ -41,8 +41,7 @@ pub(in crate::engine) struct Run {
     pub(super) max_parallel: usize,
     pub(super) releases: HashMap<u32, JoinHandle<()>>,
     /// Releases that have neither ended nor been delayed.
-    pub(super) first_releases: usize,
-    pub(super) delayed_releases: HashSet<u32>,
+    pub(super) awaited_releases: HashSet<u32>,
     deadline: Option<Instant>,
     pub(super) timeout_alarm: Option<Instant>,
 }
@@ -112,8 +111,7 @@ impl Run {
             ready: Vec::new(),
             live: HashMap::new(),
             releases: HashMap::new(),
-            first_releases: 0,
-            delayed_releases: HashSet::new(),
+            awaited_releases: HashSet::new(),
             deadline: None,
             timeout_alarm: None,
         }
@@ -126,7 +124,7 @@ impl Run {
 
     /// Whether it has ended, and each release has been tried.
     pub(super) fn is_over(&self) -> bool {
-        self.first_releases == 0 && self.machine.model.state.is_final()
+        self.awaited_releases.is_empty() && self.machine.model.state.is_final()
     }
 
     /// Sets the alarm for the run's timeout, once it has begun.
