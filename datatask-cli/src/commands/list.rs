@@ -1,10 +1,8 @@
 //! `datatask list`.
 
-use std::collections::BTreeMap;
-
 use clap::Args;
-use datatask_core::definition::Problem;
-use datatask_core::{Definition, Error, Plan, Reference, Schedule};
+use datatask_core::definition::{Outline, Problem};
+use datatask_core::{Error, Plan, Reference, Schedule};
 use serde::Serialize;
 
 use crate::args::Global;
@@ -23,15 +21,6 @@ struct Item {
     #[serde(flatten)]
     outline: Option<Outline>,
     problems: Vec<Problem>,
-}
-
-#[derive(Serialize)]
-struct Outline {
-    kind: String,
-    name: String,
-    description: Option<String>,
-    params: BTreeMap<String, Option<String>>,
-    schedule: Option<Schedule>,
 }
 
 impl List {
@@ -71,22 +60,6 @@ fn fitted(table: String) -> String {
     };
     let cut = |line| console::truncate_str(line, width.into(), "…") + "\n";
     table.lines().map(cut).collect()
-}
-
-impl Outline {
-    fn of(definition: &Definition) -> Self {
-        let own = |(name, default): (&str, Option<&str>)| (name.into(), default.map(Into::into));
-        Self {
-            kind: match definition {
-                Definition::Manifest(manifest) => manifest.kind().to_string(),
-                Definition::Pipeline(_) => "pipeline".to_owned(),
-            },
-            name: definition.name().to_owned(),
-            description: definition.description().map(str::to_owned),
-            params: definition.params().iter().map(own).collect(),
-            schedule: definition.schedule().cloned(),
-        }
-    }
 }
 
 impl Item {

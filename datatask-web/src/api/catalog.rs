@@ -1,15 +1,11 @@
 //! Lists tasks and pipelines, with their latest runs.
 
-use std::collections::BTreeMap;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
-use datatask_core::definition::Problem;
-use datatask_core::{
-    Catalog, Definition, Engine, Error, Plan, Reference, RunQuery, RunSummary, Schedule,
-};
+use datatask_core::definition::{Outline, Problem};
+use datatask_core::{Catalog, Engine, Error, Plan, Reference, RunQuery, RunSummary};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -37,33 +33,6 @@ struct Entry {
     outline: Option<Outline>,
     problems: Vec<Problem>,
     recent_runs: Vec<RunSummary>,
-}
-
-/// What a person needs to know to pick a definition and start it.
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Outline {
-    kind: String,
-    name: String,
-    description: Option<String>,
-    params: BTreeMap<String, Option<String>>,
-    schedule: Option<Schedule>,
-}
-
-impl Outline {
-    pub fn of(definition: &Definition) -> Self {
-        let own = |(name, default): (&str, Option<&str>)| (name.into(), default.map(Into::into));
-        Self {
-            kind: match definition {
-                Definition::Pipeline(_) => "pipeline".to_owned(),
-                Definition::Manifest(manifest) => manifest.kind().to_string(),
-            },
-            name: definition.name().to_owned(),
-            description: definition.description().map(str::to_owned),
-            params: definition.params().iter().map(own).collect(),
-            schedule: definition.schedule().cloned(),
-        }
-    }
 }
 
 pub(super) async fn list(

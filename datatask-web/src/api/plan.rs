@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use axum::extract::State;
 use axum::response::Response;
-use datatask_core::definition::Problem;
+use datatask_core::definition::{Outline, Problem};
 use datatask_core::{Definition, Manifest, Plan, Reference};
 use serde::{Deserialize, Serialize};
 
-use super::catalog::Outline;
 use super::large_json;
 use crate::dashboard::App;
 use crate::error::Result;
