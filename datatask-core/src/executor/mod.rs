@@ -95,6 +95,12 @@ pub trait Executor: Send + Sync + 'static {
         let _ = manifest;
         Vec::new()
     }
+
+    /// Checks that its backend answers, with one cheap request that changes nothing. The engine
+    /// sets the deadline, and shows an error in its health.
+    async fn probe(&self) -> Result<(), ExecutorError> {
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -125,6 +131,10 @@ impl<E: Executor + ?Sized> Executor for Arc<E> {
 
     fn warnings(&self, manifest: &Manifest) -> Vec<String> {
         E::warnings(self, manifest)
+    }
+
+    async fn probe(&self) -> Result<(), ExecutorError> {
+        E::probe(self).await
     }
 }
 
