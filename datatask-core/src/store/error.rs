@@ -15,6 +15,8 @@ pub enum StoreErrorKind {
     Corrupt,
     /// Its address or options are wrong.
     Misconfigured,
+    /// It works, but will never accept this write: it is too large, or breaks a rule of the database.
+    Refused,
 }
 
 /// A store's failure. A write that fails so may or may not have been applied.

@@ -25,124 +25,223 @@ pub use records::{
 
 use crate::{AttemptId, RunId};
 
-/// Declares the trait, and forwards it through `Arc` so that engines can share a store.
-macro_rules! store_trait {
-    ($(#[$doc:meta])* pub trait Store {
-        $($(#[$method_doc:meta])* async fn $method:ident(&self $(, $arg:ident: $type:ty)*) -> $output:ty;)*
-    }) => {
-        $(#[$doc])*
-        #[async_trait]
-        pub trait Store: Send + Sync + 'static {
-            $($(#[$method_doc])* async fn $method(&self $(, $arg: $type)*) -> $output;)*
-        }
+/// Keeps runs, their logs and schedules, for any number of engines at once.
+///
+/// # Contract
+///
+/// - Each method is atomic, and durable once it returns. Its future may be dropped at any point,
+///   or left unpolled, which must hold up no other call.
+/// - Headers, plans, journal entries, log data and schedule specs are opaque bytes.
+/// - Times are kept to the microsecond. Leases run on the store's clock, not the caller's.
+/// - A run is *open* until its last commit closes it: it has ended and been cleaned up.
+/// - A method that a later release adds has a default, so an existing store keeps working. One
+///   that wraps another store should forward them all.
+/// - A lease is its epoch. It holds, even past its time, until another engine claims the run.
+///
+/// The `conformance` feature exports a suite that checks all of this.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Stores a run, leased for `ttl` at epoch 1, with its first journal entry at sequence 0, and
+    /// returns its id. If a run has this id or this key already, changes nothing and returns
+    /// that run's id.
+    async fn create_run(&self, run: &NewRun, ttl: Duration) -> Result<RunId, StoreError>;
 
-        #[async_trait]
-        impl<S: Store + ?Sized> Store for Arc<S> {
-            $(async fn $method(&self $(, $arg: $type)*) -> $output {
-                S::$method(self $(, $arg)*).await
-            })*
-        }
-    };
+    /// Applies writes, at most one for each run, in one transaction, and says of each whether it
+    /// was accepted. An accepted write extends its lease to `ttl` from now.
+    ///
+    /// A write is accepted if its epoch is the run's and its `sequence` is the length of the
+    /// run's journal. To be safe to repeat after a lost reply, a write with an entry is also
+    /// accepted, changing nothing, if the journal is exactly one longer; and a log chunk that is
+    /// already there is left as it is. A refused write changes nothing and does not affect the
+    /// others.
+    async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>, StoreError>;
+
+    /// Makes each lease end `ttl` from now, and says of each whether its epoch is still the
+    /// run's. A `ttl` of zero gives the runs up.
+    async fn renew(&self, leases: &[Lease], ttl: Duration) -> Result<Vec<bool>, StoreError>;
+
+    /// Takes an open run whose lease has run out, for `ttl`, at the next epoch. `None` if the run
+    /// is leased, closed or unknown.
+    async fn claim(&self, run: &RunId, ttl: Duration) -> Result<Option<Lease>, StoreError>;
+
+    /// Every open run whose lease has run out, oldest first. Polled often.
+    async fn orphans(&self) -> Result<Vec<StoredRun>, StoreError>;
+
+    /// Leaves a request for the run's owner, unless a stronger one is there. Does nothing to a
+    /// run that is unknown or in a final state.
+    async fn request_cancel(&self, run: &RunId, request: CancelRequest) -> Result<(), StoreError>;
+
+    /// The requests left for all runs that are not yet in a final state. Polled often.
+    async fn cancel_requests(&self) -> Result<Vec<(RunId, CancelRequest)>, StoreError>;
+
+    /// One run.
+    async fn run(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError>;
+
+    /// The runs that match, by descending position: newest first.
+    async fn runs(&self, query: &RunQuery) -> Result<Vec<StoredRun>, StoreError>;
+
+    /// A run's plan.
+    async fn plan(&self, run: &RunId) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Up to `limit` entries of a run's journal, from sequence `from` on, in order.
+    async fn journal(
+        &self,
+        run: &RunId,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<Vec<u8>>, StoreError>;
+
+    /// Up to `limit` journal entries of all runs with a position above `after`, in order.
+    /// Positions start above 0, are never used twice, and become visible in ascending order, so
+    /// a reader that goes on from the last one it saw misses nothing.
+    async fn feed(&self, after: u64, limit: usize) -> Result<FeedPage, StoreError>;
+
+    /// An attempt's log chunks in order, from the one that holds line `from`, or else the next.
+    /// At least one if any is left; it may stop once it has `max_bytes` of data, and must not go
+    /// far past that.
+    async fn logs(
+        &self,
+        attempt: &AttemptId,
+        from: u64,
+        max_bytes: usize,
+    ) -> Result<Vec<LogChunk>, StoreError>;
+
+    /// The last chunk of an attempt's log.
+    async fn last_log_chunk(&self, attempt: &AttemptId) -> Result<Option<LogChunk>, StoreError>;
+
+    /// Deletes the closed runs that finished before `before`, with their journals, logs and keys,
+    /// and counts them. Each run goes atomically; the whole need not.
+    async fn prune(&self, before: DateTime<Utc>) -> Result<u64, StoreError>;
+
+    /// Stores a schedule if its `version` is the stored one, or is 0 and there is none, and says
+    /// whether it did. The stored schedule gets a version above 0 that its id has never had.
+    async fn put_schedule(&self, schedule: &ScheduleRecord) -> Result<bool, StoreError>;
+
+    /// Deletes a schedule, and says whether there was one.
+    async fn remove_schedule(&self, id: &str) -> Result<bool, StoreError>;
+
+    /// One schedule.
+    async fn schedule(&self, id: &str) -> Result<Option<ScheduleRecord>, StoreError>;
+
+    /// Every schedule, ordered by the bytes of its id.
+    async fn schedules(&self) -> Result<Vec<ScheduleRecord>, StoreError>;
+
+    /// A number that changes whenever a schedule is put or removed, but not on a tick. Polled often.
+    async fn schedules_revision(&self) -> Result<u64, StoreError>;
+
+    /// Fires a schedule, all or nothing, and says whether it did.
+    ///
+    /// It does if the schedule still has `tick.version` and, where `tick.active` is given, the
+    /// queued and running runs of the schedule's target are exactly those, with none being created
+    /// concurrently. It then stores the schedule's new `progress` under a new version, leaves the
+    /// cancel requests, and creates the runs in order, each as [`create_run`](Self::create_run) would.
+    async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError>;
+
+    /// Checks that a write would be stored now, and changes nothing that a reader can see. Called
+    /// every few seconds while a host watches the engine's health. By default it only reads.
+    async fn probe(&self) -> Result<(), StoreError> {
+        self.schedules_revision().await.map(drop)
+    }
 }
 
-store_trait! {
-    /// Keeps runs, their logs and schedules, for any number of engines at once.
-    ///
-    /// # Contract
-    ///
-    /// - Each method is atomic, and durable once it returns. Its future may be dropped at any point,
-    ///   or left unpolled, which must hold up no other call.
-    /// - Headers, plans, journal entries, log data and schedule specs are opaque bytes.
-    /// - Times are kept to the microsecond. Leases run on the store's clock, not the caller's.
-    /// - A run is *open* until its last commit closes it: it has ended and been cleaned up.
-    /// - A lease is its epoch. It holds, even past its time, until another engine claims the run.
-    ///
-    /// The `conformance` feature exports a suite that checks all of this.
-    pub trait Store {
-        /// Stores a run, leased for `ttl` at epoch 1, with its first journal entry at sequence 0, and
-        /// returns its id. If a run has this id or this key already, changes nothing and returns
-        /// that run's id.
-        async fn create_run(&self, run: &NewRun, ttl: Duration) -> Result<RunId, StoreError>;
+/// So that engines can share a store.
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn create_run(&self, run: &NewRun, ttl: Duration) -> Result<RunId, StoreError> {
+        S::create_run(self, run, ttl).await
+    }
 
-        /// Applies writes, at most one for each run, in one transaction, and says of each whether it
-        /// was accepted. An accepted write extends its lease to `ttl` from now.
-        ///
-        /// A write is accepted if its epoch is the run's and its `sequence` is the length of the
-        /// run's journal. To be safe to repeat after a lost reply, a write with an entry is also
-        /// accepted, changing nothing, if the journal is exactly one longer; and a log chunk that is
-        /// already there is left as it is. A refused write changes nothing and does not affect the
-        /// others.
-        async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>, StoreError>;
+    async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>, StoreError> {
+        S::commit(self, writes, ttl).await
+    }
 
-        /// Makes each lease end `ttl` from now, and says of each whether its epoch is still the
-        /// run's. A `ttl` of zero gives the runs up.
-        async fn renew(&self, leases: &[Lease], ttl: Duration) -> Result<Vec<bool>, StoreError>;
+    async fn renew(&self, leases: &[Lease], ttl: Duration) -> Result<Vec<bool>, StoreError> {
+        S::renew(self, leases, ttl).await
+    }
 
-        /// Takes an open run whose lease has run out, for `ttl`, at the next epoch. `None` if the run
-        /// is leased, closed or unknown.
-        async fn claim(&self, run: &RunId, ttl: Duration) -> Result<Option<Lease>, StoreError>;
+    async fn claim(&self, run: &RunId, ttl: Duration) -> Result<Option<Lease>, StoreError> {
+        S::claim(self, run, ttl).await
+    }
 
-        /// Every open run whose lease has run out, oldest first. Polled often.
-        async fn orphans(&self) -> Result<Vec<StoredRun>, StoreError>;
+    async fn orphans(&self) -> Result<Vec<StoredRun>, StoreError> {
+        S::orphans(self).await
+    }
 
-        /// Leaves a request for the run's owner, unless a stronger one is there. Does nothing to a
-        /// run that is unknown or in a final state.
-        async fn request_cancel(&self, run: &RunId, request: CancelRequest) -> Result<(), StoreError>;
+    async fn request_cancel(&self, run: &RunId, request: CancelRequest) -> Result<(), StoreError> {
+        S::request_cancel(self, run, request).await
+    }
 
-        /// The requests left for all runs that are not yet in a final state. Polled often.
-        async fn cancel_requests(&self) -> Result<Vec<(RunId, CancelRequest)>, StoreError>;
+    async fn cancel_requests(&self) -> Result<Vec<(RunId, CancelRequest)>, StoreError> {
+        S::cancel_requests(self).await
+    }
 
-        /// One run.
-        async fn run(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError>;
+    async fn run(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
+        S::run(self, run).await
+    }
 
-        /// The runs that match, by descending position: newest first.
-        async fn runs(&self, query: &RunQuery) -> Result<Vec<StoredRun>, StoreError>;
+    async fn runs(&self, query: &RunQuery) -> Result<Vec<StoredRun>, StoreError> {
+        S::runs(self, query).await
+    }
 
-        /// A run's plan.
-        async fn plan(&self, run: &RunId) -> Result<Option<Vec<u8>>, StoreError>;
+    async fn plan(&self, run: &RunId) -> Result<Option<Vec<u8>>, StoreError> {
+        S::plan(self, run).await
+    }
 
-        /// Up to `limit` entries of a run's journal, from sequence `from` on, in order.
-        async fn journal(&self, run: &RunId, from: u64, limit: usize) -> Result<Vec<Vec<u8>>, StoreError>;
+    async fn journal(
+        &self,
+        run: &RunId,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<Vec<u8>>, StoreError> {
+        S::journal(self, run, from, limit).await
+    }
 
-        /// Up to `limit` journal entries of all runs with a position above `after`, in order.
-        /// Positions start above 0, are never used twice, and become visible in ascending order, so
-        /// a reader that goes on from the last one it saw misses nothing.
-        async fn feed(&self, after: u64, limit: usize) -> Result<FeedPage, StoreError>;
+    async fn feed(&self, after: u64, limit: usize) -> Result<FeedPage, StoreError> {
+        S::feed(self, after, limit).await
+    }
 
-        /// An attempt's log chunks in order, from the one that holds line `from`, or else the next.
-        /// At least one if any is left; it may stop once it has `max_bytes` of data, and must not go
-        /// far past that.
-        async fn logs(&self, attempt: &AttemptId, from: u64, max_bytes: usize) -> Result<Vec<LogChunk>, StoreError>;
+    async fn logs(
+        &self,
+        attempt: &AttemptId,
+        from: u64,
+        max_bytes: usize,
+    ) -> Result<Vec<LogChunk>, StoreError> {
+        S::logs(self, attempt, from, max_bytes).await
+    }
 
-        /// The last chunk of an attempt's log.
-        async fn last_log_chunk(&self, attempt: &AttemptId) -> Result<Option<LogChunk>, StoreError>;
+    async fn last_log_chunk(&self, attempt: &AttemptId) -> Result<Option<LogChunk>, StoreError> {
+        S::last_log_chunk(self, attempt).await
+    }
 
-        /// Deletes the closed runs that finished before `before`, with their journals, logs and keys,
-        /// and counts them. Each run goes atomically; the whole need not.
-        async fn prune(&self, before: DateTime<Utc>) -> Result<u64, StoreError>;
+    async fn prune(&self, before: DateTime<Utc>) -> Result<u64, StoreError> {
+        S::prune(self, before).await
+    }
 
-        /// Stores a schedule if its `version` is the stored one, or is 0 and there is none, and says
-        /// whether it did. The stored schedule gets a version above 0 that its id has never had.
-        async fn put_schedule(&self, schedule: &ScheduleRecord) -> Result<bool, StoreError>;
+    async fn put_schedule(&self, schedule: &ScheduleRecord) -> Result<bool, StoreError> {
+        S::put_schedule(self, schedule).await
+    }
 
-        /// Deletes a schedule, and says whether there was one.
-        async fn remove_schedule(&self, id: &str) -> Result<bool, StoreError>;
+    async fn remove_schedule(&self, id: &str) -> Result<bool, StoreError> {
+        S::remove_schedule(self, id).await
+    }
 
-        /// One schedule.
-        async fn schedule(&self, id: &str) -> Result<Option<ScheduleRecord>, StoreError>;
+    async fn schedule(&self, id: &str) -> Result<Option<ScheduleRecord>, StoreError> {
+        S::schedule(self, id).await
+    }
 
-        /// Every schedule, ordered by the bytes of its id.
-        async fn schedules(&self) -> Result<Vec<ScheduleRecord>, StoreError>;
+    async fn schedules(&self) -> Result<Vec<ScheduleRecord>, StoreError> {
+        S::schedules(self).await
+    }
 
-        /// A number that changes whenever a schedule is put or removed, but not on a tick. Polled often.
-        async fn schedules_revision(&self) -> Result<u64, StoreError>;
+    async fn schedules_revision(&self) -> Result<u64, StoreError> {
+        S::schedules_revision(self).await
+    }
 
-        /// Fires a schedule, all or nothing, and says whether it did.
-        ///
-        /// It does if the schedule still has `tick.version` and, where `tick.active` is given, the
-        /// queued and running runs of the schedule's target are exactly those, with none being created
-        /// concurrently. It then stores the schedule's new `progress` under a new version, leaves the
-        /// cancel requests, and creates the runs in order, each as [`create_run`](Self::create_run) would.
-        async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError>;
+    async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError> {
+        S::commit_tick(self, tick, ttl).await
+    }
+
+    async fn probe(&self) -> Result<(), StoreError> {
+        S::probe(self).await
     }
 }
