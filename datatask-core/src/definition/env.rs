@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::json::{Node, Object, Read, Reader, Shape};
+use super::json::{Node, Object, Read, Reader, Shape, WriteKeys};
 use super::notes::{Noted, Notes};
 use super::problem::{At, Problems, quoted};
 use super::rules::{check_carriable, check_resource};
@@ -33,6 +33,7 @@ pub enum EnvValue {
 pub struct SecretKeyRef {
     name: String,
     key: String,
+    mask: bool,
     /// Those of `valueFrom`, and of its `secretKeyRef`.
     notes: [Notes; 2],
 }
@@ -56,6 +57,7 @@ impl EnvVar {
         let source = SecretKeyRef {
             name: secret.into(),
             key: key.into(),
+            mask: true,
             notes: Default::default(),
         };
         Self {
@@ -63,6 +65,15 @@ impl EnvVar {
             value: EnvValue::Secret(source),
             notes: Notes::default(),
         }
+    }
+
+    /// Sets `mask` on a secret's variable: `false` for a value that is no secret, such as a port.
+    /// Plain text is never masked.
+    pub fn with_mask(mut self, mask: bool) -> Self {
+        if let EnvValue::Secret(secret) = &mut self.value {
+            secret.mask = mask;
+        }
+        self
     }
 
     /// The variable's name.
@@ -73,6 +84,10 @@ impl EnvVar {
     /// Its value, or where to find it.
     pub fn value(&self) -> &EnvValue {
         &self.value
+    }
+
+    pub(super) fn is_unmasked_secret(&self) -> bool {
+        matches!(&self.value, EnvValue::Secret(secret) if !secret.mask)
     }
 
     pub(super) fn text(&self) -> Option<&str> {
@@ -92,6 +107,11 @@ impl SecretKeyRef {
     /// The key within the secret, under the same rule as its name.
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// `mask`: whether the executor must hide the value in logs and outputs. True unless set.
+    pub fn mask(&self) -> bool {
+        self.mask
     }
 }
 
@@ -162,16 +182,20 @@ impl Read for EnvVar {
                 "a variable has `value` or `valueFrom`; keep one",
             );
         }
+        if object.has_new("mask") && !object.has("valueFrom") {
+            object.refuse(
+                "mask",
+                "only a secret is masked; remove this, or use `valueFrom`",
+            );
+        }
         let name = object.get("name").unwrap_or_default();
         let text = object.get("value").unwrap_or_default();
         let value = object
             .get("valueFrom")
             .map_or(EnvValue::Text(text), EnvValue::Secret);
-        Some(Self {
-            name,
-            value,
-            notes: object.finish(),
-        })
+        let mask = object.get_new("mask").unwrap_or(true);
+        let notes = object.finish();
+        Some(Self { name, value, notes }.with_mask(mask))
     }
 }
 
@@ -198,6 +222,7 @@ impl Read for SecretKeyRef {
         secret.map(|(name, key, notes)| Self {
             name,
             key,
+            mask: true,
             notes: [outer_notes, notes],
         })
     }
@@ -212,6 +237,7 @@ impl Serialize for EnvVar {
             EnvValue::Secret(SecretKeyRef {
                 name,
                 key,
+                mask,
                 notes: [outer_notes, notes],
             }) => {
                 let secret = Noted(&[("name", name), ("key", key)], notes);
@@ -219,6 +245,7 @@ impl Serialize for EnvVar {
                     "valueFrom",
                     &Noted(&[("secretKeyRef", secret)], outer_notes),
                 )?;
+                map.optional("mask", (!mask).then_some(false))?;
             }
         }
         self.notes.write(&mut map)?;

@@ -156,6 +156,12 @@ macro_rules! attempt_setters {
             self.limits_mut().interruption_retries = Some(retries);
             self
         }
+
+        /// Sets `no-retry-exit-codes`: the codes that fail the step at once, whatever `retries` is.
+        pub fn no_retry_exit_codes(mut self, codes: impl IntoIterator<Item = u8>) -> Self {
+            self.limits_mut().no_retry_exit_codes = Some(codes.into_iter().collect());
+            self
+        }
     };
 }
 

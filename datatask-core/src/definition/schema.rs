@@ -38,6 +38,10 @@ fn manifest() -> Value {
         ("image-pull-policy", word(PullPolicy::WORDS), "Default: Always for the tag latest or none, else IfNotPresent."),
         ("cmd", list(text()), "The program and its arguments. Replaces the image's entrypoint; no shell reads it."),
         ("args", list(text()), "Arguments to cmd, or without it to the image's entrypoint."),
+        ("user", json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+(:[0-9]+)?$"}), "Who the program runs as, in numbers: 1000 or \"1000:1000\". Default: the image's user."),
+        ("working-dir", text(), "The absolute path in which the program starts. Default: the image's."),
+        ("init", flag(), "Whether the program is kept from being PID 1, and its orphans are reaped. Default: false."),
+        ("shm-size", amount(), "The size of /dev/shm, such as 1Gi."),
         ("cpu-request", amount(), "CPU to reserve, such as 0.5 or 500m."),
         ("cpu-limit", amount(), "The most CPU to use, such as 0.5 or 500m."),
         ("memory-request", amount(), "Memory to reserve, such as 500Mi."),
@@ -101,7 +105,7 @@ fn step() -> Value {
 
 /// What a manifest sets and a step can override.
 #[rustfmt::skip]
-fn attempt_keys() -> [Key; 8] {
+fn attempt_keys() -> [Key; 9] {
     [
         ("env", list(variable()), "Environment variables."),
         ("pool", text(), "A concurrency limit that the host declares."),
@@ -111,6 +115,7 @@ fn attempt_keys() -> [Key; 8] {
         ("retry-delay", amount(), "The wait before the first retry; it doubles. Default: 10s."),
         ("retry-max-delay", amount(), "The longest wait before a retry. Default: 10m."),
         ("interruption-retries", count(), "Retries that interrupted attempts spend first. Default: 0."),
+        ("no-retry-exit-codes", list(count()), "Exit codes, from 1 to 255, that fail the step at once."),
     ]
 }
 
@@ -119,7 +124,7 @@ fn attempt_keys() -> [Key; 8] {
 fn target_keys() -> [Key; 5] {
     [
         ("params", map(any_of([text(), json!({"type": "null"})])), "Each param with its default; null means required."),
-        ("schedule", json!({"type": "string"}), "A five-field crontab, or @daily and the like."),
+        ("schedule", json!({"type": "string"}), "A five-field crontab, or @daily and the like. L is the last day of the month."),
         ("timezone", json!({"type": "string"}), "The schedule's IANA time zone. Default: UTC."),
         ("overlap", word(Overlap::WORDS), "What a tick does while a run is active. Default: queue."),
         ("catch-up", word(CatchUp::WORDS), "Which missed ticks are made up for. Default: latest."),
@@ -136,6 +141,7 @@ fn variable() -> Value {
         ("name", text(), "The variable's name."),
         ("value", text(), "Its value."),
         ("valueFrom", object(&["secretKeyRef"], [("secretKeyRef", secret, "One key of a secret.")]), "Where its value is kept."),
+        ("mask", flag(), "With valueFrom: false for a value that is no secret, such as a port. Default: true."),
     ])
 }
 

@@ -90,6 +90,14 @@ pub trait Executor: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether it honours `feature`, or says in [`warnings`](Self::warnings) that it does not apply.
+    /// A run whose manifest uses a feature that its executor does not support is refused, so that
+    /// an executor that predates a key never ignores it silently.
+    fn supports(&self, feature: Feature) -> bool {
+        let _ = feature;
+        false
+    }
+
     /// What it will ignore in a manifest that it accepts. A run reports each distinct text once.
     fn warnings(&self, manifest: &Manifest) -> Vec<String> {
         let _ = manifest;
@@ -129,12 +137,42 @@ impl<E: Executor + ?Sized> Executor for Arc<E> {
         E::check(self, manifest)
     }
 
+    fn supports(&self, feature: Feature) -> bool {
+        E::supports(self, feature)
+    }
+
     fn warnings(&self, manifest: &Manifest) -> Vec<String> {
         E::warnings(self, manifest)
     }
 
     async fn probe(&self) -> Result<(), ExecutorError> {
         E::probe(self).await
+    }
+}
+
+/// A key of a manifest that an executor must [say it supports](Executor::supports).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Feature {
+    /// [`Manifest::user`].
+    User,
+    /// [`Manifest::working_dir`].
+    WorkingDir,
+    /// [`Manifest::shm_size`].
+    ShmSize,
+    /// [`Manifest::init`].
+    Init,
+}
+
+impl Feature {
+    /// The key that files use, such as `working-dir`.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::WorkingDir => "working-dir",
+            Self::ShmSize => "shm-size",
+            Self::Init => "init",
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Definitions from JSON text, and back.
 
+mod leniency;
 mod locate;
 mod node;
 mod object;
@@ -12,6 +13,7 @@ use serde::de::Error as _;
 
 use super::problem::{At, Problems};
 use super::{Definition, Invalid, Manifest, Pipeline, Problem};
+use leniency::IgnoredKeys;
 pub(super) use node::{Node, Shape};
 pub(super) use object::Object;
 pub(super) use read::{Read, Reader};
@@ -86,6 +88,7 @@ impl ParseOptions {
     }
 
     /// Makes unknown keys warnings instead of errors. They are dropped, and not written back.
+    /// So is a key that release 0.1.0 did not know, if its value does not fit it.
     pub fn allow_unknown_keys(mut self, allow: bool) -> Self {
         self.allow_unknown_keys = allow;
         self
@@ -129,27 +132,41 @@ impl ParseOptions {
         &self,
         (text, root): (&str, Node<'_>),
     ) -> Result<Parsed<D::Checked>, Invalid> {
-        let mut reader = Reader::new(self.allow_unknown_keys);
-        let draft = D::read(root, &At::Root, &mut reader);
-        let Reader {
-            mut problems,
-            warnings,
-            ..
-        } = reader;
-        let mut broken_rules = Problems::default();
-        let value = draft.and_then(|draft| draft.into_checked(&mut broken_rules));
-        problems.append_rules(0, broken_rules);
-
         let placed = |mut problems: Problems| {
             locate::place(text, root, &mut problems.list);
             self.name_file(problems.into_list())
         };
+        let problems = match self.read::<D>(root, IgnoredKeys::None) {
+            Ok((value, reader)) => {
+                let warnings = placed(reader.warnings);
+                return Ok(Parsed { value, warnings });
+            }
+            Err(problems) => problems,
+        };
+        if self.allow_unknown_keys {
+            for ignored_keys in IgnoredKeys::fallbacks(&problems.list) {
+                if let Ok((value, reader)) = self.read::<D>(root, ignored_keys) {
+                    let warnings = placed(leniency::warnings(problems, reader));
+                    return Ok(Parsed { value, warnings });
+                }
+            }
+        }
+        Err(Invalid::new(placed(problems)))
+    }
+
+    fn read<D: Draft>(
+        &self,
+        root: Node<'_>,
+        ignored_keys: IgnoredKeys,
+    ) -> Result<(D::Checked, Reader), Problems> {
+        let mut reader = Reader::new(self.allow_unknown_keys, ignored_keys);
+        let draft = D::read(root, &At::Root, &mut reader);
+        let mut broken_rules = Problems::default();
+        let value = draft.and_then(|draft| draft.into_checked(&mut broken_rules));
+        reader.problems.append_rules(0, broken_rules);
         match value {
-            Some(value) if problems.list.is_empty() => Ok(Parsed {
-                value,
-                warnings: placed(warnings),
-            }),
-            _ => Err(Invalid::new(placed(problems))),
+            Some(value) if reader.problems.list.is_empty() => Ok((value, reader)),
+            _ => Err(reader.problems),
         }
     }
 

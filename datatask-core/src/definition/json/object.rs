@@ -1,5 +1,6 @@
 //! An object whose keys are asked for one by one, so that those left over are the unknown ones.
 
+use super::leniency::IgnoredKeys;
 use super::node::{Member, Node};
 use super::{Read, Reader};
 use crate::definition::notes::Notes;
@@ -72,6 +73,34 @@ impl<'a, 'r> Object<'a, 'r> {
         read(node, &self.at.key(key), self.reader)
     }
 
+    /// As [`get`](Self::get), for a key that release 0.1.0 did not know.
+    pub fn get_new<T: Read>(&mut self, key: &'static str) -> Option<T> {
+        self.drop_if_ignored(key);
+        self.get(key)
+    }
+
+    /// As [`has`](Self::has), for a key that release 0.1.0 did not know.
+    pub fn has_new(&mut self, key: &str) -> bool {
+        self.drop_if_ignored(key);
+        self.has(key)
+    }
+
+    fn drop_if_ignored(&mut self, key: &str) {
+        let at = self.at.key(key);
+        let is_ignored = match &self.reader.ignored_keys {
+            IgnoredKeys::None => false,
+            IgnoredKeys::At(paths) => self.has(key) && paths.contains(&at.to_string()),
+            IgnoredKeys::All => self.has(key),
+        };
+        if is_ignored {
+            self.members.retain(|member| member.key != key);
+            self.reader.ignored.add(
+                &at,
+                "this key is ignored until the file's other warnings are mended",
+            );
+        }
+    }
+
     /// Whether `key` has a value that has not been asked for yet.
     pub fn has(&self, key: &str) -> bool {
         self.members
@@ -106,6 +135,7 @@ impl<'a, 'r> Object<'a, 'r> {
             problems,
             warnings,
             allow_unknown_keys,
+            ..
         } = &mut *self.reader;
         let problems = if *allow_unknown_keys {
             warnings

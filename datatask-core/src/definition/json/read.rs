@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde_json::{Number, Value};
 
+use super::leniency::IgnoredKeys;
 use super::node::{Member, Node, Shape};
 use crate::definition::problem::{At, Problems, quoted};
 use crate::definition::rules::{MAX_DEPTH, TOO_DEEP};
@@ -15,6 +16,9 @@ pub(in crate::definition) struct Reader {
     pub problems: Problems,
     pub warnings: Problems,
     pub allow_unknown_keys: bool,
+    pub ignored_keys: IgnoredKeys,
+    /// One for each key that `ignored_keys` made it pass over.
+    pub ignored: Problems,
 }
 
 /// A type that a JSON value can be read as.
@@ -24,11 +28,13 @@ pub(in crate::definition) trait Read: Sized {
 }
 
 impl Reader {
-    pub fn new(allow_unknown_keys: bool) -> Self {
+    pub fn new(allow_unknown_keys: bool, ignored_keys: IgnoredKeys) -> Self {
         Self {
             problems: Problems::default(),
             warnings: Problems::default(),
             allow_unknown_keys,
+            ignored_keys,
+            ignored: Problems::default(),
         }
     }
 

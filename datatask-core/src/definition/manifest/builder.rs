@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Fields, Kind, Manifest, PullPolicy};
 use crate::definition::problem::{At, Problems};
 use crate::definition::rules::present;
-use crate::definition::{Cpu, EnvVar, Invalid, Limits, Memory, Published, Volume};
+use crate::definition::{AttemptLimits, Cpu, EnvVar, Invalid, Memory, Published, User, Volume};
 
 /// Builds a [`Manifest`], with a method for each key of `manifest.json`.
 ///
@@ -79,6 +79,30 @@ impl ManifestBuilder {
     /// Sets `args`: arguments to `cmd`, or without it to the image's entrypoint.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.fields.args = args.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets `user`, such as `"1000"` or `"1000:1000"`.
+    pub fn user(mut self, user: impl TryInto<User, Error: Into<Invalid>>) -> Self {
+        self.fields.user = self.problems.accept("user", user.try_into());
+        self
+    }
+
+    /// Sets `working-dir`: an absolute path.
+    pub fn working_dir(mut self, path: impl Into<String>) -> Self {
+        self.fields.working_dir = present(path);
+        self
+    }
+
+    /// Sets `init`: the program is not PID 1, and its orphans are reaped.
+    pub fn init(mut self, init: bool) -> Self {
+        self.fields.init = init;
+        self
+    }
+
+    /// Sets `shm-size`, such as `"1Gi"`.
+    pub fn shm_size(mut self, size: impl TryInto<Memory, Error: Into<Invalid>>) -> Self {
+        self.fields.shm_size = self.problems.accept("shm-size", size.try_into());
         self
     }
 
@@ -187,7 +211,7 @@ impl ManifestBuilder {
     attempt_setters!();
     target_setters!();
 
-    fn limits_mut(&mut self) -> &mut Limits {
+    fn limits_mut(&mut self) -> &mut AttemptLimits {
         &mut self.fields.limits
     }
 

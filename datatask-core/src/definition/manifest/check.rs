@@ -32,6 +32,7 @@ impl Fields {
     pub(super) fn check(&self, at: &At<'_>, problems: &mut Problems) {
         check_title(&self.name, &at.key("name"), problems);
         self.check_program(at, problems);
+        self.check_container(at, problems);
         self.check_resources(at, problems);
         self.check_service(at, problems);
         self.labels.check(&at.key("labels"), problems);
@@ -107,6 +108,31 @@ impl Fields {
             check_carriable(word, 0, &at.key(key).index(index), problems);
         }
         env::check(&self.env, &at.key("env"), problems);
+    }
+
+    fn check_container(&self, at: &At<'_>, problems: &mut Problems) {
+        if let Some(path) = &self.working_dir {
+            let at = at.key("working-dir");
+            if is_template(path) {
+                problems.add(&at, "`${{ }}` is not filled in here; write the path itself");
+            } else if !path.starts_with('/') {
+                problems.add(
+                    &at,
+                    format_args!(
+                        "{} is not an absolute path; write one such as `/app`",
+                        quoted(path)
+                    ),
+                );
+            } else {
+                check_printable(path, &at, problems);
+            }
+        }
+        if self.shm_size.is_some_and(|size| size.bytes() == 0) {
+            problems.add(
+                &at.key("shm-size"),
+                "nothing fits in a size of 0; for the backend's default, leave the key out",
+            );
+        }
     }
 
     fn check_resources(&self, at: &At<'_>, problems: &mut Problems) {

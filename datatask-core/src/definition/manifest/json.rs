@@ -10,7 +10,7 @@ use crate::definition::duration::Span;
 use crate::definition::json::{self, Draft, Node, Object, Read, Reader, WriteKeys};
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
-use crate::definition::{Invalid, Limits, ParseOptions, Parsed};
+use crate::definition::{AttemptLimits, Invalid, ParseOptions, Parsed};
 
 impl Manifest {
     /// Reads the text of a `manifest.json`. [`ParseOptions`] has other ways.
@@ -38,6 +38,10 @@ impl Read for Manifest {
             cmd: object.get("cmd").unwrap_or_default(),
             args: object.get("args").unwrap_or_default(),
             env: object.get("env").unwrap_or_default(),
+            user: object.get_new("user"),
+            working_dir: object.get_new("working-dir"),
+            init: object.get_new("init").unwrap_or_default(),
+            shm_size: object.get_new("shm-size"),
             cpu_request: object.get("cpu-request"),
             cpu_limit: object.get("cpu-limit"),
             memory_request: object.get("memory-request"),
@@ -55,7 +59,7 @@ impl Read for Manifest {
             replicas: object.get("replicas"),
             container_port: object.get("container-port"),
             published: object.get("published"),
-            limits: Limits::read(&mut object),
+            limits: AttemptLimits::read(&mut object),
             params: object.get("params").unwrap_or_default(),
             timing: Timing::read(&mut object),
             notes: object.finish(),
@@ -87,6 +91,10 @@ impl Serialize for Manifest {
         map.list("args", &fields.args)?;
         map.list("env", &fields.env)?;
         fields.params.write(&mut map)?;
+        map.optional("user", fields.user)?;
+        map.optional("working-dir", self.working_dir())?;
+        map.flag("init", fields.init)?;
+        map.optional("shm-size", fields.shm_size)?;
         map.optional("cpu-request", fields.cpu_request)?;
         map.optional("cpu-limit", fields.cpu_limit)?;
         map.optional("memory-request", fields.memory_request)?;

@@ -13,7 +13,10 @@ use serde_json::Value;
 
 use super::notes::Notes;
 use super::schedule::Timing;
-use super::{Cpu, EnvVar, Labels, Limits, Memory, Params, Published, Schedule, Volume};
+use super::{
+    AttemptLimits, Cpu, EnvVar, Labels, Memory, Params, Published, Schedule, User, Volume,
+};
+use crate::executor::Feature;
 pub use builder::ManifestBuilder;
 use keywords::Signal;
 pub use keywords::{Kind, PullPolicy};
@@ -50,6 +53,10 @@ struct Fields {
     cmd: Vec<String>,
     args: Vec<String>,
     env: Vec<EnvVar>,
+    user: Option<User>,
+    working_dir: Option<String>,
+    init: bool,
+    shm_size: Option<Memory>,
     cpu_request: Option<Cpu>,
     cpu_limit: Option<Cpu>,
     memory_request: Option<Memory>,
@@ -67,7 +74,7 @@ struct Fields {
     replicas: Option<u32>,
     container_port: Option<u16>,
     published: Option<Published>,
-    limits: Limits,
+    limits: AttemptLimits,
     params: Params,
     timing: Timing,
     notes: Notes,
@@ -150,6 +157,26 @@ impl Manifest {
     /// `env`. No two variables share a name.
     pub fn env(&self) -> &[EnvVar] {
         &self.0.env
+    }
+
+    /// `user`: who the program runs as, in place of the image's user.
+    pub fn user(&self) -> Option<User> {
+        self.0.user
+    }
+
+    /// `working-dir`: the absolute path in which the program starts, in place of the image's.
+    pub fn working_dir(&self) -> Option<&str> {
+        self.0.working_dir.as_deref()
+    }
+
+    /// `init`: whether the program must not be PID 1, and its orphans must be reaped.
+    pub fn init(&self) -> bool {
+        self.0.init
+    }
+
+    /// `shm-size`: the size of `/dev/shm`, in bytes. Never 0.
+    pub fn shm_size(&self) -> Option<u64> {
+        self.0.shm_size.map(Memory::bytes)
     }
 
     /// `cpu-request`.
@@ -247,7 +274,19 @@ impl Manifest {
         self.0.timing.schedule()
     }
 
-    pub(crate) fn limits(&self) -> &Limits {
+    /// What an executor must [support](crate::Executor::supports) to run it.
+    pub(crate) fn features(&self) -> impl Iterator<Item = Feature> + use<> {
+        let uses = [
+            (Feature::User, self.0.user.is_some()),
+            (Feature::WorkingDir, self.0.working_dir.is_some()),
+            (Feature::ShmSize, self.0.shm_size.is_some()),
+            (Feature::Init, self.0.init),
+        ];
+        uses.into_iter()
+            .filter_map(|(feature, is_used)| is_used.then_some(feature))
+    }
+
+    pub(crate) fn limits(&self) -> &AttemptLimits {
         &self.0.limits
     }
 

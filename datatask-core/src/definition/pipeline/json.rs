@@ -13,7 +13,7 @@ use crate::definition::duration::Span;
 use crate::definition::json::{self, Draft, Entries, Node, Object, Read, Reader, Shape, WriteKeys};
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
-use crate::definition::{Invalid, Limits, Manifest, ParseOptions, Parsed};
+use crate::definition::{AttemptLimits, Invalid, Manifest, ParseOptions, Parsed};
 
 impl Pipeline {
     /// Reads the text of a `pipeline.json`. [`ParseOptions`] has other ways.
@@ -77,7 +77,7 @@ impl Read for Step {
             env: object.get("env").unwrap_or_default(),
             params: object.get_with("params", read_params).unwrap_or_default(),
             pool: object.get("pool"),
-            limits: Limits::read(&mut object),
+            limits: AttemptLimits::read(&mut object),
             notes: object.finish(),
             refused_task: None,
         };

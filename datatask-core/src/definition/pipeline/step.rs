@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Task;
 use crate::definition::notes::Notes;
-use crate::definition::{EnvVar, Invalid, Limits};
+use crate::definition::{AttemptLimits, EnvVar, Invalid};
 
 keyword_enum! {
     /// When a step runs, once all its dependencies have ended.
@@ -78,7 +78,7 @@ pub(super) struct Options {
     pub env: Vec<EnvVar>,
     pub params: Vec<(String, String)>,
     pub pool: Option<String>,
-    pub limits: Limits,
+    pub limits: AttemptLimits,
     pub notes: Notes,
     pub refused_task: Option<Invalid>,
 }
@@ -152,7 +152,7 @@ impl Step {
         self.options().pool.as_deref()
     }
 
-    pub(crate) fn get_limits(&self) -> Limits {
+    pub(crate) fn get_limits(&self) -> AttemptLimits {
         self.options().limits
     }
 }

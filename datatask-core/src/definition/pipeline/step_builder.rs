@@ -6,7 +6,7 @@ use super::step::Options;
 use super::{ForEach, RunIf, Step, Task, When};
 use crate::definition::notes::Notes;
 use crate::definition::rules::present;
-use crate::definition::{EnvVar, Invalid, Limits, Manifest};
+use crate::definition::{AttemptLimits, EnvVar, Invalid, Manifest};
 
 impl Step {
     /// A step that runs `task`: a reference such as `"analytics/dbt-run"`, or a [`Manifest`].
@@ -158,7 +158,7 @@ impl Step {
         self.options.get_or_insert_default()
     }
 
-    fn limits_mut(&mut self) -> &mut Limits {
+    fn limits_mut(&mut self) -> &mut AttemptLimits {
         &mut self.options_mut().limits
     }
 

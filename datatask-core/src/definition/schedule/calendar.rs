@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
 use super::crontab::Crontab;
 
@@ -21,7 +21,20 @@ const fn new_year(year: i32) -> NaiveDateTime {
 }
 
 /// Made for one question and dropped, since it is many times the size of its crontab.
-pub(super) struct Calendar(Vec<cron::Schedule>);
+pub(super) struct Calendar(Vec<Days>);
+
+/// One way for a day to be due.
+struct Days {
+    schedule: cron::Schedule,
+    /// `cron` has no `L`, so the schedule gives each day that can end a month, and this sifts them.
+    last_only: bool,
+}
+
+impl Days {
+    fn admits(&self, time: &DateTime<Utc>) -> bool {
+        !self.last_only || time.day() == u32::from(time.num_days_in_month())
+    }
+}
 
 impl Calendar {
     pub fn new(crontab: &Crontab) -> Option<Self> {
@@ -33,11 +46,28 @@ impl Calendar {
         let schedule = |days: &str, weekdays: &str| {
             cron::Schedule::try_from(format!("0 {minutes} {hours} {days} {months} {weekdays}")).ok()
         };
-        Some(Self(if crontab.either_day {
-            vec![schedule(&days, "*")?, schedule("*", &weekdays)?]
-        } else {
-            vec![schedule(&days, &weekdays)?]
-        }))
+        let mut ways = Vec::new();
+        let mut weekdays = weekdays.as_str();
+        if crontab.either_day {
+            ways.push(Days {
+                schedule: schedule("*", weekdays)?,
+                last_only: false,
+            });
+            weekdays = "*";
+        }
+        if crontab.days != 0 {
+            ways.push(Days {
+                schedule: schedule(&days, weekdays)?,
+                last_only: false,
+            });
+        }
+        if crontab.last_day {
+            ways.push(Days {
+                schedule: schedule("28-31", weekdays)?,
+                last_only: true,
+            });
+        }
+        Some(Self(ways))
     }
 
     /// The first matching minute strictly after `wall`.
@@ -46,7 +76,7 @@ impl Calendar {
         let next = self
             .0
             .iter()
-            .filter_map(|schedule| schedule.after(&from).next());
+            .filter_map(|days| days.schedule.after(&from).find(|time| days.admits(time)));
         next.min().map(|time| time.naive_utc())
     }
 
@@ -56,7 +86,7 @@ impl Calendar {
         let previous = self
             .0
             .iter()
-            .filter_map(|schedule| schedule.after(&from).next_back());
+            .filter_map(|days| days.schedule.after(&from).rfind(|time| days.admits(time)));
         previous.max().map(|time| time.naive_utc())
     }
 }

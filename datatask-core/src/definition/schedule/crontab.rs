@@ -62,6 +62,8 @@ pub(super) struct Crontab {
     pub minutes: u64,
     pub hours: u32,
     pub days: u32,
+    /// `L` is among the days.
+    pub last_day: bool,
     pub months: u16,
     pub weekdays: u8,
     pub either_day: bool,
@@ -78,6 +80,7 @@ impl Crontab {
         const LEAP_YEAR: i32 = 2000;
         let first_day = self.days.trailing_zeros();
         self.either_day
+            || self.last_day
             || (1..=12).any(|month| {
                 has(self.months, month)
                     && NaiveDate::from_ymd_opt(LEAP_YEAR, month, first_day).is_some()
@@ -106,10 +109,13 @@ impl Crontab {
             });
         };
         let weekdays = WEEKDAY.parse(weekday)?;
+        let is_last_day = |part: &&str| part.eq_ignore_ascii_case("L");
+        let numbered_days = day.split(',').filter(|part| !is_last_day(part));
         let crontab = Self {
             minutes: MINUTE.parse(minute)?,
             hours: HOUR.parse(hour)? as u32,
-            days: DAY.parse(day)? as u32,
+            days: DAY.parse_parts(numbered_days)? as u32,
+            last_day: day.split(',').any(|part| is_last_day(&part)),
             months: MONTH.parse(month)? as u16,
             weekdays: (weekdays | weekdays >> 7) as u8,
             either_day: !day.starts_with('*') && !weekday.starts_with('*'),
@@ -136,8 +142,11 @@ impl FromStr for Crontab {
 
 impl Field {
     fn parse(&self, text: &str) -> Result<u64, String> {
-        text.split(',')
-            .try_fold(0, |set, part| Ok(set | self.parse_part(part)?))
+        self.parse_parts(text.split(','))
+    }
+
+    fn parse_parts<'a>(&self, mut parts: impl Iterator<Item = &'a str>) -> Result<u64, String> {
+        parts.try_fold(0, |set, part| Ok(set | self.parse_part(part)?))
     }
 
     fn parse_part(&self, part: &str) -> Result<u64, String> {
@@ -197,11 +206,11 @@ impl Field {
         value
             .filter(|value| (self.min..=self.max).contains(value))
             .ok_or_else(|| {
-                let or_name = self
-                    .names
-                    .get(..3)
-                    .map(|name| format!(", a name such as `{name}`"))
-                    .unwrap_or_default();
+                let or_name = match self.names.get(..3) {
+                    Some(name) => format!(", a name such as `{name}`"),
+                    None if self.title == DAY.title => ", `L` by itself for the last".to_owned(),
+                    None => String::new(),
+                };
                 format!(
                     "the {} is {}; write {} to {}{or_name} or `*`",
                     self.title,

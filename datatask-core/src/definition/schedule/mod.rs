@@ -171,6 +171,10 @@ impl Schedule {
         }
     }
 
+    pub(super) fn names_last_day(&self) -> bool {
+        self.crontab.last_day
+    }
+
     /// `time` as clocks in the schedule's zone show it.
     pub fn local(&self, time: DateTime<Utc>) -> DateTime<FixedOffset> {
         time.with_timezone(&self.zone.offset_at(time))

@@ -1,4 +1,5 @@
 mod builders;
+mod container;
 mod files;
 mod refusals;
 mod schedule;

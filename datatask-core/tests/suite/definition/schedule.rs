@@ -60,6 +60,26 @@ fn the_rarest_schedule_is_found_and_the_calendar_ends_quietly() {
 }
 
 #[test]
+fn the_last_day_of_the_month_follows_leap_years() {
+    let schedule = Schedule::new("0 6 L * *").unwrap();
+    let ticks = ticks_after(&schedule, "2028-01-01T00:00:00Z".parse().unwrap());
+    let days: Vec<_> = ticks.take(14).map(|tick| tick.day()).collect();
+    assert_eq!(
+        days,
+        [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 28]
+    );
+    for refused in [
+        "0 6 L-2 * *",
+        "0 6 1-L * *",
+        "0 6 L/2 * *",
+        "0 6 * * L",
+        "0 6 L, * *",
+    ] {
+        assert!(Schedule::new(refused).is_err(), "{refused}");
+    }
+}
+
+#[test]
 fn a_schedule_keeps_its_settings_through_serde() {
     let text = r#"{"schedule":"@daily","timezone":"Asia/Tokyo","overlap":"skip","catch-up":"all"}"#;
     let schedule: Schedule = serde_json::from_str(text).unwrap();
@@ -92,7 +112,8 @@ impl Field {
 }
 
 fn is_due([minute, hour, day, month, weekday]: &[Field; 5], wall: NaiveDateTime) -> bool {
-    let on_day = day.1.contains(&wall.day());
+    let ends_month = (wall + TimeDelta::days(1)).day() == 1;
+    let on_day = day.1.contains(&wall.day()) || (day.0.ends_with('L') && ends_month);
     let on_weekday = weekday
         .1
         .iter()
@@ -213,10 +234,15 @@ fn ticks_match_a_day_by_day_search_across_months_and_years() {
     for _ in 0..2000 {
         let time =
             DateTime::from_timestamp(30 * rng.i64(40_000_000..100_000_000), rng.u32(..2)).unwrap();
-        let fields = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 7)].map(|(min, max)| {
+        let mut fields = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 7)].map(|(min, max)| {
             let value = rng.u32(min..=max);
             Field::random(&mut rng, min, max, value)
         });
+        match rng.u8(..8) {
+            0 => fields[2] = Field("L".into(), Vec::new()),
+            1 => fields[2].0.push_str(",L"),
+            _ => {}
+        }
         let text = fields.each_ref().map(|field| field.0.as_str()).join(" ");
         let ticks_on = |days: i64| {
             let date = time.date_naive() + TimeDelta::days(days);
