@@ -6,14 +6,23 @@ use datatask_core::Reason;
 use k8s_openapi::api::core::v1::{ContainerStateWaiting, Event, Pod};
 use tokio::time::Instant;
 
+use crate::cluster::{WEBHOOK_UNAVAILABLE, is_denial};
 use crate::pod::status::{self, explain};
 
 /// Long enough for the kubelet's second try at a pull, which comes after 10 seconds.
 pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(15);
+/// Refusals that depend on the cluster's state of the moment, and not on the pod.
+const PASSING_REFUSALS: [&str; 5] = [
+    "exceeded quota",
+    "status unknown for quota",
+    "not yet ready to handle request",
+    "Internal error occurred",
+    WEBHOOK_UNAVAILABLE,
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Obstacle {
-    /// The cluster's own words.
+    /// The cluster's own words, and any advice.
     pub message: String,
     pub prospect: Prospect,
 }
@@ -67,13 +76,23 @@ impl Obstacle {
     }
 
     /// The API server refused to create the pod, with this message.
-    pub fn of_refusal(message: String) -> Self {
-        let lasting = ["service account", "violates PodSecurity", "is invalid"];
-        let prospect = match lasting.iter().any(|sign| message.contains(sign)) {
-            true => Prospect::Doubtful(Reason::CannotStart),
-            false => Prospect::Clears,
-        };
-        Self { message, prospect }
+    pub fn of_refusal(mut message: String) -> Self {
+        let says = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
+        let is_refused = says(&["is forbidden", "is invalid"]) || is_denial(&message);
+        if !is_refused || says(&PASSING_REFUSALS) {
+            return Self::clearing(message);
+        }
+        if says(&["violates PodSecurity \"restricted"]) {
+            message +=
+                ". The pod defaults in datatask-k8s/defaults/restricted.json meet this level";
+        } else if says(&["must specify"]) {
+            message +=
+                ". Set the requests and limits in the manifest, or in the host's pod defaults";
+        }
+        Self {
+            message,
+            prospect: Prospect::Doubtful(Reason::CannotStart),
+        }
     }
 
     fn of_container(waiting: &ContainerStateWaiting) -> Option<Self> {
@@ -110,12 +129,12 @@ fn waiting_containers(pod: &Pod) -> impl Iterator<Item = &ContainerStateWaiting>
 
 /// Gives a doubtful obstacle its grace.
 #[derive(Debug)]
-pub(crate) struct Patience {
+pub(crate) struct GraceTimer {
     grace: Duration,
     doubtful_since: Option<Instant>,
 }
 
-impl Patience {
+impl GraceTimer {
     pub fn new(grace: Duration) -> Self {
         Self {
             grace,
@@ -153,13 +172,29 @@ mod tests {
 
     #[test]
     fn a_failed_pull_is_final_after_the_grace_unless_another_is_under_way() {
-        let (mut patience, start) = (Patience::new(DEFAULT_GRACE), Instant::now());
+        let (mut grace_timer, start) = (GraceTimer::new(DEFAULT_GRACE), Instant::now());
         let failed = obstacle("ErrImagePull", "connection reset", "Failed");
         let retrying = obstacle("ImagePullBackOff", "connection reset", "Pulling");
-        assert_eq!(patience.judge(&failed, start), None);
+        assert_eq!(grace_timer.judge(&failed, start), None);
         let late = start + DEFAULT_GRACE;
-        assert_eq!(patience.judge(&retrying, late), None);
-        assert_eq!(patience.judge(&failed, late), Some(Reason::ImagePull));
+        assert_eq!(grace_timer.judge(&retrying, late), None);
+        assert_eq!(grace_timer.judge(&failed, late), Some(Reason::ImagePull));
+    }
+
+    #[test]
+    fn a_webhook_is_waited_for_only_while_it_is_unavailable() {
+        let prospect = |message: &str| Obstacle::of_refusal(message.to_owned()).prospect;
+        assert_eq!(
+            prospect(r#"Error creating: admission webhook "a" denied the request: no owner"#),
+            Prospect::Doubtful(Reason::CannotStart)
+        );
+        for message in [
+            r#"Error creating: Internal error occurred: failed calling webhook "a": EOF"#,
+            r#"Error creating: pods "a" is forbidden: status unknown for quota: q"#,
+            "Error creating: etcdserver: request timed out",
+        ] {
+            assert_eq!(prospect(message), Prospect::Clears, "{message}");
+        }
     }
 
     #[test]

@@ -4,6 +4,8 @@
 macro_rules! shared_setters {
     () => {
         /// Uses the host's own client, instead of one from the kubeconfig or the pod's account.
+        ///
+        /// It is used as it is. Credentials that it does not renew by itself are never renewed.
         pub fn client(mut self, client: kube::Client) -> Self {
             self.target.client = Some(client);
             self
@@ -25,7 +27,7 @@ macro_rules! shared_setters {
             self
         }
 
-        /// Sets an annotation on every workload and pod.
+        /// Sets an annotation on every workload and pod, in place of any default value.
         pub fn annotation(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
             self.rules.annotations.insert(key.into(), value.into());
             self

@@ -1,21 +1,18 @@
 //! Finding the cluster, and checking at once all that would otherwise fail in mid-run.
 
 use std::fmt;
-use std::time::Duration;
 
 use datatask_core::ExecutorError;
 use futures_util::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
-use k8s_openapi::api::core::v1::Namespace;
 use kube::api::PostParams;
-use kube::{Api, Client, Config};
-use rustls::crypto::{CryptoProvider, ring};
+use kube::{Api, Client};
 
 use super::Cluster;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use super::renewal::renewing_client;
+use super::source::Source;
 
 /// An API group, a resource or `resource/subresource`, and the verbs that are needed on it.
 pub(crate) type Permission = (&'static str, &'static str, &'static [&'static str]);
@@ -30,11 +27,19 @@ pub(crate) struct Target {
 impl Target {
     /// `role` names the shipped Role that grants `needs`.
     pub async fn connect(self, role: &str, needs: &[Permission]) -> Result<Cluster, ExecutorError> {
-        let (client, address) = match self.client {
-            Some(client) => (client, None),
-            None => infer().await.map(|(client, url)| (client, Some(url)))?,
+        let mut cluster = match self.client {
+            Some(client) => Cluster::new(client, self.namespace),
+            None => {
+                let found = tokio::task::spawn_blocking(Source::find).await;
+                let found = found.map_err(ExecutorError::permanent)?;
+                let (source, client) = found.map_err(ExecutorError::permanent)?;
+                let client = renewing_client(source.clone(), client);
+                Cluster {
+                    source: Some(source),
+                    ..Cluster::new(client, self.namespace)
+                }
+            }
         };
-        let mut cluster = Cluster::new(client, address, self.namespace);
         cluster.namespace_uid = namespace_uid(&cluster, role).await?;
 
         let verbs = needs.iter().flat_map(|&(group, resource, verbs)| {
@@ -52,34 +57,6 @@ impl Target {
     }
 }
 
-async fn infer() -> Result<(Client, String), ExecutorError> {
-    let mut config = Config::infer().await.map_err(|error| {
-        ExecutorError::permanent(format!(
-            "cannot find a Kubernetes cluster: set KUBECONFIG, or run in a pod ({error})"
-        ))
-    })?;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
-    // Without the URL's user and password, if it has any.
-    let url = &config.cluster_url;
-    let port = url.port().map(|port| format!(":{port}"));
-    let address = url.host().unwrap_or_default().to_owned() + &port.unwrap_or_default();
-
-    // rustls makes this choice itself when ring is its only provider, but panics when the host
-    // links a second one. A provider that the host has installed stays.
-    if CryptoProvider::get_default().is_none() {
-        #[allow(deprecated, reason = "it is the provider that kube brings")]
-        let _ = ring::default_provider().install_default();
-    }
-    // It may read certificates and run the kubeconfig's credential plugin.
-    let client = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Box::new)).await;
-    match client.map_err(ExecutorError::permanent)? {
-        Ok(client) => Ok((client, address)),
-        Err(error) => Err(ExecutorError::permanent(format!(
-            "cannot make a client for the Kubernetes cluster at {address}: {error}"
-        ))),
-    }
-}
-
 async fn namespace_uid(cluster: &Cluster, role: &str) -> Result<String, ExecutorError> {
     let name = &cluster.namespace;
     let is_legal = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
@@ -88,8 +65,7 @@ async fn namespace_uid(cluster: &Cluster, role: &str) -> Result<String, Executor
             "{name:?} cannot name a Kubernetes namespace: use up to 63 of a-z, 0-9 and -"
         )));
     }
-    let api = Api::<Namespace>::all(cluster.client.clone());
-    let message = match cluster.call("get namespaces", || api.get(name)).await {
+    let message = match cluster.get_namespace().await {
         Ok(namespace) => return Ok(namespace.metadata.uid.unwrap_or_default()),
         Err(failure) if failure.is_not_found() => {
             format!("{cluster} does not exist: create it, or choose another")
@@ -99,9 +75,7 @@ async fn namespace_uid(cluster: &Cluster, role: &str) -> Result<String, Executor
             "{failure}. Either the namespace does not exist, or the Role {role} is not bound to \
              this user there"
         ),
-        Err(failure) if failure.is_unauthenticated() => {
-            format!("{failure}. Its credentials were refused: log in again")
-        }
+        Err(failure) if failure.is_unauthenticated() => failure.to_string(),
         Err(failure) => return Err(failure.into()),
     };
     Err(ExecutorError::permanent(message))

@@ -6,6 +6,8 @@ use std::{fmt, iter};
 use datatask_core::ExecutorError;
 use kube::core::Status;
 
+pub(crate) const WEBHOOK_UNAVAILABLE: &str = "failed calling webhook";
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     text: String,
@@ -22,7 +24,7 @@ impl Failure {
             Some(error) => (root_cause(&error), None),
             None => ("the API server did not answer in time".to_owned(), None),
         };
-        // 401 passes when a token is renewed, and 409 may be a race to update a quota.
+        // 401 passes when the credentials are renewed, and 409 may be a race to update a quota.
         let passes = |status: &Status| matches!(status.code, 401 | 408..=410 | 429 | 500..);
         Self {
             text: format!("{what}: {cause}"),
@@ -36,6 +38,11 @@ impl Failure {
         self
     }
 
+    pub(super) fn with_advice(mut self, advice: &str) -> Self {
+        self.text = format!("{}. {advice}", self.text);
+        self
+    }
+
     pub fn is_transient(&self) -> bool {
         self.transient
     }
@@ -45,7 +52,7 @@ impl Failure {
     }
 
     pub fn is_forbidden(&self) -> bool {
-        self.has(Status::is_forbidden) && !self.is_over_quota()
+        self.has(Status::is_forbidden) && !self.is_over_quota() && !self.is_denied()
     }
 
     pub fn is_over_quota(&self) -> bool {
@@ -64,13 +71,27 @@ impl Failure {
         self.has(Status::is_conflict)
     }
 
-    pub fn is_invalid(&self) -> bool {
-        self.has(Status::is_invalid)
+    /// Whether the object itself was refused, by validation, a webhook or a policy.
+    pub fn is_rejected(&self) -> bool {
+        self.has(Status::is_invalid) || self.is_denied()
+    }
+
+    pub fn is_webhook_unavailable(&self) -> bool {
+        self.has(|status| status.message.contains(WEBHOOK_UNAVAILABLE))
+    }
+
+    pub fn is_denied(&self) -> bool {
+        !self.transient && self.has(|status| is_denial(&status.message))
     }
 
     fn has(&self, property: impl FnOnce(&Status) -> bool) -> bool {
         self.status.as_deref().is_some_and(property)
     }
+}
+
+/// Whether these are the words of an admission webhook or policy, which may choose any status.
+pub(crate) fn is_denial(message: &str) -> bool {
+    message.contains("denied the request") || message.contains("denied request")
 }
 
 /// The outer layers say only "client error (Connect)".

@@ -2,12 +2,15 @@
 
 mod connect;
 mod failure;
+mod proxy;
+mod renewal;
+mod source;
 
 use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::{Event, Namespace, Pod};
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
 use kube::{Api, Client, Resource};
@@ -15,7 +18,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 pub(crate) use connect::{Permission, Target};
-pub(crate) use failure::Failure;
+pub(crate) use failure::{Failure, WEBHOOK_UNAVAILABLE, is_denial};
+use source::Source;
 
 /// The client has no read timeout of its own, and retries some failures for minutes.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -40,19 +44,19 @@ impl<K> Object for K where
 pub(crate) struct Cluster {
     client: Client,
     /// Unknown for a client that the host made.
-    address: Option<String>,
+    source: Option<Source>,
     pub namespace: String,
     pub namespace_uid: String,
 }
 
 impl Cluster {
     /// Asks nothing of the cluster, so the namespace's UID is not yet known.
-    pub fn new(client: Client, address: Option<String>, namespace: Option<String>) -> Self {
+    pub fn new(client: Client, namespace: Option<String>) -> Self {
         Self {
             namespace: namespace.unwrap_or_else(|| client.default_namespace().to_owned()),
             namespace_uid: String::new(),
             client,
-            address,
+            source: None,
         }
     }
 
@@ -84,6 +88,12 @@ impl Cluster {
         };
         let answer = self.call_once("reach the API server", probe).await;
         answer.map(drop).map_err(Failure::into_transient)
+    }
+
+    pub async fn get_namespace(&self) -> Result<Namespace, Failure> {
+        let api = Api::<Namespace>::all(self.client.clone());
+        self.call("get namespaces", || api.get(&self.namespace))
+            .await
     }
 
     pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, Failure> {
@@ -123,24 +133,36 @@ impl Cluster {
             Ok(Err(error)) => Some(error),
             Err(_) => None,
         };
-        Err(Failure::new(&format!("cannot {action} in {self}"), error))
+        let failure = Failure::new(&format!("cannot {action} in {self}"), error);
+        if !failure.is_unauthenticated() {
+            return Err(failure);
+        }
+        Err(failure.with_advice(match self.source {
+            Some(_) => "The credentials were refused: log in again",
+            None => {
+                "The credentials were refused, and only the host can renew a client that it made"
+            }
+        }))
     }
 }
 
 impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the Kubernetes namespace {:?}", self.namespace)?;
-        match &self.address {
-            Some(address) => write!(f, " at {address}"),
-            None => Ok(()),
+        if let Some(source) = &self.source {
+            write!(f, " at {}", source.server)?;
+            if let Some(proxy) = &source.proxy {
+                write!(f, " through the proxy {proxy}")?;
+            }
         }
+        Ok(())
     }
 }
 
 impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cluster")
-            .field("address", &self.address)
+            .field("source", &self.source)
             .field("namespace", &self.namespace)
             .finish_non_exhaustive()
     }

@@ -13,6 +13,11 @@ use kube::api::ObjectMeta;
 use super::objects::PORT_NAME;
 use crate::pod::labels;
 
+const NGINX: &str = "nginx.ingress.kubernetes.io/";
+const NGINX_IS_RETIRED: &str = "the Ingress depends on the annotations of ingress-nginx, which is \
+    retired and has had no security fixes since March 2026: use a controller that is maintained, \
+    and check that it obeys them";
+
 type Annotations = BTreeMap<String, String>;
 
 /// How the cluster's ingress controller publishes services.
@@ -24,12 +29,11 @@ type Annotations = BTreeMap<String, String>;
 /// ```
 /// use datatask_k8s::IngressSettings;
 ///
-/// let check = "https://login.example.com/oauth2/auth?allowed_groups=analysts";
+/// let middlewares = "traefik.ingress.kubernetes.io/router.middlewares";
 /// let settings = IngressSettings::new()
-///     .class("nginx")
+///     .class("traefik")
 ///     .host("data.example.com")
-///     .nginx_annotations()
-///     .authentication("analysts", [("nginx.ingress.kubernetes.io/auth-url", check)]);
+///     .authentication("analysts", [(middlewares, "auth-analysts@kubernetescrd")]);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -67,6 +71,8 @@ impl IngressSettings {
 
     /// Says that the controller understands `nginx.ingress.kubernetes.io` annotations, which carry
     /// `rewrite`, `timeout_ms` and `sticky_sessions`. Otherwise those keys are reported as ignored.
+    ///
+    /// ingress-nginx itself is retired, so a deploy that uses any such annotation gives a warning.
     pub fn nginx_annotations(mut self) -> Self {
         self.has_nginx_annotations = true;
         self
@@ -104,15 +110,23 @@ impl IngressSettings {
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.extend(self.features(published, warnings));
         annotations.extend(protection);
+        if annotations.keys().any(|key| key.starts_with(NGINX)) {
+            warnings.push(NGINX_IS_RETIRED.to_owned());
+        }
         annotations.insert(labels::ADDRESS.to_owned(), self.address(prefix));
         let (path, path_type) = match published.rewrite() {
             Some(_) if self.has_nginx_annotations => {
                 let literal = prefix.trim_end_matches('/').replace('.', r"\.");
-                let pattern = match literal.is_empty() {
-                    true => "/()(.*)".to_owned(),
-                    false => format!("{literal}(/|$)(.*)"),
+                let pattern = if literal.is_empty() {
+                    "/()(.*)".to_owned()
+                } else {
+                    format!("{literal}(/|$)(.*)")
                 };
                 (pattern, "ImplementationSpecific")
+            }
+            // ingress-nginx refuses `~` in a `Prefix` path, and takes this type as a prefix too.
+            _ if self.has_nginx_annotations && prefix.contains('~') => {
+                (prefix.to_owned(), "ImplementationSpecific")
             }
             _ => (prefix.to_owned(), "Prefix"),
         };
@@ -197,8 +211,7 @@ impl IngressSettings {
         let mut annotations = Annotations::new();
         for (key, pairs) in [rewrite, timeout, sticky].into_iter().flatten() {
             if self.has_nginx_annotations {
-                let qualify =
-                    |(name, value)| (format!("nginx.ingress.kubernetes.io/{name}"), value);
+                let qualify = |(name, value)| (format!("{NGINX}{name}"), value);
                 annotations.extend(pairs.into_iter().map(qualify));
             } else {
                 warnings.push(format!(
@@ -267,7 +280,7 @@ mod tests {
         assert_eq!(publish(&IngressSettings::new(), &published).1.len(), 3);
 
         let (ingress, warnings) = publish(&IngressSettings::new().nginx_annotations(), &published);
-        assert!(warnings.is_empty());
+        assert_eq!(warnings, [NGINX_IS_RETIRED]);
         let path = &ingress["spec"]["rules"][0]["http"]["paths"][0]["path"];
         assert_eq!(path, r"/v1\.0(/|$)(.*)");
         for (name, value) in [

@@ -30,7 +30,7 @@ use slot::Slot;
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long a removal may take, beyond the pods' grace.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(120);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Keeps each service running as a Deployment, with a Service if it has a `container-port`, and an
 /// Ingress if it is `published`. Cheap to clone.
@@ -119,11 +119,11 @@ impl Deployer for KubernetesDeployer {
         let (inner, id) = (&*self.0, given.id());
         let wanted = Objects::of(given, &inner.rules, &inner.ingress)?;
         let (deployment, service, ingress) = self.slots(id).await?;
-        deployment.rehearse(Some(&wanted.deployment)).await?;
-        service.rehearse(wanted.service.as_ref()).await?;
-        ingress.rehearse(wanted.ingress.as_ref()).await?;
+        deployment.dry_run(Some(&wanted.deployment)).await?;
+        service.dry_run(wanted.service.as_ref()).await?;
+        ingress.dry_run(wanted.ingress.as_ref()).await?;
 
-        // The door closes before a protected version arrives, and opens only once it has left.
+        // Protection is added before the rollout, and taken off only after it.
         let is_open = (given.manifest().published()).is_some_and(|p| p.bypass_auth());
         let mut changed = false;
         if !is_open {
@@ -157,7 +157,7 @@ impl Deployer for KubernetesDeployer {
         let grace = Duration::from_secs(grace.unwrap_or_default().unsigned_abs());
         let began = Instant::now();
         while let Some(remnant) = self.remnant(id).await? {
-            if began.elapsed() > grace.saturating_add(REMOVAL_PATIENCE) {
+            if began.elapsed() > grace.saturating_add(REMOVAL_TIMEOUT) {
                 let message = format!("the {remnant} in {} is still terminating", self.0.cluster);
                 return Err(ExecutorError::transient(message).into());
             }

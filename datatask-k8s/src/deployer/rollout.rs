@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{POLL, replicas};
 use crate::cluster::Cluster;
-use crate::obstacle::{Obstacle, Patience};
+use crate::obstacle::{GraceTimer, Obstacle};
 use crate::pod::labels;
 
 /// The kubelet restarts a container at once the first time, and then ever more slowly.
@@ -31,7 +31,7 @@ pub(super) struct Rollout<'a> {
     wanted: &'a Deployment,
     fault_grace: Duration,
     /// By the name of a pod, or of the Deployment.
-    patience: HashMap<String, Patience>,
+    grace_timers: HashMap<String, GraceTimer>,
 }
 
 impl<'a> Rollout<'a> {
@@ -40,7 +40,7 @@ impl<'a> Rollout<'a> {
             cluster,
             wanted,
             fault_grace,
-            patience: HashMap::new(),
+            grace_timers: HashMap::new(),
         }
     }
 
@@ -109,7 +109,7 @@ impl<'a> Rollout<'a> {
             return Ok(self.judge(name, replicas::obstacle(self.cluster, pod).await?));
         };
         let mut why = format!("{name} keeps ending: {crash}");
-        // The crash is the news, whether or not its log can be read.
+        // The crash is reported, whether or not its log can be read.
         let lines = replicas::log(self.cluster, pod, LINES_SHOWN).await;
         for line in lines.unwrap_or_default() {
             let _ = write!(why, "\n  {:.500}", line.text());
@@ -119,9 +119,9 @@ impl<'a> Rollout<'a> {
 
     fn judge(&mut self, name: String, obstacle: Obstacle) -> State {
         let why = format!("{name}: {}", obstacle.message);
-        let patience = self.patience.entry(name);
-        let patience = patience.or_insert(Patience::new(self.fault_grace));
-        match patience.judge(&obstacle, Instant::now()) {
+        let grace_timer = self.grace_timers.entry(name);
+        let grace_timer = grace_timer.or_insert(GraceTimer::new(self.fault_grace));
+        match grace_timer.judge(&obstacle, Instant::now()) {
             Some(_) => State::Failed(why),
             None => State::Waiting(why),
         }

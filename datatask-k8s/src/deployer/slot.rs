@@ -33,7 +33,7 @@ impl<'a, K: Object + Serialize> Slot<'a, K> {
     }
 
     /// Fails if [`set`](Self::set) would, but changes nothing.
-    pub async fn rehearse(&self, wanted: Option<&K>) -> Result<(), ServiceError> {
+    pub async fn dry_run(&self, wanted: Option<&K>) -> Result<(), ServiceError> {
         let Some(wanted) = wanted else { return Ok(()) };
         let object = format!("the {} {} in {}", K::kind(&()), self.name, self.cluster);
         if self.is_taken {
@@ -80,12 +80,13 @@ impl<'a, K: Object + Serialize> Slot<'a, K> {
         let (api, action) = (self.cluster.api::<K>(), format!("apply {}", K::plural(&())));
         let patch = Patch::Apply(json!(wanted));
         let applied = (self.cluster).call(&action, || api.patch(&self.name, &params, &patch));
-        applied
-            .await
-            .map_err(|failure| match dry_run && failure.is_invalid() {
-                true => Unsupported::new("manifest", failure.to_string()).into(),
-                false => ExecutorError::from(failure).into(),
-            })
+        match applied.await {
+            Ok(applied) => Ok(applied),
+            Err(failure) if dry_run && failure.is_rejected() => {
+                Err(Unsupported::new("manifest", failure.to_string()).into())
+            }
+            Err(failure) => Err(ExecutorError::from(failure).into()),
+        }
     }
 }
 

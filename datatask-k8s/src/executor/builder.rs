@@ -6,11 +6,11 @@ use std::time::Duration;
 use datatask_core::{ExecutorError, Manifest};
 
 use super::watch::PodWatch;
-use super::{Inner, KubernetesExecutor};
+use super::{Inner, KubernetesExecutor, kueue};
 use crate::Restrictions;
 use crate::cluster::{Permission, Target};
 use crate::obstacle::DEFAULT_GRACE;
-use crate::pod::PodRules;
+use crate::pod::{PodRules, invalid_defaults};
 
 const PERMISSIONS: [Permission; 4] = [
     ("batch", "jobs", &["create", "get", "patch", "delete"]),
@@ -46,12 +46,21 @@ impl KubernetesExecutorBuilder {
     /// [transient](ExecutorError::is_transient) if the cluster could not be reached.
     pub async fn connect(self) -> Result<KubernetesExecutor, ExecutorError> {
         self.rules.check_defaults()?;
-        let cluster = (self.target.connect("datatask-executor", &PERMISSIONS)).await?;
-        Ok(KubernetesExecutor(Arc::new(Inner {
-            watch: PodWatch::start(cluster.api()),
-            cluster,
-            rules: self.rules,
-            fault_grace: self.fault_grace,
-        })))
+        if let Some(defaults) = &self.rules.defaults {
+            kueue::check(defaults).map_err(invalid_defaults)?;
+        }
+        let cluster = self
+            .target
+            .connect("datatask-executor", &PERMISSIONS)
+            .await?;
+        Ok(KubernetesExecutor {
+            inner: Arc::new(Inner {
+                watch: PodWatch::start(cluster.api()),
+                cluster,
+                rules: self.rules,
+                fault_grace: self.fault_grace,
+            }),
+            scope_name: None,
+        })
     }
 }

@@ -11,26 +11,35 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::{kueue, remove};
 use crate::cluster::Cluster;
 use crate::pod::{PodRules, Program, labels};
 
 /// The kubelet puts what is written here in the container's status.
 const OUTPUT_FILE: &str = "/dev/termination-log";
 const QUOTA_POLL: Duration = Duration::from_secs(2);
+/// Without these, Cluster Autoscaler and Karpenter evict a Job's pod to remove its node.
+const NO_EVICTION: [(&str, &str); 2] = [
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("karpenter.sh/do-not-disrupt", "true"),
+];
 
 /// What is checkpointed: the UID of the Job and, once it has one, of its first pod.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Handle {
     pub job: String,
     pub pod: Option<String>,
+    /// The pod was stopped by deleting it, which can leave nothing in the cluster to say so.
+    pub is_deleted: bool,
 }
 
 impl Handle {
     fn parse(text: &str) -> Self {
-        let mut uids = text.split('/').map(str::to_owned);
+        let mut fields = text.split('/').map(str::to_owned);
         Self {
-            job: uids.next().unwrap_or_default(),
-            pod: uids.next(),
+            job: fields.next().unwrap_or_default(),
+            pod: fields.next(),
+            is_deleted: fields.next().as_deref() == Some("deleted"),
         }
     }
 }
@@ -38,7 +47,13 @@ impl Handle {
 impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.job)?;
-        self.pod.iter().try_for_each(|pod| write!(f, "/{pod}"))
+        if let Some(pod) = &self.pod {
+            write!(f, "/{pod}")?;
+            if self.is_deleted {
+                f.write_str("/deleted")?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -72,6 +87,7 @@ pub(super) async fn launch(
     let handle = Handle {
         job: job.metadata.uid.clone().unwrap_or_default(),
         pod: None,
+        is_deleted: false,
     };
     if context.handle().is_none() {
         context.checkpoint(handle.to_string()).await?;
@@ -83,6 +99,11 @@ pub(super) async fn launch(
     if context.stop().is_some() {
         return Ok(Launch::Ended(Outcome::stopped()));
     }
+    if let Some(why) = kueue::refusal(&job) {
+        // Kueue would resume it once it is admitted.
+        remove::discard(cluster, &name).await?;
+        return Ok(Launch::Ended(Outcome::failed(Reason::CannotStart, why)));
+    }
     let resume = Patch::Merge(json!({
         "metadata": {"uid": handle.job, "annotations": {labels::LAUNCHED: "true"}},
         "spec": {"suspend": false},
@@ -92,6 +113,10 @@ pub(super) async fn launch(
     match resumed.await {
         Ok(_) => Ok(Launch::Fresh(handle)),
         Err(failure) if failure.is_not_found() => Ok(Launch::Earlier(handle)),
+        Err(failure) if failure.is_denied() => {
+            let outcome = Outcome::failed(Reason::CannotStart, failure.to_string());
+            Ok(Launch::Ended(outcome))
+        }
         Err(failure) => Err(failure.into()),
     }
 }
@@ -115,7 +140,7 @@ async fn create(
             Ok(job) => return Ok(Ok(job)),
             Err(failure) => failure,
         };
-        if failure.is_invalid() {
+        if failure.is_rejected() {
             return cannot_start(failure.to_string());
         }
         // A quota is checked before the name, so the Job that fills it may be this very one.
@@ -144,6 +169,13 @@ pub(super) fn suspended_job(rules: &PodRules, attempt: &Attempt) -> Result<Job, 
         (labels::ATTEMPT, &*number),
     ];
     let metadata = rules.metadata(manifest, &id.to_string(), &own_labels);
+    let mut pod_metadata = metadata.clone();
+    let annotations = pod_metadata.annotations.get_or_insert_default();
+    for (key, value) in NO_EVICTION {
+        annotations
+            .entry(key.to_owned())
+            .or_insert(value.to_owned());
+    }
 
     let mut env = attempt.env();
     env.push(EnvVar::new("DATATASK_OUTPUT", OUTPUT_FILE));
@@ -165,13 +197,13 @@ pub(super) fn suspended_job(rules: &PodRules, attempt: &Attempt) -> Result<Job, 
     Ok(Job {
         metadata: ObjectMeta {
             name: Some(name),
-            ..metadata.clone()
+            ..metadata
         },
         spec: Some(JobSpec {
             suspend: Some(true),
             backoff_limit: Some(0),
             template: PodTemplateSpec {
-                metadata: Some(metadata),
+                metadata: Some(pod_metadata),
                 spec: Some(spec),
             },
             ..Default::default()

@@ -24,7 +24,7 @@ const QUIET: Duration = Duration::from_secs(2);
 /// About 15 seconds, in which a kubelet can restart.
 const LAST_TRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(4);
 /// For what is already on its way from a container whose end will not be seen.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How far the container has got. The text is its pod's name.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,7 @@ pub(super) struct LogCopier<'a> {
 }
 
 impl LogCopier<'_> {
-    /// Returns once the log is drained. It fails only while the API server is away, since a
+    /// Returns once the log is drained. It fails only while the API server is unavailable, since a
     /// problem with the log alone must not fail the job.
     pub async fn copy(&self, mut progress: watch::Receiver<Progress>) -> Result<(), ExecutorError> {
         let mut live = None;
@@ -53,7 +53,7 @@ impl LogCopier<'_> {
                 Progress::Running(pod) => live = self.follow(&pod, &mut progress).await,
                 Progress::Ended(pod) => return self.drain(&pod, live).await,
                 Progress::Abandoned => {
-                    let _ = timeout(LAST_WORDS, self.exhaust(live)).await;
+                    let _ = timeout(FLUSH_TIMEOUT, self.exhaust(live)).await;
                     return Ok(());
                 }
             }
@@ -111,10 +111,12 @@ impl LogCopier<'_> {
                     _ => return ControlFlow::Continue(()),
                 },
                 () = changed(progress) => return ControlFlow::Break(()),
-                is_stuck = self.is_stuck_at(pod, newest), if may_be_stuck => match is_stuck {
-                    true => return ControlFlow::Continue(()),
-                    false => has_caught_up = true,
-                },
+                is_stuck = self.is_stuck_at(pod, newest), if may_be_stuck => {
+                    if is_stuck {
+                        return ControlFlow::Continue(());
+                    }
+                    has_caught_up = true;
+                }
             }
         }
     }

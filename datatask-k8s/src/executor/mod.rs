@@ -1,6 +1,7 @@
 //! One Job for each attempt.
 
 mod builder;
+mod kueue;
 mod launch;
 mod log;
 mod remove;
@@ -18,7 +19,7 @@ use datatask_core::{
 };
 
 use crate::cluster::Cluster;
-use crate::obstacle::Patience;
+use crate::obstacle::GraceTimer;
 use crate::pod::PodRules;
 pub use builder::KubernetesExecutorBuilder;
 use launch::Launch;
@@ -49,7 +50,10 @@ use watch::PodWatch;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct KubernetesExecutor(Arc<Inner>);
+pub struct KubernetesExecutor {
+    inner: Arc<Inner>,
+    scope_name: Option<String>,
+}
 
 #[derive(Debug)]
 struct Inner {
@@ -79,7 +83,16 @@ impl KubernetesExecutor {
 
     /// The namespace that its Jobs are in.
     pub fn namespace(&self) -> &str {
-        &self.0.cluster.namespace
+        &self.inner.cluster.namespace
+    }
+
+    /// Names its [scope](Executor::scope), so that runs survive a namespace that is deleted and made
+    /// again. The name stands in for the namespace's UID, so give each cluster its own. An empty
+    /// name is no name.
+    #[must_use]
+    pub fn with_scope(mut self, name: impl Into<String>) -> Self {
+        self.scope_name = Some(name.into()).filter(|name| !name.is_empty());
+        self
     }
 }
 
@@ -90,25 +103,30 @@ impl Executor for KubernetesExecutor {
     }
 
     async fn attach(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
-        let (cluster, context) = (&self.0.cluster, &context);
+        let (cluster, context) = (&self.inner.cluster, &context);
         let name = attempt.id().workload_name();
-        let notices = self.0.watch.subscribe(&name);
-        let launch = launch::launch(cluster, &self.0.rules, &attempt, context);
+        let notices = self.inner.watch.subscribe(&name);
+        let launch = launch::launch(cluster, &self.inner.rules, &attempt, context);
         let (handle, is_fresh) = match launch.await? {
             Launch::Fresh(handle) => (handle, true),
             Launch::Earlier(handle) => (handle, false),
             Launch::Ended(outcome) => return Ok(outcome),
         };
         let (sender, progress) = tokio::sync::watch::channel(Progress::Waiting);
-        let patience = Patience::new(self.0.fault_grace);
-        let tracker = Tracker::new((cluster, context, &name), handle, patience, sender);
+        let grace_timer = GraceTimer::new(self.inner.fault_grace);
+        let tracker = Tracker::new((cluster, context, &name), handle, grace_timer, sender);
         let log = LogCopier { cluster, context };
         let (outcome, ()) = tokio::try_join!(tracker.track(notices, is_fresh), log.copy(progress))?;
         Ok(outcome)
     }
 
     async fn release(&self, attempt: &AttemptId) -> Result<(), ExecutorError> {
-        remove::release(&self.0.cluster, &self.0.watch, &attempt.workload_name()).await
+        remove::release(
+            &self.inner.cluster,
+            &self.inner.watch,
+            &attempt.workload_name(),
+        )
+        .await
     }
 
     fn name(&self) -> &str {
@@ -117,16 +135,35 @@ impl Executor for KubernetesExecutor {
 
     /// The API's address would not do: it differs outside a cluster, and is the same inside all.
     fn scope(&self) -> Scope {
-        let cluster = &self.0.cluster;
-        let (name, uid) = (&cluster.namespace, &cluster.namespace_uid);
-        Scope::new(format!("kubernetes:{name}:{uid}"))
+        let cluster = &self.inner.cluster;
+        let place = self.scope_name.as_ref().unwrap_or(&cluster.namespace_uid);
+        Scope::new(format!("kubernetes:{}:{place}", cluster.namespace))
     }
 
     fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
-        self.0.rules.check(manifest)
+        kueue::check(manifest)?;
+        self.inner.rules.check(manifest)
     }
 
     fn warnings(&self, manifest: &Manifest) -> Vec<String> {
-        self.0.rules.warnings(manifest)
+        self.inner.rules.warnings(manifest)
+    }
+
+    /// Reads the namespace, which takes a reachable API server, valid credentials and the Role.
+    async fn probe(&self) -> Result<(), ExecutorError> {
+        let cluster = &self.inner.cluster;
+        let found = cluster.get_namespace().await?.metadata;
+        if found.deletion_timestamp.is_some() {
+            return Err(ExecutorError::permanent(format!(
+                "{cluster} is being deleted"
+            )));
+        }
+        if self.scope_name.is_none() && found.uid.as_ref() != Some(&cluster.namespace_uid) {
+            return Err(ExecutorError::permanent(format!(
+                "{cluster} was deleted and made again, so a new host could not take over this \
+                 one's runs: let them end, then restart it. A named scope avoids this"
+            )));
+        }
+        Ok(())
     }
 }

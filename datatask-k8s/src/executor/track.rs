@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datatask_core::{Context, ExecutorError, Outcome, Reason, Stop};
+use datatask_core::{Context, ExecutorError, Outcome, Stop};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::ResourceExt;
@@ -13,19 +13,19 @@ use tokio::time::{Instant, sleep_until};
 use super::launch::Handle;
 use super::log::Progress;
 use super::remove::{self, Stopping};
-use super::verdict::{disruption, verdict};
+use super::verdict::{DeletedBy, loss, verdict};
 use super::watch::{Notice, Subscription};
 use crate::cluster::Cluster;
-use crate::obstacle::{Obstacle, Patience, Prospect};
+use crate::obstacle::{GraceTimer, Obstacle, Prospect};
 use crate::pod::{labels, status};
 
 /// Most pods start sooner, and so cost no questions.
 const FIRST_INQUIRY: Duration = Duration::from_secs(2);
 const LONGEST_INQUIRY_INTERVAL: Duration = Duration::from_secs(15);
 /// How long a node may take, beyond the grace, to report the end of a container that it stops.
-const NODE_PATIENCE: Duration = Duration::from_secs(60);
+const NODE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a stopped pod that has not started may take to show that it had, after all.
-const UNSTARTED_PATIENCE: Duration = Duration::from_secs(5);
+const UNSTARTED_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Tracker<'a> {
     cluster: &'a Cluster,
@@ -35,13 +35,14 @@ pub(super) struct Tracker<'a> {
     progress: watch::Sender<Progress>,
     pod: Option<Arc<Pod>>,
     is_gone: bool,
-    /// Whether changes are heard as they happen. If so, our clock dates them better than the
+    deleted_by: DeletedBy,
+    /// Whether changes arrive as they happen. If so, our clock dates them better than the
     /// node's whole seconds.
     is_live: bool,
     has_started: bool,
     /// The latest event about the pod.
     event: Option<Event>,
-    patience: Patience,
+    grace_timer: GraceTimer,
     stop_sent: Option<Stop>,
     /// When the pod was first known to be stopped or deleted.
     ending_since: Option<Instant>,
@@ -51,9 +52,14 @@ impl<'a> Tracker<'a> {
     pub fn new(
         (cluster, context, name): (&'a Cluster, &'a Context, &'a str),
         handle: Handle,
-        patience: Patience,
+        grace_timer: GraceTimer,
         progress: watch::Sender<Progress>,
     ) -> Self {
+        let deleted_by = if handle.is_deleted {
+            DeletedBy::Executor
+        } else {
+            DeletedBy::Unknown
+        };
         Self {
             cluster,
             context,
@@ -62,10 +68,11 @@ impl<'a> Tracker<'a> {
             progress,
             pod: None,
             is_gone: false,
+            deleted_by,
             is_live: false,
             has_started: false,
             event: None,
-            patience,
+            grace_timer,
             stop_sent: None,
             ending_since: None,
         }
@@ -109,7 +116,7 @@ impl<'a> Tracker<'a> {
                 notice = notices.next() => match notice {
                     Notice::Changed(pod) => drop(self.consider(pod)),
                     Notice::Removed(pod) => self.is_gone |= self.consider(pod),
-                    Notice::Unsure => self.refresh().await?,
+                    Notice::Resync => self.refresh().await?,
                 },
                 _ = context.stop_requested(), if stop_sent.is_none() => {}
                 () = context.kill_requested(), if stop_sent == Some(Stop::Graceful) => {}
@@ -147,9 +154,16 @@ impl<'a> Tracker<'a> {
 
     /// Reports and acts on what is known. A pod's end comes before any request to stop.
     async fn assess(&mut self) -> Result<Option<Outcome>, ExecutorError> {
+        let is_deleted = self.is_gone || self.pod.as_deref().is_some_and(status::is_deleted);
+        if is_deleted && self.ending_since.is_none() {
+            self.ending_since = Some(Instant::now());
+            if self.deleted_by == DeletedBy::Unknown && self.is_suspended().await {
+                self.deleted_by = DeletedBy::Suspension;
+            }
+        }
         if let Some(pod) = self.pod.clone() {
             self.report_start(&pod);
-            if let Some(outcome) = verdict(&pod) {
+            if let Some(outcome) = verdict(&pod, self.deleted_by) {
                 let end = status::terminated(&pod).and_then(|end| status::time(&end.finished_at));
                 return Ok(Some(match end.filter(|_| !self.is_live) {
                     Some(time) => outcome.with_finished_at(time),
@@ -161,9 +175,6 @@ impl<'a> Tracker<'a> {
                 if *self.progress.borrow() != running {
                     self.progress.send_replace(running);
                 }
-            }
-            if status::is_deleted(&pod) {
-                self.ending_since.get_or_insert_with(Instant::now);
             }
         }
         if self.is_gone {
@@ -183,6 +194,12 @@ impl<'a> Tracker<'a> {
         }
     }
 
+    /// It only improves a message, so a failure to find out is no error.
+    async fn is_suspended(&self) -> bool {
+        let job = self.cluster.get::<Job>(self.name).await.ok().flatten();
+        job.and_then(|job| job.spec?.suspend) == Some(true)
+    }
+
     fn report_start(&mut self, pod: &Pod) {
         let Some(time) = status::started_at(pod).filter(|_| !self.has_started) else {
             return;
@@ -192,9 +209,10 @@ impl<'a> Tracker<'a> {
         if self.stop_sent == Some(Stop::Kill) {
             return;
         }
-        match self.is_live {
-            true => self.context.started(),
-            false => self.context.started_at(time),
+        if self.is_live {
+            self.context.started();
+        } else {
+            self.context.started_at(time);
         }
     }
 
@@ -202,7 +220,7 @@ impl<'a> Tracker<'a> {
     fn report_obstacle(&mut self) -> Option<Outcome> {
         let obstacle = Obstacle::of_pod(self.pod.as_ref()?, self.event.as_ref())?;
         self.context.waiting(&obstacle.message);
-        let reason = self.patience.judge(&obstacle, Instant::now())?;
+        let reason = self.grace_timer.judge(&obstacle, Instant::now())?;
         let is_hopeless = matches!(obstacle.prospect, Prospect::Hopeless(_));
         is_hopeless.then(|| Outcome::failed(reason, obstacle.message))
     }
@@ -230,14 +248,14 @@ impl<'a> Tracker<'a> {
             },
         };
         self.context.waiting(&obstacle.message);
-        if self.patience.judge(&obstacle, Instant::now()).is_none() {
+        if self.grace_timer.judge(&obstacle, Instant::now()).is_none() {
             return Ok(None);
         }
         // The watch may be behind, and giving up kills the pod.
         let before = self.pod.as_ref().map(|pod| pod.resource_version());
         self.refresh().await?;
         let is_current = before == self.pod.as_ref().map(|pod| pod.resource_version());
-        let reason = self.patience.judge(&obstacle, Instant::now());
+        let reason = self.grace_timer.judge(&obstacle, Instant::now());
         Ok((reason.filter(|_| is_current)).map(|reason| Outcome::failed(reason, obstacle.message)))
     }
 
@@ -268,13 +286,19 @@ impl<'a> Tracker<'a> {
             return Ok(Some(Outcome::stopped()));
         };
         match remove::stop(self.cluster, &pod, stop).await? {
-            Stopping::Stale => self.refresh().await?,
-            Stopping::Unhurried => return Ok(Some(Outcome::stopped())),
-            Stopping::Begun => {
-                self.stop_sent = Some(stop);
-                self.ending_since.get_or_insert_with(Instant::now);
+            Stopping::Stale => {
+                self.refresh().await?;
+                return Ok(None);
+            }
+            Stopping::InGrace => return Ok(Some(Outcome::stopped())),
+            Stopping::Expiring => {}
+            Stopping::Deleted => {
+                self.deleted_by = DeletedBy::Executor;
+                self.handle.is_deleted = true;
             }
         }
+        self.stop_sent = Some(stop);
+        self.ending_since.get_or_insert_with(Instant::now);
         Ok(None)
     }
 
@@ -284,22 +308,18 @@ impl<'a> Tracker<'a> {
         let usual = pod.spec.as_ref()?.termination_grace_period_seconds;
         let grace = pod.metadata.deletion_grace_period_seconds.or(usual);
         let grace = Duration::from_secs(grace.unwrap_or_default().unsigned_abs());
-        since.checked_add(match self.has_started {
-            true => grace.saturating_add(NODE_PATIENCE),
-            false => UNSTARTED_PATIENCE,
-        })
+        if self.has_started {
+            since.checked_add(grace.saturating_add(NODE_TIMEOUT))
+        } else {
+            since.checked_add(UNSTARTED_TIMEOUT)
+        }
     }
 
-    /// The outcome of a pod whose container was not seen to end.
     fn loss(&self) -> Outcome {
-        let pod = self.pod.as_deref();
-        let is_marked = pod.is_some_and(|pod| labels::annotation(pod, labels::STOPPED).is_some());
-        if is_marked || self.stop_sent.is_some() {
+        if self.stop_sent.is_some() {
             return Outcome::stopped();
         }
-        let message = pod.and_then(|pod| disruption(pod, None));
-        let unknown = || format!("the Job {} or its pod was deleted or suspended", self.name);
-        Outcome::failed(Reason::Interrupted, message.unwrap_or_else(unknown))
+        loss(self.name, self.pod.as_deref(), self.deleted_by)
     }
 
     /// Makes sure that a pod which was given up cannot start later.

@@ -12,8 +12,17 @@ const MESSAGE_BUDGET: usize = 12 * 1024;
 /// The node's clock and the API server's differ, so a disruption must be clearly after the end.
 const CLOCK_MARGIN: TimeDelta = TimeDelta::seconds(5);
 
+/// Who deleted a pod, which the pod itself does not tell.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum DeletedBy {
+    /// Nobody did, or it is not known who.
+    Unknown,
+    Executor,
+    Suspension,
+}
+
 /// The outcome, as soon as the manifest's container has ended or can never run.
-pub(super) fn verdict(pod: &Pod) -> Option<Outcome> {
+pub(super) fn verdict(pod: &Pod, deleted_by: DeletedBy) -> Option<Outcome> {
     let end = status::terminated(pod);
     if end.is_none() && !status::is_over(pod) {
         return None;
@@ -21,10 +30,10 @@ pub(super) fn verdict(pod: &Pod) -> Option<Outcome> {
     // The kubelet makes up a status for a container that it never ran, or cannot find.
     let end = end.filter(|end| end.reason.as_deref() != Some("ContainerStatusUnknown"));
     let finished_at = end.and_then(|end| status::time(&end.finished_at));
-    let outcome = if labels::annotation(pod, labels::STOPPED).is_some() {
+    let outcome = if is_stopped(Some(pod), deleted_by) {
         Outcome::stopped()
     } else if let Some(message) = disruption(pod, finished_at) {
-        Outcome::failed(Reason::Interrupted, message)
+        interrupted(message, deleted_by)
     } else {
         end.map_or_else(|| without_container(pod), own_end)
     };
@@ -36,8 +45,31 @@ pub(super) fn verdict(pod: &Pod) -> Option<Outcome> {
     })
 }
 
+/// The outcome of a pod of the Job called `job`, whose container was not seen to end.
+pub(super) fn loss(job: &str, pod: Option<&Pod>, deleted_by: DeletedBy) -> Outcome {
+    if is_stopped(pod, deleted_by) {
+        return Outcome::stopped();
+    }
+    let message = pod.and_then(|pod| disruption(pod, None));
+    let unknown = || format!("the Job {job} or its pod was deleted or suspended");
+    interrupted(message.unwrap_or_else(unknown), deleted_by)
+}
+
+fn is_stopped(pod: Option<&Pod>, deleted_by: DeletedBy) -> bool {
+    let mark = pod.and_then(|pod| labels::annotation(pod, labels::STOPPED));
+    mark.is_some() || deleted_by == DeletedBy::Executor
+}
+
+fn interrupted(mut message: String, deleted_by: DeletedBy) -> Outcome {
+    if deleted_by == DeletedBy::Suspension {
+        message += ": something else suspended the Job. Queues that do so, such as Kueue, are not \
+                    supported";
+    }
+    Outcome::failed(Reason::Interrupted, message)
+}
+
 /// Why the pod is being taken away, unless that began after its container had `finished`.
-pub(super) fn disruption(pod: &Pod, finished: Option<DateTime<Utc>>) -> Option<String> {
+fn disruption(pod: &Pod, finished: Option<DateTime<Utc>>) -> Option<String> {
     let came_first = |time: Option<DateTime<Utc>>| {
         (time.zip(finished)).is_none_or(|(time, finished)| time <= finished + CLOCK_MARGIN)
     };
@@ -63,9 +95,10 @@ pub(super) fn disruption(pod: &Pod, finished: Option<DateTime<Utc>>) -> Option<S
 fn own_end(end: &ContainerStateTerminated) -> Outcome {
     let message = explain(&end.reason, &end.message);
     if status::is_failed_start(end) {
-        let reason = match message.contains("OOM-killed") {
-            true => Reason::OutOfMemory,
-            false => Reason::CannotStart,
+        let reason = if message.contains("OOM-killed") {
+            Reason::OutOfMemory
+        } else {
+            Reason::CannotStart
         };
         return Outcome::failed(reason, message);
     }
@@ -129,7 +162,9 @@ mod tests {
     }
 
     fn reason(pod: Value) -> Option<Reason> {
-        verdict(&from_value(pod).unwrap()).unwrap().reason()
+        verdict(&from_value(pod).unwrap(), DeletedBy::Unknown)
+            .unwrap()
+            .reason()
     }
 
     #[test]
@@ -153,7 +188,7 @@ mod tests {
     #[test]
     fn a_status_that_the_kubelet_made_up_has_no_exit_code() {
         let pod = from_value(ended("ContainerStatusUnknown", 137)).unwrap();
-        let outcome = verdict(&pod).unwrap();
+        let outcome = verdict(&pod, DeletedBy::Unknown).unwrap();
         assert_eq!(outcome.reason(), Some(Reason::Interrupted));
         assert_eq!(outcome.exit_code(), None);
     }

@@ -34,7 +34,7 @@ pub(super) enum Notice {
     /// The pod as it last was.
     Removed(Arc<Pod>),
     /// The watch may have missed something: ask the API.
-    Unsure,
+    Resync,
 }
 
 /// Senders by the name of the Job that they are about.
@@ -84,7 +84,7 @@ pub(super) struct Subscription<'a> {
 impl Subscription<'_> {
     /// Cancel safe.
     pub async fn next(&mut self) -> Notice {
-        self.notices.recv().await.unwrap_or(Notice::Unsure)
+        self.notices.recv().await.unwrap_or(Notice::Resync)
     }
 }
 
@@ -106,17 +106,17 @@ impl Subscribers {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn tell(&self, pod: Pod, notice: fn(Arc<Pod>) -> Notice) {
+    fn notify(&self, pod: Pod, notice: fn(Arc<Pod>) -> Notice) {
         let all = self.lock();
         if let Some(senders) = labels::label(&pod, labels::WORKLOAD).and_then(|n| all.get(n)) {
             send(senders, &notice(Arc::new(pod)));
         }
     }
 
-    fn unsettle_all_but(&self, settled: &HashSet<String>) {
+    fn resync_all_but(&self, listed: &HashSet<String>) {
         for (name, senders) in self.lock().iter() {
-            if !settled.contains(name) {
-                send(senders, &Notice::Unsure);
+            if !listed.contains(name) {
+                send(senders, &Notice::Resync);
             }
         }
     }
@@ -136,7 +136,7 @@ async fn keep_watching(pods: Api<Pod>, subscribers: Arc<Subscribers>) {
         let problem = watch(pods.clone(), &subscribers).await;
         tracing::debug!(problem, "the watch on pods failed, and will be restarted");
         // Each attempt then meets the fault itself, and can report it.
-        subscribers.unsettle_all_but(&HashSet::new());
+        subscribers.resync_all_but(&HashSet::new());
         if began.elapsed() > HEALTHY_AGE {
             delays = RESTART.build();
         }
@@ -157,13 +157,13 @@ async fn watch(pods: Api<Pod>, subscribers: &Subscribers) -> String {
                 if let Some(listed) = &mut listed {
                     listed.extend(labels::label(&pod, labels::WORKLOAD).map(str::to_owned));
                 }
-                subscribers.tell(pod, Notice::Changed);
+                subscribers.notify(pod, Notice::Changed);
             }
             // A pod that was deleted before the list is not mentioned at all.
             Ok(Some(Ok(Event::InitDone))) => {
-                subscribers.unsettle_all_but(&listed.take().unwrap_or_default());
+                subscribers.resync_all_but(&listed.take().unwrap_or_default());
             }
-            Ok(Some(Ok(Event::Delete(pod)))) => subscribers.tell(pod, Notice::Removed),
+            Ok(Some(Ok(Event::Delete(pod)))) => subscribers.notify(pod, Notice::Removed),
             Ok(Some(Err(error))) => return error.to_string(),
             Ok(None) | Err(_) => return "the API server did not answer".to_owned(),
         }

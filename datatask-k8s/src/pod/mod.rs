@@ -75,11 +75,7 @@ impl PodRules {
             labels::check(defaults)?;
             defaults.kubernetes().map(patch::parse).transpose()
         };
-        check().map(drop).map_err(|unsupported| {
-            ExecutorError::permanent(format!(
-                "the Kubernetes defaults are invalid: {unsupported}"
-            ))
-        })
+        check().map(drop).map_err(invalid_defaults)
     }
 
     /// Refuses what cannot or may not run.
@@ -112,6 +108,10 @@ impl PodRules {
     fn layers<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = &'a Manifest> {
         self.defaults.iter().chain([manifest])
     }
+}
+
+pub(crate) fn invalid_defaults(problem: Unsupported) -> ExecutorError {
+    ExecutorError::permanent(format!("the Kubernetes defaults are invalid: {problem}"))
 }
 
 #[cfg(test)]

@@ -31,6 +31,11 @@ pub fn started_at(pod: &Pod) -> Option<DateTime<Utc>> {
     }
 }
 
+pub fn is_running(container: &ContainerStatus) -> bool {
+    let state = container.state.as_ref();
+    state.is_some_and(|state| state.running.is_some())
+}
+
 pub fn is_failed_start(end: &ContainerStateTerminated) -> bool {
     let reason = end.reason.as_deref();
     matches!(reason, Some("StartError" | "ContainerCannotRun"))

@@ -5,6 +5,7 @@ use datatask_k8s::KubernetesExecutor;
 use serde_json::json;
 use tokio::process::Command;
 
+use crate::proxy::Proxy;
 use crate::sandbox::*;
 
 /// Set for a copy of this program that acts as a host.
@@ -21,16 +22,13 @@ async fn act_as_host() {
     }
 }
 
-fn own_arguments(test: &str) -> [String; 4] {
-    let test = format!("connecting::{test}");
-    [&*test, "--exact", "--include-ignored", "--nocapture"].map(str::to_owned)
-}
-
-async fn host_with_kubeconfig(test: &str, kubeconfig: &str) -> String {
+async fn host_with(kubeconfig: &str, env: &[(&str, &str)]) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, kubeconfig).unwrap();
     let mut host = Command::new(std::env::current_exe().unwrap());
-    host.args(own_arguments(test)).env_clear();
+    host.args(own_arguments())
+        .env_clear()
+        .envs(env.iter().copied());
     output_of(host.env(AS_HOST, "1").env("KUBECONFIG", file.path()), "").await
 }
 
@@ -39,7 +37,6 @@ async fn an_unreachable_cluster_is_named_by_its_address_and_a_missing_one_by_its
     if std::env::var_os(AS_HOST).is_some() {
         return act_as_host().await;
     }
-    let test = "an_unreachable_cluster_is_named_by_its_address_and_a_missing_one_by_its_fix";
     // The port stays ours, but nothing listens on it.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
@@ -50,14 +47,14 @@ async fn an_unreachable_cluster_is_named_by_its_address_and_a_missing_one_by_its
         "clusters": [{"name": "c", "cluster": cluster}],
         "contexts": [{"name": "c", "context": {"cluster": "c"}}],
     });
-    let said = host_with_kubeconfig(test, &kubeconfig.to_string()).await;
+    let said = host_with(&kubeconfig.to_string(), &[]).await;
     assert!(said.contains("transient=true"), "{said}");
     assert!(
         said.contains(&format!("at {address}: Connection refused")),
         "{said}"
     );
 
-    let said = host_with_kubeconfig(test, "").await;
+    let said = host_with("", &[]).await;
     assert!(
         said.contains("transient=false") && said.contains("KUBECONFIG"),
         "{said}"
@@ -70,18 +67,12 @@ async fn it_connects_from_a_kubeconfig_and_from_a_pod_to_the_same_scope() {
     if std::env::var_os(AS_HOST).is_some() {
         return act_as_host().await;
     }
-    let test = "it_connects_from_a_kubeconfig_and_from_a_pod_to_the_same_scope";
     let sandbox = Sandbox::new().await;
     let scope = sandbox.executor().await.scope();
     assert_ne!(scope, Sandbox::new().await.executor().await.scope());
     let expected = format!(r#"{scope} ["hello"]"#);
 
-    let kubeconfig = sandbox.kubectl("config view --flatten -o json").await;
-    let mut kubeconfig: serde_json::Value = serde_json::from_str(&kubeconfig).unwrap();
-    let token = sandbox.kubectl("create token host").await;
-    kubeconfig["users"][0]["user"] = json!({"token": token.trim()});
-    kubeconfig["contexts"][0]["context"]["namespace"] = json!(sandbox.namespace);
-    let said = host_with_kubeconfig(test, &kubeconfig.to_string()).await;
+    let said = host_with(&sandbox.kubeconfig().await.to_string(), &[]).await;
     assert!(said.contains(&expected), "{said}");
 
     // The node is this machine, so a pod can borrow this program and its libraries. With no
@@ -102,7 +93,7 @@ async fn it_connects_from_a_kubeconfig_and_from_a_pod_to_the_same_scope() {
         ("KUBERNETES_SERVICE_PORT", "6443"),
     ];
     let container = json!({
-        "name": "host", "image": IMAGE, "command": [program], "args": own_arguments(test),
+        "name": "host", "image": IMAGE, "command": [program], "args": own_arguments(),
         "env": env.map(|(name, value)| json!({"name": name, "value": value})),
         "volumeMounts": mounts,
     });
@@ -138,6 +129,7 @@ async fn a_permission_that_is_withdrawn_fails_the_launch() {
     sandbox.kubectl("delete rolebinding host").await;
     let is_refused = async || sandbox.builder().connect().await.is_err();
     eventually("the Role to be withdrawn", is_refused).await;
+    assert!(executor.probe().await.is_err());
     let record = run(&executor, script("true")).await;
     let error = record.error().unwrap();
     assert!(
@@ -172,4 +164,105 @@ async fn defaults_that_would_be_ignored_are_refused() {
     let defaults = Manifest::builder("defaults").image(IMAGE).build().unwrap();
     let error = sandbox.builder().defaults(defaults).connect().await;
     assert!(error.unwrap_err().to_string().contains("image-source"));
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_proxy_is_used_or_passed_by_as_the_environment_and_the_kubeconfig_say() {
+    if std::env::var_os(AS_HOST).is_some() {
+        return act_as_host().await;
+    }
+    let sandbox = Sandbox::new().await;
+    let (kubeconfig, server) = (sandbox.kubeconfig().await, sandbox.server());
+    let connect = format!("CONNECT {server} ");
+    let socks = format!("SOCKS {server}");
+    // HTTPS_PROXY and `proxy-url` without their address, NO_PROXY, and what the proxy is sent.
+    let cases = [
+        (Some("http://"), None, "example.com", Some(&*connect)),
+        (Some(""), None, "", Some(&*connect)),
+        (Some("http://a:b@"), None, "", Some("Basic YTpi")),
+        (Some("http://"), None, "localhost, 127.0.0.0/8", None),
+        (Some("http://"), None, &*server, None),
+        (None, Some("http://"), "127.0.0.1", Some(&*connect)),
+        (Some("http://"), Some("socks5://"), "", Some(&*socks)),
+    ];
+    let checks = cases.map(async |case| {
+        let (variable, key, no_proxy, request) = case;
+        let proxy = Proxy::start(&sandbox).await;
+        let url = |start: Option<&str>| start.map(|start| format!("{start}{}", proxy.address));
+        let mut kubeconfig = kubeconfig.clone();
+        kubeconfig["clusters"][0]["cluster"]["proxy-url"] = json!(url(key));
+        let variable = url(variable).unwrap_or_default();
+        let env = [("HTTPS_PROXY", &*variable), ("NO_PROXY", no_proxy)];
+        let said = host_with(&kubeconfig.to_string(), &env).await;
+        assert!(said.contains(r#"["hello"]"#), "{case:?}: {said}");
+        let requests = proxy.take_requests();
+        assert_eq!(requests.is_empty(), request.is_none(), "{case:?}");
+        let is_expected = |sent: &String| request.is_some_and(|words| sent.contains(words));
+        assert!(requests.iter().all(is_expected), "{case:?}: {requests:?}");
+    });
+    futures_util::future::join_all(checks).await;
+}
+
+#[tokio::test]
+async fn a_proxy_that_cannot_be_used_is_named_without_its_password() {
+    if std::env::var_os(AS_HOST).is_some() {
+        return act_as_host().await;
+    }
+    // The port stays ours, but nothing listens on it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap();
+    let cluster = json!({"server": format!("https://{address}"), "insecure-skip-tls-verify": true});
+    let kubeconfig = json!({
+        "current-context": "c",
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+    });
+    let refused = format!("through the proxy {address}: Connection refused");
+    for (scheme, no_proxy, words) in [
+        ("http", "", &*refused),
+        ("ftp", "", "must begin with http://"),
+        ("http", "a,,b", "NO_PROXY is invalid"),
+    ] {
+        let url = format!("{scheme}://user:hunter2@{address}");
+        let env = [("HTTPS_PROXY", &*url), ("NO_PROXY", no_proxy)];
+        let said = host_with(&kubeconfig.to_string(), &env).await;
+        assert!(said.contains(words) && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn only_a_named_scope_survives_a_namespace_that_is_made_again() {
+    let first = Sandbox::new().await;
+    let namespace = first.namespace.clone();
+    let builder = KubernetesExecutor::builder().client(first.admin.clone());
+    let unnamed = builder.namespace(&namespace).connect().await.unwrap();
+    let named = unnamed.clone().with_scope("prod");
+    let found = first.get(&format!("namespace {namespace}")).await;
+    let uid = found["metadata"]["uid"].as_str().unwrap();
+    // Runs store these.
+    assert_eq!(
+        unnamed.scope().to_string(),
+        format!("kubernetes:{namespace}:{uid}")
+    );
+    assert_eq!(
+        named.scope().to_string(),
+        format!("kubernetes:{namespace}:prod")
+    );
+    first.executor().await.probe().await.unwrap();
+
+    first
+        .kubectl(&format!("delete namespace {namespace}"))
+        .await;
+    let error = named.probe().await.unwrap_err();
+    assert!(error.to_string().contains("not found"), "{error}");
+    let second = Sandbox::named(namespace, KubernetesExecutor::ROLE).await;
+    let restarted = second.executor().await;
+    assert_ne!(restarted.scope(), unnamed.scope());
+    assert_eq!(restarted.with_scope("prod").scope(), named.scope());
+    named.probe().await.unwrap();
+    let error = unnamed.probe().await.unwrap_err();
+    assert!(error.to_string().contains("made again"), "{error}");
 }

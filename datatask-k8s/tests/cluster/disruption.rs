@@ -1,6 +1,8 @@
 //! Pods that others take away, or share with other containers.
 
-use datatask_core::{Attempt, Reason};
+use std::time::Duration;
+
+use datatask_core::{Attempt, Executor, Reason};
 use datatask_k8s::Restrictions;
 use futures_util::future::join_all;
 use kube::ResourceExt;
@@ -37,10 +39,10 @@ async fn a_pod_that_is_taken_away_is_interrupted_even_if_it_exits_0_and_is_not_r
             _ => drop(sandbox.kubectl(&format!("patch job {job} {SUSPEND}")).await),
         }
         let record = trial.finish().await;
-        let words = if *way == "evict" {
-            "Eviction"
-        } else {
-            "deleted"
+        let words = match *way {
+            "evict" => "Eviction",
+            "suspend" => "suspended the Job. Queues that do so, such as Kueue",
+            _ => "deleted",
         };
         assert_failed(&record, Reason::Interrupted, words);
         if *way != "force" {
@@ -61,7 +63,7 @@ async fn a_pod_that_is_taken_away_is_interrupted_even_if_it_exits_0_and_is_not_r
 
 #[tokio::test]
 #[ignore = "needs the testbed"]
-async fn a_job_that_was_suspended_while_the_host_was_away_is_never_followed_into_a_second_pod() {
+async fn a_job_that_was_suspended_while_the_host_was_down_is_never_followed_into_a_second_pod() {
     let sandbox = Sandbox::new().await;
     let (executor, attempt) = (sandbox.executor().await, obliging());
     let first = trial(&executor, &attempt).run();
@@ -103,4 +105,52 @@ async fn a_second_container_that_never_exits_does_not_hold_the_step_open() {
     let phase = sandbox.pod_of(&attempt).await.status.unwrap().phase;
     assert_eq!(phase.as_deref(), Some("Running"));
     sandbox.release_all(&executor, &[&attempt]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_native_sidecar_that_ignores_sigterm_does_not_hold_up_the_release() {
+    let sandbox = Sandbox::new().await;
+    let builder = sandbox
+        .builder()
+        .restrictions(Restrictions::new().any_pod_patch());
+    let executor = builder.connect().await.unwrap();
+    let sidecar = json!({
+        "name": "a-proxy", "image": IMAGE, "command": ["sh", "-c", IDLE], "restartPolicy": "Always",
+    });
+    let job = script("exit 3").stop_grace(Duration::from_secs(90));
+    let attempt = attempt(job.kubernetes(json!({"initContainers": [sidecar]})));
+    let record = trial(&executor, &attempt).run().finish().await;
+    assert_eq!(record.outcome().exit_code(), Some(3));
+
+    // The grace is longer than a release waits before it fails.
+    executor.release(attempt.id()).await.unwrap();
+    assert_eq!(sandbox.kubectl("get jobs -o name").await, "");
+    let pods = sandbox.pods().await;
+    assert!(
+        pods.iter()
+            .all(|pod| pod.metadata.deletion_timestamp.is_some())
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn autoscalers_are_told_to_leave_a_job_alone_unless_the_host_says_otherwise() {
+    let sandbox = Sandbox::new().await;
+    let keys = [
+        "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        "karpenter.sh/do-not-disrupt",
+    ];
+    let evictable = sandbox.builder().annotation(keys[0], "true");
+    let cases = [
+        (sandbox.builder(), ["false", "true"]),
+        (evictable.annotation(keys[1], "false"), ["true", "false"]),
+    ];
+    let checks = cases.map(async |(builder, values)| {
+        let (executor, attempt) = (builder.connect().await.unwrap(), attempt(script("true")));
+        assert_succeeded(&trial(&executor, &attempt).run().finish().await);
+        let pod = sandbox.pod_of(&attempt).await;
+        assert_eq!(keys.map(|key| &*pod.annotations()[key]), values);
+    });
+    join_all(checks).await;
 }

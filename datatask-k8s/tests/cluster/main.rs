@@ -4,12 +4,15 @@
 //! `--ignored --test-threads=1`: some of them stop the API server.
 #![allow(clippy::unwrap_used)]
 
+mod admission;
 mod connecting;
 mod contract;
+mod credentials;
 mod disruption;
 mod engine;
 mod logs;
 mod outages;
+mod proxy;
 mod sandbox;
 mod services;
 mod settings;

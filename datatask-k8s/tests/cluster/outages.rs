@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use datatask_core::Reason;
+use datatask_core::{Executor, Reason};
 use kube::ResourceExt;
 use tokio::time::sleep;
 
@@ -32,6 +32,7 @@ async fn jobs_go_on_while_the_api_is_unreachable_for_30_seconds() {
     let doomed = sandbox.pod_of(&deleted).await.name_any();
 
     let outage = Stopped::daemon("api-proxy").await;
+    assert!(executor.probe().await.unwrap_err().is_transient());
     let launched_meanwhile = trial(&executor, &late).run();
     let config = std::env::var("KUBECONFIG").unwrap() + ".inside";
     let kubectl = ["inside", "kubectl", "--kubeconfig", &config];

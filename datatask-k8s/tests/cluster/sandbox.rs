@@ -34,13 +34,16 @@ impl Sandbox {
     }
 
     pub async fn with_role(role: &str) -> Self {
+        Self::named(format!("test-{}", RunId::random()), role).await
+    }
+
+    pub async fn named(namespace: String, role: &str) -> Self {
         let mut config = Config::infer().await.unwrap();
         let context = kube::config::Kubeconfig::read().unwrap().current_context;
         assert_eq!(context.as_deref(), Some("testbed"), "not the testbed");
         let admin = Client::try_from(config.clone()).unwrap();
-        config.default_namespace = format!("test-{}", RunId::random());
+        config.default_namespace = namespace.clone();
         config.auth_info = AuthInfo::default();
-        let namespace = config.default_namespace.clone();
         let mut sandbox = Self {
             namespace,
             admin,
@@ -70,6 +73,25 @@ impl Sandbox {
         Client::try_from(self.config.clone()).unwrap()
     }
 
+    /// The API server's host and port.
+    pub fn server(&self) -> String {
+        self.config.cluster_url.authority().unwrap().to_string()
+    }
+
+    /// A kubeconfig for the account, whose names are all `host`.
+    pub async fn kubeconfig(&self) -> Value {
+        let testbed = self.kubectl("config view --minify --flatten -o json").await;
+        let testbed: Value = serde_json::from_str(&testbed).unwrap();
+        let token = self.kubectl("create token host").await;
+        let context = json!({"cluster": "host", "user": "host", "namespace": self.namespace});
+        json!({
+            "current-context": "host",
+            "clusters": [{"name": "host", "cluster": testbed["clusters"][0]["cluster"]}],
+            "users": [{"name": "host", "user": {"token": token.trim()}}],
+            "contexts": [{"name": "host", "context": context}],
+        })
+    }
+
     pub fn builder(&self) -> KubernetesExecutorBuilder {
         KubernetesExecutor::builder().client(self.client())
     }
@@ -85,6 +107,10 @@ impl Sandbox {
 
     pub async fn create(&self, object: Value) {
         self.run_kubectl("create -f -", &object.to_string()).await;
+    }
+
+    pub async fn apply(&self, yaml: &str) {
+        self.run_kubectl("apply -f -", yaml).await;
     }
 
     pub async fn get(&self, what: &str) -> Value {
@@ -130,7 +156,7 @@ impl Sandbox {
 
     async fn run_kubectl(&self, arguments: &str, input: &str) -> String {
         let mut command = Command::new("kubectl");
-        command.args(["-n", &self.namespace]);
+        command.args(["--context", "testbed", "-n", &self.namespace]);
         output_of(command.args(arguments.split(' ')), input).await
     }
 }
@@ -138,9 +164,17 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         let _ = std::process::Command::new("kubectl")
+            .args(["--context", "testbed"])
             .args(["delete", "namespace", &self.namespace, "--wait=false"])
             .output();
     }
+}
+
+/// Makes a copy of this program run the current test, after which its thread is named.
+pub fn own_arguments() -> [String; 4] {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap();
+    [test, "--exact", "--include-ignored", "--nocapture"].map(str::to_owned)
 }
 
 pub async fn output_of(command: &mut Command, input: &str) -> String {

@@ -230,3 +230,32 @@ async fn a_refused_deploy_changes_nothing_and_anothers_object_is_left_alone() {
         (1, &json!(1))
     );
 }
+
+/// The revision is a hash of the pod's template, so any change to that replaces the replicas.
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_service_has_the_revision_that_release_0_1_0_gave_it() {
+    let (sandbox, deployer) = setup().await;
+    deployer.deploy(&service(site("one"))).await.unwrap();
+    let pod = items(&sandbox, "pods").await.remove(0);
+    assert_eq!(
+        pod["metadata"]["labels"]["datatask.revision"],
+        "bb5139697d52"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn ingress_nginx_is_said_to_be_retired_and_is_given_a_tilde_in_a_path_type_that_it_accepts() {
+    let sandbox = Sandbox::with_role(KubernetesDeployer::ROLE).await;
+    let builder = KubernetesDeployer::builder().client(sandbox.client());
+    let builder = builder.ingress(IngressSettings::new().nginx_annotations());
+    let published = Published::new("/~ada/").with_bypass_auth(true);
+    let service = service(site("").published(published.with_timeout_ms(1000)));
+    let deployed = builder.connect().await.unwrap().deploy(&service).await;
+    assert!(matches!(&deployed.unwrap().warnings[..], [only] if only.contains("retired")));
+    let ingress = items(&sandbox, "ingresses").await.remove(0);
+    let path = &ingress["spec"]["rules"][0]["http"]["paths"][0];
+    assert_eq!(path["path"], "/~ada/");
+    assert_eq!(path["pathType"], "ImplementationSpecific");
+}

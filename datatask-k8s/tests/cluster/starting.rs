@@ -159,7 +159,11 @@ async fn a_job_that_no_node_fits_says_so_and_runs_when_one_does() {
 }
 
 pub async fn set_full_quota(sandbox: &Sandbox, resource: &str) {
-    let create = format!("create quota full --hard={resource}=0");
+    set_quota(sandbox, &format!("{resource}=0")).await;
+}
+
+pub async fn set_quota(sandbox: &Sandbox, hard: &str) {
+    let create = format!("create quota full --hard={hard}");
     sandbox.kubectl(&create).await;
     let is_counted = async || sandbox.get("quota full").await["status"]["used"].is_object();
     eventually("the quota to apply", is_counted).await;

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::*;
 
 /// `answer` maps a request's path and query to a status and a body, or to nothing if the API server
-/// is away. A followed response never ends.
+/// is unavailable. A followed response never ends.
 fn cluster(answer: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'static) -> Cluster {
     let answer = Arc::new(answer);
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
@@ -26,7 +26,7 @@ fn cluster(answer: impl Fn(&str) -> Option<(u16, String)> + Send + Sync + 'stati
         });
         std::future::ready(response.ok_or("connection refused"))
     });
-    Cluster::new(kube::Client::new(service, "test"), None, None)
+    Cluster::new(kube::Client::new(service, "test"), None)
 }
 
 fn line(second: u32, text: &str) -> String {
@@ -99,7 +99,7 @@ async fn a_log_that_cannot_be_read_is_noted_and_fails_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_log_is_not_given_up_while_the_api_server_is_away_or_starting() {
+async fn a_log_is_not_given_up_while_the_api_server_is_unavailable_or_starting() {
     for answer in [None, Some((403, "roles are not read yet".to_owned()))] {
         let (result, lines) = drain(&cluster(move |_| answer.clone())).await;
         assert!(result.unwrap_err().is_transient() && lines.is_empty());
