@@ -21,7 +21,9 @@ macro_rules! shared_setters {
         ///
         /// It may set requests and limits, `image-pull-policy`, `service-account` and
         /// `svc-account-secret`, which a manifest replaces; and `labels`, `env`, `volumes`,
-        /// `image-pull-secrets` and `kubernetes`, which a manifest's are merged into.
+        /// `image-pull-secrets` and `kubernetes`, which a manifest's are merged into. It may also
+        /// set `user`, `working-dir`, `shm-size` and `init`, which a manifest changes only as its
+        /// [`Restrictions`] allow.
         pub fn defaults(mut self, defaults: Manifest) -> Self {
             self.rules.defaults = Some(defaults);
             self

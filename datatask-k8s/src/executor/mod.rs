@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use datatask_core::executor::Scope;
+use datatask_core::executor::{Feature, Scope};
 use datatask_core::{
     Attempt, AttemptId, Context, Executor, ExecutorError, Manifest, Outcome, Unsupported,
 };
@@ -143,6 +143,13 @@ impl Executor for KubernetesExecutor {
     fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
         kueue::check(manifest)?;
         self.inner.rules.check(manifest)
+    }
+
+    fn supports(&self, feature: Feature) -> bool {
+        matches!(
+            feature,
+            Feature::User | Feature::WorkingDir | Feature::ShmSize | Feature::Init
+        )
     }
 
     fn warnings(&self, manifest: &Manifest) -> Vec<String> {

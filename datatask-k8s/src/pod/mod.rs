@@ -4,6 +4,7 @@ pub(crate) mod labels;
 mod patch;
 mod resources;
 mod restrictions;
+mod shorthand;
 mod spec;
 pub(crate) mod status;
 
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 
 use datatask_core::definition::{EnvValue, EnvVar};
 use datatask_core::{ExecutorError, Manifest, Unsupported};
+use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::PodSpec;
 
 pub use restrictions::Restrictions;
 
@@ -18,7 +21,7 @@ pub use restrictions::Restrictions;
 pub(crate) const CONTAINER: &str = "main";
 
 /// The keys that a host's defaults can give.
-const DEFAULTABLE: [&str; 13] = [
+const DEFAULTABLE: [&str; 17] = [
     "cpu-request",
     "cpu-limit",
     "memory-request",
@@ -31,6 +34,10 @@ const DEFAULTABLE: [&str; 13] = [
     "service-account",
     "svc-account-secret",
     "volumes",
+    "user",
+    "working-dir",
+    "shm-size",
+    "init",
     "kubernetes",
 ];
 
@@ -87,7 +94,11 @@ impl PodRules {
         labels::check(manifest)?;
         self.restrictions.check(manifest)?;
         manifest.kubernetes().map(patch::parse).transpose()?;
-        Ok(())
+        let mut host = PodSpec::default();
+        if let Some(defaults) = &self.defaults {
+            apply_patches(&mut host, defaults)?;
+        }
+        shorthand::check(manifest, &host, &self.restrictions)
     }
 
     /// What will not be as the manifest says.
@@ -108,6 +119,14 @@ impl PodRules {
     fn layers<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = &'a Manifest> {
         self.defaults.iter().chain([manifest])
     }
+}
+
+fn apply_patches(spec: &mut PodSpec, manifest: &Manifest) -> Result<(), Unsupported> {
+    spec.merge_from(shorthand::patch(manifest));
+    if let Some(patch) = manifest.kubernetes() {
+        spec.merge_from(patch::parse(patch)?);
+    }
+    Ok(())
 }
 
 pub(crate) fn invalid_defaults(problem: Unsupported) -> ExecutorError {

@@ -9,7 +9,8 @@ use serde_json::Value;
 /// Limits what manifests may use. The host's own defaults are exempt.
 ///
 /// By default a manifest may name any secret, volume and service account of the namespace, and may
-/// not have a `kubernetes` patch.
+/// not have a `kubernetes` patch. Its `user`, `working-dir`, `shm-size` and `init` may undo what the
+/// host's defaults set only if a patch that does the same is allowed.
 ///
 /// ```
 /// use datatask_k8s::Restrictions;
@@ -98,6 +99,13 @@ impl Restrictions {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn allows_patch_key(&self, key: &str) -> bool {
+        match &self.patch_keys {
+            Allowed::Any => true,
+            Allowed::Only(keys) => keys.contains(key),
+        }
     }
 
     /// A pipeline's step can add variables that its manifest does not have.

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use datatask_core::definition::{self, EnvValue};
 use datatask_core::{Manifest, Unsupported};
-use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, EnvVarSource, LocalObjectReference, PersistentVolumeClaimVolumeSource,
     PodSpec, SecretKeySelector, SecretVolumeSource, Volume, VolumeMount,
@@ -12,7 +11,7 @@ use k8s_openapi::api::core::v1::{
 use kube::api::ObjectMeta;
 
 use super::resources::resources;
-use super::{CONTAINER, PodRules, Program, labels, patch};
+use super::{CONTAINER, PodRules, Program, apply_patches, labels};
 
 const SECRET_DIR: &str = "/.datatask/secret";
 
@@ -73,8 +72,8 @@ impl PodRules {
             enable_service_links: Some(false),
             ..Default::default()
         };
-        for patch in layers().filter_map(Manifest::kubernetes) {
-            spec.merge_from(patch::parse(patch)?);
+        for layer in layers() {
+            apply_patches(&mut spec, layer)?;
         }
         // Only a pod that names an account is given credentials for the API.
         if spec.service_account_name.is_none() && spec.service_account.is_none() {

@@ -6,6 +6,7 @@
 
 mod admission;
 mod connecting;
+mod container;
 mod contract;
 mod credentials;
 mod disruption;
