@@ -3,8 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
-use chrono_tz::Tz;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use datatask_core::Schedule;
 
 pub type Pair = (String, String);
@@ -71,15 +70,8 @@ impl Time {
             Self::Exact(time) => return time,
             Self::Wall(wall) => wall,
         };
-        let zone = schedule.and_then(|schedule| schedule.timezone().parse().ok());
-        let zone = zone.unwrap_or(Tz::UTC);
-        // A time that the clocks skip stands for the end of the gap, as a tick in it does.
-        (0..=24 * 60)
-            .find_map(|late| {
-                zone.from_local_datetime(&(wall + TimeDelta::minutes(late)))
-                    .earliest()
-            })
-            .map_or(wall.and_utc(), |time| time.to_utc())
+        let local = schedule.and_then(|schedule| schedule.resolve_local(wall));
+        local.unwrap_or(wall.and_utc())
     }
 }
 

@@ -24,14 +24,14 @@ impl Manifest {
         let is_new = self.features().next().is_some()
             || self.limits().no_retry_exit_codes.is_some()
             || self.env().iter().any(EnvVar::is_unmasked_secret);
-        format(is_new).max(self.schedule().map_or(1, Schedule::format))
+        format(is_new || !self.timing().is_known_to_first_release())
     }
 }
 
 impl Pipeline {
     /// Covers the manifests that are written in its steps, but not those that they name.
     pub(crate) fn format(&self) -> u32 {
-        let own = self.schedule().map_or(1, Schedule::format);
+        let own = format(!self.timing().is_known_to_first_release());
         self.steps().iter().map(Step::format).fold(own, u32::max)
     }
 }
@@ -49,7 +49,7 @@ impl Step {
 
 impl Schedule {
     pub(crate) fn format(&self) -> u32 {
-        format(self.names_last_day())
+        format(!self.is_known_to_first_release())
     }
 }
 
@@ -83,6 +83,16 @@ mod tests {
             (r#""working-dir": "/""#, 2),
             (r#""shm-size": "1Gi""#, 2),
         ];
+        assert_eq!(
+            "@daily".parse().map(|schedule: Schedule| schedule.format()),
+            Ok(1)
+        );
+        assert_eq!(
+            "0 0 1,L * *"
+                .parse()
+                .map(|schedule: Schedule| schedule.format()),
+            Ok(2)
+        );
         let with_step =
             |keys: &str| format!(r#"{{"name": "p", "tasks": [{{"name": "a", {keys}}}]}}"#);
         for (keys, expected) in shared.into_iter().chain(of_a_task) {

@@ -2,7 +2,7 @@
 //!
 //! A [`Manifest`] or a [`Pipeline`] comes from JSON or from a builder. Both ways apply the same
 //! rules, so an invalid one cannot exist, and both report every problem at once as an [`Invalid`].
-//! Nothing here does IO: see [`catalog`](crate::catalog) for finding definitions.
+//! Nothing here does IO, but for [`TimeZoneRules`]: see [`catalog`](crate::catalog) for finding definitions.
 
 #[macro_use]
 mod macros;
@@ -13,6 +13,7 @@ mod env;
 mod exit_codes;
 mod format;
 mod graph;
+pub(crate) mod items;
 mod json;
 mod labels;
 mod limits;
@@ -44,7 +45,7 @@ pub use problem::{Invalid, Problem};
 pub use published::Published;
 pub use quantity::{Cpu, Memory};
 pub use reference::Reference;
-pub use schedule::{CatchUp, Overlap, Schedule};
+pub use schedule::{CatchUp, Overlap, Schedule, TimeZoneRules};
 pub use user::User;
 pub use volume::Volume;
 

@@ -17,9 +17,9 @@ use sha2::{Digest, Sha256};
 use tokio::fs;
 
 use super::Repository;
+use super::objects::{Objects, is_commit_id};
 use super::program::{git, run};
 
-const FETCHED: &str = "refs/datatask/fetched";
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 pub(super) struct Cache {
@@ -71,17 +71,13 @@ impl Cache {
         let _lock = self.lock().await.map_err(unusable)?;
         let staging = self.fresh_staging().await.map_err(unusable)?;
 
-        let objects = self.folder.join("objects.git");
-        if !exists(&objects).await {
-            run(git(&staging).args(["init", "--quiet", "--bare", "--template="])).await?;
-            fs::rename(&staging, &objects).await.map_err(unusable)?;
-        }
-        let commit = fetch(&objects, repository).await?;
+        let objects = Objects(self.folder.join("objects.git"));
+        let commit = objects.fetch(repository, &staging).await?;
 
         let checkout = self.checkout(&commit);
         if !exists(&checkout).await {
             fs::create_dir_all(&staging).await.map_err(unusable)?;
-            let mut command = git(&objects);
+            let mut command = git(&objects.0);
             command
                 .env("GIT_INDEX_FILE", staging.with_extension("index"))
                 .arg("--work-tree")
@@ -161,41 +157,6 @@ impl Cache {
     }
 }
 
-async fn fetch(objects: &Path, repository: &Repository) -> Result<String, String> {
-    // Only a `git` that was killed can have left this, since we hold the cache's lock.
-    let _usually_absent = fs::remove_file(objects.join(format!("{FETCHED}.lock"))).await;
-    let revision = repository.revision();
-    let mut command = git(objects);
-    command.args([
-        "fetch",
-        "--quiet",
-        "--no-tags",
-        "--no-prune",
-        "--no-recurse-submodules",
-        "--no-write-fetch-head",
-        "--",
-    ]);
-    command
-        .arg(repository.remote.expose())
-        .arg(format!("+{revision}:{FETCHED}"));
-    run(&mut command).await.map_err(|complaint| {
-        match complaint.contains("couldn't find remote ref") {
-            true if revision == "HEAD" => {
-                "it has no default branch; push a commit, or name a revision".to_owned()
-            }
-            true => format!(
-                "it has no revision `{revision}`; write a branch, a tag or a full commit id"
-            ),
-            false => complaint,
-        }
-    })?;
-    let commit =
-        run(git(objects).args(["rev-parse", "--verify", &format!("{FETCHED}^{{commit}}")])).await?;
-    is_commit_id(&commit)
-        .then_some(commit)
-        .ok_or_else(|| "`git` did not name a commit".to_owned())
-}
-
 /// Builds and processes read a checkout too, so links that leave it are removed once and for all.
 fn remove_links_out_of(tree: &Path) -> io::Result<()> {
     let root = tree.canonicalize()?;
@@ -226,8 +187,4 @@ async fn in_background(work: impl FnOnce() -> io::Result<()> + Send + 'static) -
 
 async fn exists(path: &Path) -> bool {
     fs::try_exists(path).await.unwrap_or(false)
-}
-
-fn is_commit_id(text: &str) -> bool {
-    text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod mirror;
+mod objects;
 mod program;
 mod remote;
 mod repository;

@@ -286,6 +286,10 @@ impl Manifest {
             .filter_map(|(feature, is_used)| is_used.then_some(feature))
     }
 
+    pub(super) fn timing(&self) -> &Timing {
+        &self.0.timing
+    }
+
     pub(crate) fn limits(&self) -> &AttemptLimits {
         &self.0.limits
     }

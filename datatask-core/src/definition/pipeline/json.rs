@@ -10,6 +10,7 @@ use super::{
     Task, When,
 };
 use crate::definition::duration::Span;
+use crate::definition::items::keep_spelling;
 use crate::definition::json::{self, Draft, Entries, Node, Object, Read, Reader, Shape, WriteKeys};
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
@@ -169,24 +170,9 @@ impl Read for ForEach {
         reader.items(node, at, |item, at, reader| {
             let mut value = Value::read(item, at, reader).unwrap_or_default();
             keep_spelling(&mut value, item);
-            for member in item.members().unwrap_or_default() {
-                if let Some(field) = value.get_mut(&*member.key) {
-                    keep_spelling(field, member.value);
-                }
-            }
             items.push(value);
         })?;
         Some(Self::List(items))
-    }
-}
-
-/// A version such as 3.10 must reach the program as it was written, through `item` or `item.KEY`.
-fn keep_spelling(value: &mut Value, written: Node<'_>) {
-    if value
-        .as_number()
-        .is_some_and(|number| number.to_string() != written.source())
-    {
-        *value = written.source().into();
     }
 }
 

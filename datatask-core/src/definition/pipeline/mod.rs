@@ -126,6 +126,10 @@ impl Pipeline {
         self.fields.fail_fast
     }
 
+    pub(super) fn timing(&self) -> &Timing {
+        &self.fields.timing
+    }
+
     pub(crate) fn graph(&self) -> &Arc<Graph> {
         &self.graph
     }

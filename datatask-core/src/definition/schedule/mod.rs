@@ -2,6 +2,7 @@
 
 mod calendar;
 mod crontab;
+mod rules;
 mod timing;
 mod zone;
 
@@ -9,12 +10,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use chrono::{DateTime, FixedOffset, Utc};
+use chrono::{DateTime, FixedOffset, NaiveDateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Invalid;
 use calendar::Calendar;
 use crontab::Crontab;
+pub use rules::TimeZoneRules;
 pub(super) use timing::Timing;
 use zone::Zone;
 
@@ -171,13 +173,19 @@ impl Schedule {
         }
     }
 
-    pub(super) fn names_last_day(&self) -> bool {
-        self.crontab.last_day
+    pub(super) fn is_known_to_first_release(&self) -> bool {
+        !self.crontab.last_day && self.zone.is_known_to_first_release()
     }
 
     /// `time` as clocks in the schedule's zone show it.
     pub fn local(&self, time: DateTime<Utc>) -> DateTime<FixedOffset> {
         time.with_timezone(&self.zone.offset_at(time))
+    }
+
+    /// When clocks in the schedule's zone show `wall`. As for a tick, a time that comes twice is its
+    /// first pass, and one that is skipped is the end of the gap. `None` beyond the year 9999.
+    pub fn resolve_local(&self, wall: NaiveDateTime) -> Option<DateTime<Utc>> {
+        self.zone.ticks_at(wall, true).map(|[first, _]| first)
     }
 }
 

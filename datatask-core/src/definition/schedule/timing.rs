@@ -18,11 +18,18 @@ impl Timing {
         self.schedule.as_ref()
     }
 
+    pub fn is_known_to_first_release(&self) -> bool {
+        self.schedule
+            .iter()
+            .all(Schedule::is_known_to_first_release)
+            && self.zone.iter().all(Zone::is_known_to_first_release)
+    }
+
     pub fn set_schedule(&mut self, schedule: Schedule) {
         fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
             (value != T::default()).then_some(value)
         }
-        self.zone = unless_default(schedule.zone).or(self.zone);
+        self.zone = unless_default(schedule.zone.clone()).or(self.zone.take());
         self.overlap = unless_default(schedule.overlap).or(self.overlap);
         self.catch_up = unless_default(schedule.catch_up).or(self.catch_up);
         self.schedule = Some(schedule);
@@ -46,7 +53,7 @@ impl Timing {
 
     fn apply(&mut self) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.zone = self.zone.unwrap_or_default();
+            schedule.zone = self.zone.clone().unwrap_or_default();
             schedule.overlap = self.overlap.unwrap_or_default();
             schedule.catch_up = self.catch_up.unwrap_or_default();
         }
@@ -65,7 +72,7 @@ impl Timing {
 
     pub fn write<M: WriteKeys>(&self, map: &mut M) -> Result<(), M::Error> {
         map.optional("schedule", self.schedule().map(Schedule::expression))?;
-        map.optional("timezone", self.zone)?;
+        map.optional("timezone", self.zone.as_ref())?;
         map.optional("overlap", self.overlap)?;
         map.optional("catch-up", self.catch_up)
     }

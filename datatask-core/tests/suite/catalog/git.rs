@@ -15,9 +15,13 @@ pub struct Origin(pub TempDir);
 
 impl Origin {
     pub fn new() -> Self {
+        Self::with_hash("sha1")
+    }
+
+    pub fn with_hash(hash: &str) -> Self {
         let origin = Self(tempdir().unwrap());
         fs::create_dir(origin.path()).unwrap();
-        origin.git(&["init", "--initial-branch=main"]);
+        origin.git(&["init", "--initial-branch=main", "--object-format", hash]);
         origin
     }
 

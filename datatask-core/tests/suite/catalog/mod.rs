@@ -1,5 +1,6 @@
 mod directory;
 mod git;
+mod git_formats;
 mod git_guards;
 mod memory;
 

@@ -243,3 +243,13 @@ fn the_examples_of_the_manual_are_valid_and_it_names_every_key() {
         }
     }
 }
+
+#[test]
+fn a_number_deep_in_an_item_keeps_its_spelling() {
+    let file = r#"{"name": "p", "tasks": [{"name": "a", "namespacetask": "t", "for-each": [[{"v": 3.10, "n": 2}]]}]}"#;
+    let written = serde_json::to_value(Pipeline::from_json(file).unwrap()).unwrap();
+    assert_eq!(
+        written["tasks"][0]["for-each"].to_string(),
+        r#"[[{"n":2,"v":"3.10"}]]"#
+    );
+}

@@ -1,9 +1,10 @@
 //! Crontabs, against known cases and against a daemon that wakes every minute.
 
-use chrono::{DateTime, Datelike, NaiveDateTime, Offset, SecondsFormat, TimeDelta, Timelike, Utc};
-use chrono_tz::Tz;
+use chrono::{DateTime, Datelike, NaiveDateTime, SecondsFormat, TimeDelta, Timelike, Utc};
 use datatask_core::Schedule;
 use fastrand::Rng;
+use jiff::Timestamp;
+use jiff::tz::TimeZoneDatabase;
 
 const MINUTE: TimeDelta = TimeDelta::minutes(1);
 
@@ -166,15 +167,18 @@ fn ticks_match_a_minute_by_minute_model_around_clock_changes() {
     let mut rng = Rng::with_seed(1);
     let (mut changes, mut compared) = (0, 0);
     for (name, year) in zones {
-        let zone: Tz = name.parse().unwrap();
-        let offset = |time: DateTime<Utc>| time.with_timezone(&zone).offset().fix();
+        let zone = TimeZoneDatabase::bundled().get(name).unwrap();
+        let offset = |time: DateTime<Utc>| {
+            let offset = zone.to_offset(Timestamp::from_second(time.timestamp()).unwrap());
+            TimeDelta::seconds(offset.seconds().into())
+        };
         let new_year: DateTime<Utc> = format!("{year}-01-01T00:00:00Z").parse().unwrap();
         let half_hours = (0..365 * 48).map(|count| new_year + MINUTE * 30 * count);
         for change in half_hours.filter(|time| offset(*time) != offset(*time - MINUTE)) {
             changes += 1;
             let times = (-240..240).map(|minutes| change + MINUTE * minutes);
             let clock: Vec<_> = times
-                .map(|time| (time, time.with_timezone(&zone).naive_local()))
+                .map(|time| (time, time.naive_utc() + offset(time)))
                 .collect();
             for _ in 0..40 {
                 let near = change.naive_utc() + offset(change - MINUTE) + MINUTE * rng.i32(-60..60);
