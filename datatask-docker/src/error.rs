@@ -83,8 +83,9 @@ pub(crate) fn failed_to(action: &str, error: &Error) -> ExecutorError {
             error,
             Error::JsonDataError { .. } | Error::UnsupportedURISchemeError { .. }
         );
-    match is_permanent {
-        true => ExecutorError::permanent(message),
-        false => ExecutorError::transient(message),
+    if is_permanent {
+        ExecutorError::permanent(message)
+    } else {
+        ExecutorError::transient(message)
     }
 }

@@ -9,6 +9,7 @@
 //! All three use the daemon's API alone, so it may be remote, and no `docker` program is needed.
 
 mod build;
+mod config;
 mod container;
 mod daemon;
 mod error;

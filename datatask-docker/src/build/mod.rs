@@ -1,5 +1,6 @@
 //! Builds a task's `code/` folder into its image, and pushes it.
 
+mod buildkit;
 mod context;
 mod ignore;
 mod report;
@@ -24,6 +25,7 @@ pub use request::Build;
 use crate::daemon::Daemon;
 use crate::error::{failed_to, refusal};
 use crate::image::{ImageName, Logins, client_for, wants_login};
+use buildkit::{BuildKitUse, buildkit_uses};
 use report::Transcript;
 
 const CHUNKS_IN_FLIGHT: usize = 8;
@@ -52,7 +54,7 @@ impl DockerBuilder {
     /// Connects as [`DockerExecutor::connect`](crate::DockerExecutor::connect) does.
     ///
     /// # Errors
-    /// The daemon does not answer. The error names its address.
+    /// The daemon does not answer, or is Podman. The error names its address.
     pub async fn connect() -> Result<Self, ExecutorError> {
         Daemon::connect().await.map(|daemon| Self { daemon })
     }
@@ -60,18 +62,18 @@ impl DockerBuilder {
     /// Uses a client of your own, such as one for TLS or SSH.
     ///
     /// # Errors
-    /// The daemon does not answer.
+    /// The daemon does not answer, or is Podman.
     pub async fn from_client(client: Docker) -> Result<Self, ExecutorError> {
         Daemon::from_client(client)
             .await
             .map(|daemon| Self { daemon })
     }
 
-    /// The folder of the `config.json` that `docker login` writes. The default is `DOCKER_CONFIG`,
-    /// or else `~/.docker`.
+    /// The folder of the `config.json` that holds logins and proxies. The default is
+    /// `DOCKER_CONFIG`, or else `~/.docker`.
     #[must_use]
     pub fn docker_config(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.daemon.logins = Logins::in_folder(folder.into());
+        self.daemon.use_config(folder.into());
         self
     }
 
@@ -119,7 +121,13 @@ impl DockerBuilder {
         let code = build.code.clone();
         let ignore = spawn_blocking(move || context::read_ignore_file(&code));
         let ignore = ignore.await.map_err(lost)??;
-        let logins = self.daemon.logins.all().await;
+        let needs_buildkit = check_dockerfile(build).await?;
+        for found in &needs_buildkit {
+            report(BuildProgress::Output(format!("warning: {found}")));
+        }
+        let logins = Logins::read(&self.daemon.config).await.all().await;
+        let is_set = |name: &str| build.args.contains_key(name);
+        let proxies = self.daemon.proxy_variables(is_set).await;
 
         let (sender, mut chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
         let code = build.code.clone();
@@ -130,7 +138,7 @@ impl DockerBuilder {
             t: Some(image.to_owned()),
             rm: true,
             forcerm: true,
-            buildargs: Some(build.args.clone().into_iter().collect()),
+            buildargs: Some(proxies.into_iter().chain(build.args.clone()).collect()),
             networkmode: self.daemon.network.clone(),
             ..BuildImageOptions::default()
         };
@@ -141,7 +149,9 @@ impl DockerBuilder {
             match news.next().await {
                 Some(Ok(info)) => {
                     transcript.push(&info.stream.unwrap_or_default(), report);
-                    transfer(info.status, info.progress_detail).map(&mut *report);
+                    if let Some(progress) = transfer(info.status, info.progress_detail) {
+                        report(progress);
+                    }
                 }
                 end => break end.and_then(Result::err),
             }
@@ -150,9 +160,15 @@ impl DockerBuilder {
         transcript.end_line(report);
         // A file that cannot be read is the cause of whatever the request then reported.
         sending.await.map_err(lost)??;
-        failure.map_or(Ok(()), |error| match refusal(&error) {
-            Some(message) => Err(transcript.into_failure(message)),
-            None => Err(failed_to("build the image", &error).into()),
+        let Some(error) = failure else {
+            return Ok(());
+        };
+        Err(match (refusal(&error), needs_buildkit.first()) {
+            (Some(message), Some(found)) => {
+                transcript.into_failure(&format!("{found}. Docker said: {message}"))
+            }
+            (Some(message), None) => transcript.into_failure(message),
+            (None, _) => failed_to("build the image", &error).into(),
         })
     }
 
@@ -161,7 +177,8 @@ impl DockerBuilder {
         name: &ImageName,
         report: &mut impl FnMut(BuildProgress),
     ) -> Result<(), BuildError> {
-        let login = self.daemon.logins.get(name.registry()).await;
+        let logins = Logins::read(&self.daemon.config).await;
+        let login = logins.get(name.registry()).await;
         let credentials = login.clone().ok();
         let options = PushImageOptions {
             tag: name.tag.clone(),
@@ -180,10 +197,25 @@ impl DockerBuilder {
                     },
                 },
             })?;
-            transfer(info.status, info.progress_detail).map(&mut *report);
+            if let Some(progress) = transfer(info.status, info.progress_detail) {
+                report(progress);
+            }
         }
         Ok(())
     }
+}
+
+/// Refuses what would build a wrong image. Whatever else needs BuildKit is left to the daemon,
+/// since what it accepts depends on its version.
+async fn check_dockerfile(build: &Build) -> Result<Vec<BuildKitUse>, BuildError> {
+    let path = build.code.join("Dockerfile");
+    let bytes = tokio::fs::read(&path).await;
+    let bytes = bytes.map_err(|source| BuildError::Unreadable { path, source })?;
+    let uses = buildkit_uses(&String::from_utf8_lossy(&bytes), &build.args);
+    if let Some(found) = uses.iter().find(|found| found.is_here_document()) {
+        return Err(Transcript::default().into_failure(&found.to_string()));
+    }
+    Ok(uses)
 }
 
 fn transfer(status: Option<String>, detail: Option<ProgressDetail>) -> Option<BuildProgress> {

@@ -66,9 +66,12 @@ impl Build {
         };
         let text = self.expand(written).map_err(|invalid| {
             let problems = invalid.problems().iter();
-            let problems = problems.map(|problem| match problem.path().starts_with("params") {
-                true => format!("{}: {}", problem.path(), problem.message()),
-                false => problem.message().to_owned(),
+            let problems = problems.map(|problem| {
+                if problem.path().starts_with("params") {
+                    format!("{}: {}", problem.path(), problem.message())
+                } else {
+                    problem.message().to_owned()
+                }
             });
             BuildError::Destination(problems.collect::<Vec<_>>().join("; "))
         })?;

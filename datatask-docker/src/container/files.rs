@@ -9,7 +9,6 @@ use bollard::query_parameters::{
 };
 use datatask_core::executor::Secret;
 use datatask_core::{ExecutorError, Outputs};
-use futures_util::TryStreamExt;
 
 use crate::daemon::Daemon;
 use crate::error::{CONFLICT, Fault, NOT_FOUND, failed_to, status};
@@ -37,7 +36,7 @@ impl Daemon {
         (self.upload(container, SECRET_FOLDER, archive, "write the secret")).await
     }
 
-    async fn upload(
+    pub(super) async fn upload(
         &self,
         container: &str,
         folder: &str,
@@ -82,6 +81,18 @@ impl Daemon {
         path: &str,
         limit: usize,
     ) -> Result<Option<Vec<Vec<u8>>>, ExecutorError> {
+        let archive = self.download_archive(container, path, limit).await?;
+        let files = archive.map(|archive| unpack(&archive, limit)).transpose();
+        files.map_err(|error| ExecutorError::transient(format!("cannot read {path}: {error}")))
+    }
+
+    /// The start of the archive of `path`, with at least `limit` bytes of its contents.
+    pub(super) async fn download_archive(
+        &self,
+        container: &str,
+        path: &str,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>, ExecutorError> {
         let options = DownloadFromContainerOptionsBuilder::new()
             .path(path)
             .build();
@@ -91,16 +102,14 @@ impl Daemon {
         );
         let mut archive = Vec::new();
         while archive.len() < limit.saturating_add(HEADER_ROOM) {
-            match chunks.try_next().await {
+            match self.next_part(&mut chunks).await {
                 Ok(Some(chunk)) => archive.extend_from_slice(&chunk),
                 Ok(None) => break,
                 Err(e) if matches!(status(&e), Some(NOT_FOUND | CONFLICT)) => return Ok(None),
                 Err(error) => return Err(failed_to(&format!("read {path}"), &error)),
             }
         }
-        let files = unpack(&archive, limit);
-        let damaged = |error| ExecutorError::transient(format!("cannot read {path}: {error}"));
-        files.map(Some).map_err(damaged)
+        Ok(Some(archive))
     }
 }
 

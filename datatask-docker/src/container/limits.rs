@@ -48,6 +48,7 @@ pub(super) fn limits(manifest: &Manifest, cpus: u64) -> (HostConfig, Vec<String>
         // Left unset, it would let the container swap as much again.
         memory_swap: memory_limit,
         memory_reservation: memory("memory-request", manifest.memory_request()),
+        shm_size: manifest.shm_size().map(signed),
         device_requests: (manifest.gpu_limit().filter(|&count| count > 0))
             .map(|count| vec![gpus(count)]),
         ..HostConfig::default()

@@ -130,9 +130,10 @@ mod tests {
             let message = [b"2026-01-01T00:00:00.000000000Z ", &*piece]
                 .concat()
                 .into();
-            match is_stderr {
-                true => LogOutput::StdErr { message },
-                false => LogOutput::StdOut { message },
+            if is_stderr {
+                LogOutput::StdErr { message }
+            } else {
+                LogOutput::StdOut { message }
             }
         };
         pieces.into_iter().map(frame).collect()
@@ -140,7 +141,9 @@ mod tests {
 
     fn read(frames: &[LogOutput], cursor: Option<&str>, batch: &mut LogBatch) -> String {
         let mut reader = LogReader::after(cursor);
-        frames.iter().for_each(|f| reader.push(batch, f).unwrap());
+        for frame in frames {
+            reader.push(batch, frame).unwrap();
+        }
         reader.cursor()
     }
 
@@ -161,6 +164,20 @@ mod tests {
             read(&all.concat(), None, &mut batch);
             let found: Vec<_> = batch.lines().map(|line| line.bytes().len()).collect();
             assert_eq!(found, lengths);
+        }
+    }
+
+    #[test]
+    fn resuming_within_a_progress_bar_loses_and_repeats_nothing() {
+        let bar: String = (0..9000).map(|step| format!("{step}\r")).collect();
+        let all = frames(bar.as_bytes(), false, true);
+        let mut whole = LogBatch::new();
+        read(&all, None, &mut whole);
+        for stop in 1..all.len() {
+            let mut batch = LogBatch::new();
+            let cursor = read(&all[..stop], None, &mut batch);
+            read(&all, Some(&cursor), &mut batch);
+            assert!(batch == whole, "after {stop} frames");
         }
     }
 

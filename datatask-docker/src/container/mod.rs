@@ -5,6 +5,7 @@ mod limits;
 mod logs;
 mod secrets;
 mod spec;
+mod volumes;
 
 use std::time::Duration;
 

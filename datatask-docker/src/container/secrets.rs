@@ -13,7 +13,7 @@ use super::{Container, Workload, is_intact, label, secret_filler};
 use crate::daemon::Daemon;
 use crate::error::Fault;
 
-/// Lists, as JSON, the variables that hold secrets.
+/// Lists, as JSON, the variables whose values are masked.
 pub(super) const SECRET_ENV_LABEL: &str = "datatask.secret-env";
 const GOOGLE_CREDENTIALS: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 /// Linux refuses a `NAME=value` of this size.
@@ -36,8 +36,9 @@ impl Resolved {
 
     pub fn mask(&self, context: &Context) {
         mask_env(&self.env, &self.secret_names, context);
-        let files = self.folder.iter().flat_map(Secret::iter);
-        files.for_each(|(_, contents)| context.mask(contents));
+        for (_, contents) in self.folder.iter().flat_map(Secret::iter) {
+            context.mask(contents);
+        }
     }
 }
 
@@ -69,17 +70,23 @@ impl Daemon {
             let value = match variable.value() {
                 EnvValue::Text(text) => text,
                 EnvValue::Secret(reference) => {
-                    resolved.secret_names.push(name.to_owned());
+                    if reference.mask() {
+                        resolved.secret_names.push(name.to_owned());
+                    }
                     secret_text(name, reference, &secrets[reference.name()])?
                 }
                 _ => return Err(Fault::cannot_start(format!("Docker cannot set ${name}"))),
             };
             resolved.env.push(format!("{name}={value}"));
         }
+        let is_set = |name: &str| env.iter().any(|variable| variable.name() == name);
+        for (name, value) in self.proxy_variables(is_set).await {
+            resolved.env.push(format!("{name}={value}"));
+        }
         resolved.folder = (manifest.svc_account_secret()).and_then(|name| secrets.remove(name));
         if resolved.folder.is_some() {
             (resolved.env).push(format!("DATATASK_SECRET_DIR={SECRET_FOLDER}"));
-            if env.iter().all(|set| set.name() != GOOGLE_CREDENTIALS) {
+            if !is_set(GOOGLE_CREDENTIALS) {
                 (resolved.env).push(format!("{GOOGLE_CREDENTIALS}={SECRET_FOLDER}/key.json"));
             }
         }

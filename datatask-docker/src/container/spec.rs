@@ -44,10 +44,16 @@ impl Workload<'_> {
             cmd: unless_empty(self.args),
             env: Some(self.resolved.env.clone()),
             labels: Some(labels),
+            user: manifest.user().map(|user| match user.gid() {
+                Some(gid) => format!("{}:{gid}", user.uid()),
+                None => user.uid().to_string(),
+            }),
+            working_dir: manifest.working_dir().map(str::to_owned),
             stop_signal: manifest.stop_signal().map(str::to_owned),
             stop_timeout: Some((grace as i32).into()),
             host_config: Some(HostConfig {
                 mounts: Some(mounts),
+                init: manifest.init().then_some(true),
                 network_mode: daemon.network.clone(),
                 // The daemon's default driver may be unreadable, and `json-file` spoils bytes that
                 // are not UTF-8, as well as characters that straddle two frames.

@@ -17,7 +17,7 @@ use super::handle::{Handle, Phase};
 use crate::container::{Container, state};
 use crate::error::{CONFLICT, Fault, NOT_FOUND, failed_to, status};
 
-/// A stop does not wait longer than this for a store that is away.
+/// A stop does not wait longer than this for a store that is unavailable.
 const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Job<'_> {
@@ -86,11 +86,22 @@ impl Job<'_> {
         exit.await
     }
 
+    /// Asks again now and then, since the network may have dropped the idle connection.
     async fn wait(&self, container: &str) -> Result<(), ExecutorError> {
-        match pin!(self.daemon.client.wait_container(container, None))
-            .next()
-            .await
-        {
+        let answer = loop {
+            let mut waiting = pin!(self.daemon.client.wait_container(container, None));
+            match timeout(self.daemon.idle_limit(), waiting.next()).await {
+                Ok(answer) => break answer,
+                // Unlike the wait, this fails when the daemon has stopped answering.
+                Err(_) => {
+                    let found = self.daemon.inspect(container).await?;
+                    if found.is_none_or(|found| state(&found).running != Some(true)) {
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        match answer {
             // The client reports any exit code but 0 as an error.
             None | Some(Ok(_) | Err(Error::DockerContainerWaitError { .. })) => Ok(()),
             Some(Err(error)) if status(&error) == Some(NOT_FOUND) => Ok(()),

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use bollard::models::{ContainerStateStatusEnum as Status, HealthConfig};
+use bollard::errors::Error;
+use bollard::models::{
+    ContainerCreateBody, ContainerCreateResponse, ContainerStateStatusEnum as Status, HealthConfig,
+};
 use chrono::Utc;
 use datatask_core::executor::LogBatch;
 use datatask_core::{ExecutorError, LogStream, Outcome, Reason};
@@ -14,9 +17,17 @@ use crate::container::{
 };
 use crate::error::{Fault, NOT_FOUND, failed_to, refusal, status, was_never_sent};
 
-/// One file that never rotates: the log cursor counts from its start.
-const KEEP_WHOLE_LOG: &[(&str, &str)] =
-    &[("max-size", "1p"), ("max-file", "1"), ("compress", "false")];
+/// One file that never rotates, since the log cursor counts from its start, and that drops no line.
+/// The daemon adds its own defaults for every option that is left out.
+const KEEP_WHOLE_LOG: &[(&str, &str)] = &[
+    ("max-size", "1p"),
+    ("max-file", "1"),
+    ("compress", "false"),
+    ("mode", "blocking"),
+];
+/// A daemon with a default `max-buffer-size` refuses `blocking`. A buffer that never fills drops
+/// no line either.
+const UNBOUNDED_BUFFER: [(&str, &str); 2] = [("mode", "non-blocking"), ("max-buffer-size", "1p")];
 
 impl Job<'_> {
     pub async fn carry_out(&self) -> Result<Outcome, Fault> {
@@ -90,7 +101,7 @@ impl Job<'_> {
             test: Some(vec!["NONE".to_owned()]),
             ..HealthConfig::default()
         });
-        let created = daemon.create(&name, body).await;
+        let created = self.create_with_whole_log(&name, body).await;
         let (id, is_new) = match created.map_err(|e| Fault::of("create the container", e))? {
             Some(created) => {
                 self.note(created.warnings).await;
@@ -111,7 +122,26 @@ impl Job<'_> {
         };
         daemon.fill_secret(&name, &workload).await?;
         daemon.upload_output_file(&id).await?;
+        let volumes = attempt.manifest().volumes();
+        daemon.open_new_volumes(&id, volumes).await?;
         Ok((id, is_new))
+    }
+
+    async fn create_with_whole_log(
+        &self,
+        name: &str,
+        mut body: ContainerCreateBody,
+    ) -> Result<Option<ContainerCreateResponse>, Error> {
+        match self.daemon.create(name, body.clone()).await {
+            Err(error) if refusal(&error).is_some_and(|why| why.contains("max-buffer-size")) => {
+                let host = body.host_config.get_or_insert_default();
+                let log = host.log_config.get_or_insert_default();
+                let options = UNBOUNDED_BUFFER.map(|(key, value)| (key.into(), value.into()));
+                log.config.get_or_insert_default().extend(options);
+                self.daemon.create(name, body).await
+            }
+            created => created,
+        }
     }
 
     /// Secrets come first, so that a missing one is reported before a long pull.

@@ -4,26 +4,24 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bollard::container::LogOutput;
-use bollard::models::EventMessage;
-use bollard::query_parameters::{EventsOptionsBuilder, LogsOptionsBuilder};
-use chrono::DateTime;
+use bollard::errors::Error;
+use bollard::query_parameters::LogsOptionsBuilder;
 use datatask_core::executor::LogBatch;
 use datatask_core::{ExecutorError, Outcome};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Job;
+use super::history::restarted_since;
 use crate::container::{LogReader, continues};
 use crate::error::{failed_to, refusal};
 
 /// A frame holds at most 16 KiB, which bounds a batch.
 const FRAMES_AT_ONCE: usize = 64;
-/// A live stream that is this quiet after the container's exit has missed it.
-const SILENCE_AFTER_EXIT: Duration = Duration::from_secs(2);
+/// A live stream that is this quiet after a new line, or the container's exit, has missed it.
+const DELIVERY_TIME: Duration = Duration::from_secs(2);
 const PAUSE_BEFORE_REOPENING: Duration = Duration::from_secs(5);
-/// A history of this length may have lost its beginning.
-const EVENTS_KEPT: usize = 256;
 
 /// One reading of the log, from its start.
 struct Reading {
@@ -81,10 +79,16 @@ impl Job<'_> {
         let frames = self.daemon.client.logs(container, Some(options));
         let mut chunks = pin!(frames.ready_chunks(FRAMES_AT_ONCE));
         while reading.problem.is_none() {
-            let chunk = tokio::select! {
-                biased;
-                chunk = chunks.next() => chunk,
-                () = silence_after(exited) => None,
+            let chunk = if let Some(exited) = exited {
+                tokio::select! {
+                    biased;
+                    chunk = chunks.next() => chunk,
+                    () = silence_after(exited) => None,
+                    () = self.stalled(container, reading.last_frame.as_ref()) => None,
+                }
+            } else {
+                let chunk = timeout(self.daemon.client.timeout(), chunks.next()).await;
+                chunk.unwrap_or_else(|_| Some(vec![Err(Error::RequestTimeoutError)]))
             };
             let Some(chunk) = chunk else { break };
             let mut batch = LogBatch::new();
@@ -108,46 +112,40 @@ impl Job<'_> {
         Ok(reading)
     }
 
+    /// Returns when a live stream that has been silent since `last_frame` is known to be dead.
+    async fn stalled(&self, container: &str, last_frame: Option<&LogOutput>) {
+        loop {
+            sleep(self.daemon.idle_limit()).await;
+            let newest = self.newest_frame(container).await;
+            if newest.is_ok_and(|newest| newest.as_ref() != last_frame) {
+                return sleep(DELIVERY_TIME).await;
+            }
+        }
+    }
+
     /// Timestamps are in nanoseconds, and only the frames of one long line share one.
     async fn reached_the_end(&self, container: &str, reading: &Reading) -> bool {
         if reading.problem.is_some() || reading.last_frame.as_ref().is_some_and(continues) {
             return false;
         }
+        let newest = self.newest_frame(container).await;
+        newest.is_ok_and(|newest| newest == reading.last_frame)
+    }
+
+    async fn newest_frame(&self, container: &str) -> Result<Option<LogOutput>, Error> {
         let options = options().tail("1").build();
         let mut tail = pin!(self.daemon.client.logs(container, Some(options)));
-        tail.try_next()
-            .await
-            .is_ok_and(|last| last == reading.last_frame)
+        self.daemon.next_part(&mut tail).await
     }
 
     /// What a container writes while its daemon is down waits in a pipe, and goes with it if it
     /// ends first. Docker leaves no mark of that, so say when it may have happened.
     pub(super) async fn note_unwatched_end(&self, container: &str, outcome: &Outcome) {
-        let end = outcome
-            .finished_at()
-            .and_then(|end| end.timestamp_nanos_opt());
-        let shows_it_was_up = |event: &EventMessage| {
-            let actor = event.actor.as_ref().and_then(|actor| actor.id.as_deref());
-            event.time_nano <= end
-                || (actor == Some(container) && event.action.as_deref() == Some("die"))
-        };
-        let history = self.history().await;
-        if history.is_some_and(|events| !events.iter().any(shows_it_was_up)) {
+        if restarted_since(&self.daemon.client, container, outcome.finished_at()).await {
             let note = "Docker has restarted since this container ended: lines written while the \
                         daemon was down, if any, are lost";
             self.note(vec![note.to_owned()]).await;
         }
-    }
-
-    /// Every event since the daemon started, if it still has them all.
-    async fn history(&self) -> Option<Vec<EventMessage>> {
-        let client = &self.daemon.client;
-        let now = DateTime::parse_from_rfc3339(&client.info().await.ok()?.system_time?).ok()?;
-        let now = format!("{}.{:09}", now.timestamp(), now.timestamp_subsec_nanos());
-        let options = EventsOptionsBuilder::new().since("1").until(&now).build();
-        let events = client.events(Some(options)).try_collect();
-        let events: Vec<_> = timeout(client.timeout(), events).await.ok()?.ok()?;
-        (events.len() < EVENTS_KEPT).then_some(events)
     }
 
     async fn write(&self, mut batch: LogBatch, reader: &LogReader) {
@@ -158,10 +156,7 @@ impl Job<'_> {
     }
 }
 
-async fn silence_after(exited: Option<&CancellationToken>) {
-    match exited {
-        Some(exited) => exited.cancelled().await,
-        None => std::future::pending().await,
-    }
-    sleep(SILENCE_AFTER_EXIT).await;
+async fn silence_after(exited: &CancellationToken) {
+    exited.cancelled().await;
+    sleep(DELIVERY_TIME).await;
 }

@@ -2,6 +2,7 @@
 
 mod follow;
 mod handle;
+mod history;
 mod launch;
 mod logs;
 
@@ -10,15 +11,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bollard::Docker;
-use datatask_core::executor::{Scope, Secrets};
+use datatask_core::executor::{Feature, Scope, Secrets};
 use datatask_core::{
     Attempt, AttemptId, Context, Executor, ExecutorError, Manifest, Outcome, Unsupported,
 };
 
 use crate::container::{ignored_keys, require_image};
 use crate::daemon::Daemon;
-use crate::error::Fault;
-use crate::image::Logins;
+use crate::error::{Fault, failed_to};
 
 /// Runs each attempt in a container of its own. Cheap to clone.
 ///
@@ -36,25 +36,43 @@ use crate::image::Logins;
 #[derive(Clone, Debug)]
 pub struct DockerExecutor {
     daemon: Daemon,
+    scope_name: Option<String>,
 }
 
 impl DockerExecutor {
-    /// Connects to the daemon at `DOCKER_HOST`, or else at the usual socket.
+    /// Connects to the daemon at `DOCKER_HOST`, or else at the usual socket, or, where that does
+    /// not exist, to the one of Docker's current context.
     ///
     /// # Errors
-    /// The daemon does not answer. The error names its address.
+    /// The daemon does not answer, or is Podman. The error names its address.
     pub async fn connect() -> Result<Self, ExecutorError> {
-        Daemon::connect().await.map(|daemon| Self { daemon })
+        Daemon::connect().await.map(Self::on)
     }
 
     /// Uses a client of your own, such as one for TLS or SSH.
     ///
     /// # Errors
-    /// The daemon does not answer.
+    /// The daemon does not answer, or is Podman.
     pub async fn from_client(client: Docker) -> Result<Self, ExecutorError> {
-        Daemon::from_client(client)
-            .await
-            .map(|daemon| Self { daemon })
+        Daemon::from_client(client).await.map(Self::on)
+    }
+
+    fn on(daemon: Daemon) -> Self {
+        Self {
+            daemon,
+            scope_name: None,
+        }
+    }
+
+    /// Makes the executor's [`Scope`] from `name`, in place of the daemon's id.
+    ///
+    /// Name it where cloned machines share an id, or where the id changes, as it does with a new
+    /// data folder. Give each daemon a name of its own: engines with one name take over each
+    /// other's runs. An empty name changes nothing.
+    #[must_use]
+    pub fn with_scope(mut self, name: impl Into<String>) -> Self {
+        self.scope_name = Some(name.into()).filter(|name| !name.is_empty());
+        self
     }
 
     /// Where secrets are found. Without it, an attempt that names one cannot start.
@@ -64,12 +82,11 @@ impl DockerExecutor {
         self
     }
 
-    /// The folder of the `config.json` that `docker login` writes. The default is `DOCKER_CONFIG`,
-    /// or else `~/.docker`.
+    /// The folder of the `config.json` that holds logins and proxies. The default is
+    /// `DOCKER_CONFIG`, or else `~/.docker`.
     #[must_use]
     pub fn docker_config(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.daemon.logins = Logins::in_folder(folder.into());
-        self.daemon.pulls = Default::default();
+        self.daemon.use_config(folder.into());
         self
     }
 
@@ -116,14 +133,27 @@ impl Executor for DockerExecutor {
     }
 
     fn scope(&self) -> Scope {
-        Scope::new(format!("docker:{}", self.daemon.id))
+        let name = self.scope_name.as_ref().unwrap_or(&self.daemon.id);
+        Scope::new(format!("docker:{name}"))
     }
 
     fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
         require_image(manifest.image()).map(drop)
     }
 
+    fn supports(&self, feature: Feature) -> bool {
+        matches!(
+            feature,
+            Feature::User | Feature::WorkingDir | Feature::ShmSize | Feature::Init
+        )
+    }
+
     fn warnings(&self, manifest: &Manifest) -> Vec<String> {
         ignored_keys(manifest, &self.daemon)
+    }
+
+    async fn probe(&self) -> Result<(), ExecutorError> {
+        let answer = self.daemon.client.ping().await;
+        answer.map(drop).map_err(|e| failed_to("reach Docker", &e))
     }
 }

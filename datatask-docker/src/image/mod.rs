@@ -1,5 +1,6 @@
 //! Image names, registry logins and pulls.
 
+mod helper;
 mod logins;
 mod name;
 mod pull;

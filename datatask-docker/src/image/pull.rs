@@ -15,6 +15,7 @@ use futures_util::{FutureExt, Stream, TryStreamExt};
 use tokio::time::timeout;
 
 use super::{ImageName, Logins, client_for, wants_login};
+use crate::config::ConfigFolder;
 use crate::daemon::Daemon;
 use crate::error::{Fault, failed_to, refusal, status};
 
@@ -69,7 +70,7 @@ impl Daemon {
         }
         on_pull();
         let key = name.to_string();
-        let start = || pull(self.client.clone(), self.logins.clone(), name).boxed();
+        let start = || pull(self.client.clone(), self.config.clone(), name).boxed();
         let pulled = self.pulls.join(key, start).await;
         pulled.map_err(|error| match error {
             PullError::Failed(why) => failed(format!("cannot pull {image}: {why}")),
@@ -89,9 +90,9 @@ impl Daemon {
     }
 }
 
-async fn pull(client: Docker, logins: Logins, name: ImageName) -> Result<(), PullError> {
+async fn pull(client: Docker, config: ConfigFolder, name: ImageName) -> Result<(), PullError> {
     tracing::debug!(image = %name, "pulling");
-    let login = logins.get(name.registry()).await;
+    let login = Logins::read(&config).await.get(name.registry()).await;
     let credentials = login.clone().ok();
     let options = CreateImageOptionsBuilder::new().from_image(&name.to_string());
     let client = client_for(&client, &credentials);

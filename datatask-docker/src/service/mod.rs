@@ -22,7 +22,6 @@ use futures_util::future::try_join_all;
 use crate::container::{ignored_keys, owner_of_secret_volume, require_image};
 use crate::daemon::Daemon;
 use crate::error::failed_to;
-use crate::image::Logins;
 use readiness::Readiness;
 use rollout::Rollout;
 
@@ -52,7 +51,7 @@ impl DockerDeployer {
     /// Connects as [`DockerExecutor::connect`](crate::DockerExecutor::connect) does.
     ///
     /// # Errors
-    /// The daemon does not answer. The error names its address.
+    /// The daemon does not answer, or is Podman. The error names its address.
     pub async fn connect() -> Result<Self, ExecutorError> {
         Daemon::connect().await.map(Self::on)
     }
@@ -60,7 +59,7 @@ impl DockerDeployer {
     /// Uses a client of your own, such as one for TLS or SSH.
     ///
     /// # Errors
-    /// The daemon does not answer.
+    /// The daemon does not answer, or is Podman.
     pub async fn from_client(client: Docker) -> Result<Self, ExecutorError> {
         Daemon::from_client(client).await.map(Self::on)
     }
@@ -79,12 +78,11 @@ impl DockerDeployer {
         self
     }
 
-    /// The folder of the `config.json` that `docker login` writes. The default is `DOCKER_CONFIG`,
-    /// or else `~/.docker`.
+    /// The folder of the `config.json` that holds logins and proxies. The default is
+    /// `DOCKER_CONFIG`, or else `~/.docker`.
     #[must_use]
     pub fn docker_config(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.daemon.logins = Logins::in_folder(folder.into());
-        self.daemon.pulls = Default::default();
+        self.daemon.use_config(folder.into());
         self
     }
 
@@ -172,9 +170,9 @@ impl Deployer for DockerDeployer {
             let lines = self.daemon.last_lines(&replica, tail).await?;
             logs.insert(replica.name, lines);
         }
-        match logs.is_empty() {
-            true => Err(ServiceError::NotDeployed(id.to_owned())),
-            false => Ok(logs),
+        if logs.is_empty() {
+            return Err(ServiceError::NotDeployed(id.to_owned()));
         }
+        Ok(logs)
     }
 }

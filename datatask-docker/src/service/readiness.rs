@@ -7,7 +7,6 @@ use bollard::errors::Error;
 use bollard::exec::StartExecResults;
 use bollard::models::{ExecConfig, Health, HealthStatusEnum};
 use datatask_core::ExecutorError;
-use futures_util::TryStreamExt;
 
 use super::replica::ReplicaContainer;
 use crate::container::state;
@@ -93,7 +92,7 @@ impl Daemon {
             self.client.start_exec(&exec.id, None).await?
         {
             while text.len() < TABLE_LIMIT
-                && let Some(frame) = output.try_next().await?
+                && let Some(frame) = self.next_part(&mut output).await?
             {
                 text.push_str(&String::from_utf8_lossy(frame.as_ref()));
             }

@@ -9,7 +9,6 @@ use bollard::query_parameters::{ListContainersOptionsBuilder, LogsOptionsBuilder
 use datatask_core::executor::LogBatch;
 use datatask_core::executor::Update;
 use datatask_core::{Context, ExecutorError, LogLine};
-use futures_util::TryStreamExt;
 
 use crate::container::{Container, LogReader, label, state};
 use crate::daemon::Daemon;
@@ -159,8 +158,8 @@ impl Daemon {
         );
         let action = format!("read the log of {}", replica.name);
         let (mut reader, mut batch) = (LogReader::after(None), LogBatch::new());
-        while let Some(frame) = frames
-            .try_next()
+        while let Some(frame) = self
+            .next_part(&mut frames)
             .await
             .map_err(|e| failed_to(&action, &e))?
         {

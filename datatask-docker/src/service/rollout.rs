@@ -188,6 +188,8 @@ impl<'a> Rollout<'a> {
                 add_once(warnings, warning);
             }
             self.daemon.fill_secret(name, &self.workload()).await?;
+            let volumes = self.service.manifest().volumes();
+            self.daemon.open_new_volumes(name, volumes).await?;
             let started = self.daemon.client.start_container(name, None).await;
             match started.map_err(|error| Fault::of("start the container", error)) {
                 Err(Fault::Workload(_, why)) if is_port_clash(&why) && ports.peek().is_some() => {}

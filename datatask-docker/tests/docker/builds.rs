@@ -183,3 +183,29 @@ async fn a_task_that_cannot_be_built_says_what_to_mend() {
     assert!(!build.has_code().await);
     assert_mentions(&failure(&build).await, "code/Dockerfile does not exist");
 }
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_dockerfile_that_needs_buildkit_is_told_so() {
+    let (builder, image) = (builder().await, unique("buildkit") + ":1");
+    let platform = format!("FROM --platform=$BUILDPLATFORM {BUSYBOX}");
+    for (instructions, feature) in [
+        (&*platform, "the automatic value of `BUILDPLATFORM`"),
+        ("RUN --mount=type=cache,target=/c true", "`RUN --mount`"),
+        ("COPY --chmod=755 Dockerfile /", "`COPY --chmod`"),
+        ("RUN <<END\ntouch /made\nEND", "a here-document"),
+    ] {
+        let (_folder, build) = task(&image, instructions);
+        let error = builder.build(&build.push(false), drop).await.unwrap_err();
+        let words = format!("line 2 of the Dockerfile uses {feature}, which needs BuildKit");
+        assert_mentions(&error.to_string(), &words);
+    }
+
+    let (_folder, build) = task(&image, "ARG TARGETARCH");
+    let mut printed = String::new();
+    let build = build.push(false);
+    let built = builder.build(&build, |line| printed += &line.to_string());
+    built.await.unwrap();
+    docker(&["rmi", &image]).await;
+    assert_mentions(&printed, "warning: line 2 of the Dockerfile");
+}

@@ -3,7 +3,11 @@
 use std::pin::pin;
 
 use datatask_core::executor::Update;
+use datatask_core::executor::conformance::Trial;
 use datatask_core::{Context, Executor, LogStream};
+use datatask_docker::DockerExecutor;
+use datatask_docker::bollard::Docker;
+use datatask_docker::bollard::query_parameters::RenameContainerOptionsBuilder;
 
 use crate::support::*;
 
@@ -41,10 +45,8 @@ async fn a_burst_just_before_the_exit_is_whole() {
 #[ignore = "needs the testbed"]
 async fn a_gibibyte_of_logs_passes_in_bounded_memory() {
     // Alone in a process, so that the peak is its own.
-    if std::env::var_os("ALONE").is_none() {
-        let mut alone = this_test("logs::a_gibibyte_of_logs_passes_in_bounded_memory");
-        let report = output_of(alone.env("ALONE", "1")).await;
-        return assert_mentions(&report, "1 passed");
+    if ran_alone_with(&[]).await {
+        return;
     }
     let executor = executor().await;
     let job = script(r#"yes "$LINE" | dd bs=1M count=1024 iflag=fullblock status=none"#);
@@ -76,4 +78,37 @@ async fn a_gibibyte_of_logs_passes_in_bounded_memory() {
     let kibibytes: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
     println!("peak memory: {kibibytes} KiB");
     assert!(kibibytes < 64 << 10, "{kibibytes} KiB");
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_busy_daemon_is_not_taken_for_one_that_restarted() {
+    let (executor, attempt) = (executor().await, attempt(script("echo done")));
+    let trial = Trial::builder(executor.clone(), attempt.clone()).run();
+    let earlier = trial.finish().await;
+
+    // Each rename is an event. These push the job's end out of the daemon's history.
+    let client = Docker::connect_with_host(&format!("unix://{}", socket())).unwrap();
+    let other = docker(&["create", BUSYBOX]).await;
+    for _ in 0..300 {
+        let name = unique("busy");
+        let options = RenameContainerOptionsBuilder::new().name(&name).build();
+        client.rename_container(&other, options).await.unwrap();
+    }
+    let renamed = other.clone();
+    let client = client.with_request_modifier(move |request| {
+        if request.uri().path().ends_with("/events") {
+            let mut rename = std::process::Command::new("docker");
+            rename.args(["rename", &renamed, &unique("busy")]);
+            assert!(rename.status().unwrap().success());
+        }
+        request
+    });
+    let successor = DockerExecutor::from_client(client).await.unwrap();
+    let trial = Trial::builder(successor, attempt.clone()).attach(&earlier);
+    let record = trial.finish().await;
+    release(&executor, &attempt).await;
+    docker(&["rm", &other]).await;
+    assert!(record.outcome().is_success(), "{record:#?}");
+    assert_eq!(record.text(LogStream::System), [""; 0]);
 }

@@ -4,14 +4,19 @@
 #![allow(clippy::unwrap_used)]
 
 mod builds;
+mod config;
 mod connection;
 mod containers;
 mod crashes;
+mod daemons;
 mod engine;
 mod images;
 mod logs;
+mod process;
+mod remote;
 mod services;
 mod support;
+mod volumes;
 
 use datatask_core::executor::conformance::Suite;
 

@@ -116,6 +116,18 @@ pub fn this_test(name: &str) -> Command {
     command
 }
 
+/// Runs the calling test again, in a process of its own that has these variables. In that process
+/// it returns `false`, and the test goes on.
+pub async fn ran_alone_with(variables: &[(&str, &str)]) -> bool {
+    if env::var_os("ALONE").is_some() {
+        return false;
+    }
+    let mut alone = this_test(std::thread::current().name().unwrap());
+    alone.env("ALONE", "1").envs(variables.iter().copied());
+    assert_mentions(&output_of(&mut alone).await, "1 passed");
+    true
+}
+
 pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
     let waiting = async {
         while !holds().await {
