@@ -63,13 +63,14 @@ fn catalog() -> Result<MemoryCatalog, Invalid> {
                 .run_if(RunIf::Always),
         )
         .build()?;
-    let models = (0..500).fold(Pipeline::builder("models"), |pipeline, model: usize| {
+    let mut models = Pipeline::builder("models");
+    for model in 0..500_usize {
         let upstream = [25, 26 + model % 3]
             .into_iter()
             .filter_map(|back| model.checked_sub(back));
-        pipeline
-            .step(step(&format!("model-{model}")).after(upstream.map(|up| format!("model-{up}"))))
-    });
+        models = models
+            .step(step(&format!("model-{model}")).after(upstream.map(|up| format!("model-{up}"))));
+    }
     let tables: Vec<_> = (0..498).map(|table| format!("table-{table}")).collect();
     let export = Pipeline::builder("export")
         .description("Exports 498 tables side by side.")

@@ -70,15 +70,17 @@ const ASSETS: &[(&str, &str)] = assets![
 
 /// Browsers keep each file, but ask whether it has changed, so an upgrade never mixes releases.
 pub(crate) fn router() -> Router<App> {
-    ASSETS.iter().fold(Router::new(), |router, &(path, text)| {
+    let mut router = Router::new();
+    for &(path, text) in ASSETS.iter() {
         let tag = format!("\"{:.16}\"", BASE64.encode(Sha256::digest(text)));
         let serve = move |request: HeaderMap| async move {
             let known = request
                 .get(header::IF_NONE_MATCH)
                 .and_then(|tags| tags.to_str().ok());
-            let (status, body) = match known.is_some_and(|tags| tags.contains(&tag)) {
-                true => (StatusCode::NOT_MODIFIED, Body::empty()),
-                false => (StatusCode::OK, Body::from(text)),
+            let (status, body) = if known.is_some_and(|tags| tags.contains(&tag)) {
+                (StatusCode::NOT_MODIFIED, Body::empty())
+            } else {
+                (StatusCode::OK, Body::from(text))
             };
             let headers = [
                 (header::CONTENT_TYPE, content_type(path)),
@@ -87,8 +89,9 @@ pub(crate) fn router() -> Router<App> {
             ];
             (status, headers, body).into_response()
         };
-        router.route(&format!("/assets/{path}"), get(serve))
-    })
+        router = router.route(&format!("/assets/{path}"), get(serve));
+    }
+    router
 }
 
 fn content_type(path: &str) -> &'static str {

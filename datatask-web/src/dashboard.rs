@@ -8,8 +8,8 @@ use axum::middleware::from_fn_with_state;
 use datatask_core::Engine;
 
 use crate::extract::MAX_BODY;
-use crate::graph::Drawings;
 use crate::guard::{self, Policy, Token};
+use crate::reads::HeavyReads;
 use crate::{api, assets, pages};
 
 /// The pages and the JSON API of one [`Engine`].
@@ -43,7 +43,9 @@ pub struct Dashboard {
 pub(crate) struct App {
     pub engine: Engine,
     pub policy: Arc<Policy>,
-    pub drawings: Arc<Drawings>,
+    pub run_reads: Arc<HeavyReads>,
+    /// Apart, so that a catalog that hangs holds up no read of a run.
+    pub catalog_reads: Arc<HeavyReads>,
 }
 
 impl Dashboard {
@@ -86,11 +88,15 @@ impl Dashboard {
     ///
     /// Streams of events stay open until the engine is [shut down](Engine::shutdown), so do that
     /// before waiting for a server's graceful shutdown.
+    ///
+    /// A router never sees connections, and `axum::serve` neither limits them nor times them out.
+    /// Have your server or a proxy do both, or idle ones can take the engine's file descriptors.
     pub fn into_router(self) -> Router {
         let app = App {
             engine: self.engine,
             policy: Arc::new(self.policy),
-            drawings: Arc::default(),
+            run_reads: Arc::new(HeavyReads::new()),
+            catalog_reads: Arc::new(HeavyReads::new()),
         };
         api::router(&app)
             .merge(pages::router())

@@ -30,6 +30,7 @@ pub(crate) enum Cause {
     CatalogUnavailable,
     StoreUnavailable,
     ShutDown,
+    Busy,
 }
 
 impl Cause {
@@ -55,7 +56,7 @@ impl Cause {
             Self::NotJson => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::Invalid | Self::GraphTooLarge => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::CatalogUnavailable | Self::StoreUnavailable | Self::ShutDown => {
+            Self::CatalogUnavailable | Self::StoreUnavailable | Self::ShutDown | Self::Busy => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         }
@@ -98,7 +99,7 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = self.error.status();
         if status.is_server_error() {
-            tracing::warn!(cause = ?self.error, message = self.message, "a request failed");
+            tracing::warn!(cause = ?self.error, "a request failed: {}", self.message);
         }
         let mut response = (status, Json(&self)).into_response();
         if self.error == Cause::Unauthorized {

@@ -30,5 +30,6 @@ mod graph;
 mod guard;
 mod logs;
 mod pages;
+mod reads;
 
 pub use dashboard::Dashboard;

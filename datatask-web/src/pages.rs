@@ -24,9 +24,11 @@ const PAGES: [&str; 10] = [
 ];
 
 pub(crate) fn router() -> Router<App> {
-    PAGES
-        .into_iter()
-        .fold(Router::new(), |router, path| router.route(path, get(shell)))
+    let mut router = Router::new();
+    for path in PAGES {
+        router = router.route(path, get(shell));
+    }
+    router
 }
 
 /// It holds no data, so it is also what asks a stranger for the token.

@@ -98,7 +98,8 @@ pub(super) async fn retry(
     created(&run.retry_with(request).await?, "..").await
 }
 
-/// `runs` is the way from the request's URL to the list of runs.
+/// `runs` is the way from the request's URL to the list of runs. The run has started by now, so
+/// this read takes no turn, for which it might be refused.
 async fn created(run: &RunHandle, runs: &str) -> Result<Response> {
     let location = [(header::LOCATION, format!("{runs}/{}", run.id()))];
     Ok((StatusCode::CREATED, location, status_of(run).await?).into_response())

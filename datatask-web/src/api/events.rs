@@ -66,11 +66,16 @@ fn last_event_id<T: FromStr>(headers: &HeaderMap) -> Result<Option<T>> {
 type Message = std::result::Result<sse::Event, axum::Error>;
 
 fn message(id: Option<String>, event: std::result::Result<Event, Error>) -> Message {
-    let blank = sse::Event::default();
+    let mut message = sse::Event::default();
     match event {
-        Ok(event) => id.into_iter().fold(blank, sse::Event::id).json_data(event),
-        Err(Error::Lagged) => Ok(blank.event("lagged").data("{}")),
-        Err(error) => blank.event("end").json_data(ApiError::from(error)),
+        Ok(event) => {
+            if let Some(id) = id {
+                message = message.id(id);
+            }
+            message.json_data(event)
+        }
+        Err(Error::Lagged) => Ok(message.event("lagged").data("{}")),
+        Err(error) => message.event("end").json_data(ApiError::from(error)),
     }
 }
 

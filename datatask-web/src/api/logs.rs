@@ -1,12 +1,14 @@
 //! Serves an attempt's log: a page at a time, or whole.
 
 use axum::Json;
+use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use datatask_core::{Error, LogQuery};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 
+use crate::dashboard::App;
 use crate::error::Result;
 use crate::extract::{Query, Run, limit};
 use crate::logs::{Log, Page};
@@ -21,12 +23,14 @@ pub(super) struct Stretch {
     search: Option<String>,
 }
 
-pub(super) async fn page(Run(run): Run, Query(stretch): Query<Stretch>) -> Result<Json<Page>> {
-    let (from, size) = (
-        stretch.from.unwrap_or(0),
-        limit(stretch.limit, 1000, 10_000)?,
-    );
-    let log = Log::find(run, stretch.step, stretch.attempt).await?;
+pub(super) async fn page(
+    State(app): State<App>,
+    Run(run): Run,
+    Query(stretch): Query<Stretch>,
+) -> Result<Json<Page>> {
+    let from = stretch.from.unwrap_or(0);
+    let size = limit(stretch.limit, 1000, 10_000)?;
+    let log = Log::find(&app.run_reads, run, stretch.step, stretch.attempt).await?;
     Ok(Json(match stretch.search.filter(|text| !text.is_empty()) {
         Some(text) => log.search(&text, from, size).await?,
         None => log.page(from, size).await?,
@@ -60,7 +64,8 @@ pub(super) async fn download(Run(run): Run, Query(whole): Query<Whole>) -> Resul
         .logs(query.follow(whole.follow))
         .ready_chunks(64)
         .flat_map(|lines| {
-            let (mut bytes, mut failure) = (Vec::new(), None::<Error>);
+            let mut bytes = Vec::new();
+            let mut failure: Option<Error> = None;
             for line in lines {
                 match line {
                     Ok((_, line)) => bytes.extend(line.bytes().iter().chain(b"\n")),

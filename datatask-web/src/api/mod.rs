@@ -12,20 +12,16 @@ mod schedules;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, Method, Uri, header};
 use axum::middleware::from_fn_with_state;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::dashboard::App;
-use crate::error::{ApiError, Cause, Result};
+use crate::error::{ApiError, Cause};
 use crate::guard;
 
 const OPENAPI: &str = include_str!("openapi.json");
-
-/// A document about more steps than this is written off the runtime's threads.
-const MANY_STEPS: usize = 500;
 
 fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
     vec![
@@ -51,10 +47,11 @@ fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
 }
 
 pub(crate) fn router(app: &App) -> Router<App> {
-    let add = |router: Router<App>, (path, methods)| router.route(path, methods);
-    routes()
-        .into_iter()
-        .fold(Router::new(), add)
+    let mut router = Router::new();
+    for (path, methods) in routes() {
+        router = router.route(path, methods);
+    }
+    router
         .method_not_allowed_fallback(wrong_method)
         .route("/api", any(no_route))
         .route("/api/{*rest}", any(no_route))
@@ -82,18 +79,6 @@ async fn info(State(app): State<App>) -> Json<Value> {
 
 async fn openapi() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], OPENAPI)
-}
-
-/// Responds with a document whose size grows with `steps`.
-async fn large_json<T: Serialize>(
-    steps: usize,
-    document: impl FnOnce() -> T + Send + 'static,
-) -> Result<Response> {
-    let respond = move || Json(document()).into_response();
-    if steps <= MANY_STEPS {
-        return Ok(respond());
-    }
-    Ok(tokio::task::spawn_blocking(respond).await?)
 }
 
 /// A `Link` to this request with `key` set to `next`, if there is a next page. It is relative, so

@@ -8,10 +8,10 @@ use datatask_core::definition::{Outline, Problem};
 use datatask_core::{Definition, Manifest, Plan, Reference};
 use serde::{Deserialize, Serialize};
 
-use super::large_json;
 use crate::dashboard::App;
 use crate::error::Result;
 use crate::extract::{Query, Run};
+use crate::reads::Document;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +21,7 @@ pub(super) struct Which {
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
-struct Document {
+struct Description {
     target: String,
     from_catalog: bool,
     #[serde(flatten)]
@@ -44,21 +44,25 @@ struct Step {
 
 pub(super) async fn of_target(
     State(app): State<App>,
-    Query(which): Query<Which>,
+    Query(Which { target }): Query<Which>,
 ) -> Result<Response> {
-    respond(app.engine.plan(which.target).await?).await
+    let subject = target.clone();
+    let read = async move { document(app.engine.plan(target).await?).await };
+    app.catalog_reads.respond(&subject, read).await
 }
 
-pub(super) async fn of_run(Run(run): Run) -> Result<Response> {
-    respond(run.plan().await?).await
+pub(super) async fn of_run(State(app): State<App>, Run(run): Run) -> Result<Response> {
+    let id = run.id().clone();
+    let read = async move { document(run.plan().await?).await };
+    app.run_reads.respond(id.as_str(), read).await
 }
 
-async fn respond(plan: Plan) -> Result<Response> {
+async fn document(plan: Plan) -> Result<Document> {
     let steps = plan.steps().len();
-    large_json(steps, move || document(&plan)).await
+    Document::new(steps, move || describe(&plan)).await
 }
 
-fn document(plan: &Plan) -> Document {
+fn describe(plan: &Plan) -> Description {
     let tasks = plan.steps().filter_map(|step| {
         let reference = step
             .reference()
@@ -72,7 +76,7 @@ fn document(plan: &Plan) -> Document {
         run_if: step.run_if().to_string(),
         for_each: step.is_for_each(),
     });
-    Document {
+    Description {
         target: plan.target().to_owned(),
         from_catalog: plan.reference().is_some(),
         outline: Outline::of(plan.definition()),

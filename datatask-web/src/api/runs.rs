@@ -8,10 +8,11 @@ use chrono::{DateTime, Utc};
 use datatask_core::{RunHandle, RunQuery};
 use serde::Deserialize;
 
-use super::{large_json, next_page};
+use super::next_page;
 use crate::dashboard::App;
 use crate::error::{Cause, Result};
 use crate::extract::{Query, Run, limit};
+use crate::reads::Document;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -91,11 +92,13 @@ pub(super) async fn list(
     Ok((next_page(&uri, "before-position", next), Json(runs)).into_response())
 }
 
-pub(super) async fn status(Run(run): Run) -> Result<Response> {
-    status_of(&run).await
+pub(super) async fn status(State(app): State<App>, Run(run): Run) -> Result<Response> {
+    let id = run.id().clone();
+    let read = async move { status_of(&run).await };
+    app.run_reads.respond(id.as_str(), read).await
 }
 
-pub(super) async fn status_of(run: &RunHandle) -> Result<Response> {
+pub(super) async fn status_of(run: &RunHandle) -> Result<Document> {
     let status = run.status().await?;
-    large_json(status.steps().len(), || status).await
+    Document::new(status.steps().len(), || status).await
 }

@@ -1,16 +1,18 @@
-//! Places boxes and routes edges, from left to right, with dagre.
+//! Places boxes and routes edges, from left to right.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
-use dagre::graph::{Graph, GraphOptions};
-use dagre::{EdgeLabel, LayoutOptions, NodeLabel, RankDir, Ranker};
 use serde::Serialize;
 
+use super::layout::{Layout, Spot};
 use super::shape::Shape;
 
 const STEP_HEIGHT: i64 = 52;
 const GRID_GAP: i64 = 12;
-const MARGIN: f64 = 36.0;
+const MARGIN: i64 = 36;
+const COLUMN_GAP: i64 = 56;
+/// Many edges need more room to be told apart.
+const LARGE_COLUMN_GAP: i64 = 96;
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,28 +62,23 @@ impl Drawing {
             .iter()
             .map(|names| StepBox::new(names, step_width))
             .collect();
-        let graph = lay_out(shape, &boxes);
-
-        // The width of each column, by its centre.
-        let mut columns = BTreeMap::new();
-        for (index, step_box) in boxes.iter_mut().enumerate() {
-            let node = graph.node(&index.to_string());
-            let (x, y) = node.and_then(|node| node.x.zip(node.y)).unwrap_or_default();
-            step_box.centre_on(pixel(x), pixel(y));
-            let width = columns.entry(pixel(x)).or_insert(0);
-            *width = step_box.width.max(*width);
-        }
-        let route = |&(from, to): &(usize, usize)| {
-            let label = graph.edge(&from.to_string(), &to.to_string(), None);
-            let points = label.map_or(&[][..], |label| &label.points);
-            let bends = points.iter().map(|point| [pixel(point.x), pixel(point.y)]);
-            Edge {
-                from,
-                to,
-                points: route(&boxes[from], bends, &boxes[to], &columns),
-            }
+        let heights: Vec<_> = boxes.iter().map(|step_box| step_box.height).collect();
+        let layout = Layout::new(&heights, &shape.edges);
+        let gap = if shape.is_large() {
+            LARGE_COLUMN_GAP
+        } else {
+            COLUMN_GAP
         };
-        let edges: Vec<_> = shape.edges.iter().map(route).collect();
+        let columns = columns(&boxes, &layout, gap);
+        for (step_box, spot) in boxes.iter_mut().zip(&layout.boxes) {
+            let column = &columns[spot.column];
+            step_box.centre_on((column.start + column.end) / 2, MARGIN + spot.level);
+        }
+        let mut edges = Vec::new();
+        for (&(from, to), spots) in shape.edges.iter().zip(&layout.routes) {
+            let points = route(&boxes[from], spots, &boxes[to], &columns);
+            edges.push(Edge { from, to, points });
+        }
 
         let corners = boxes
             .iter()
@@ -89,8 +86,8 @@ impl Drawing {
         let points = corners.chain(edges.iter().flat_map(|edge| edge.points.iter().copied()));
         let extent = |axis: usize| points.clone().map(|point| point[axis]).max().unwrap_or(0);
         Self {
-            width: extent(0) + pixel(MARGIN),
-            height: extent(1) + pixel(MARGIN),
+            width: extent(0) + MARGIN,
+            height: extent(1) + MARGIN,
             step_width,
             step_height: STEP_HEIGHT,
             boxes,
@@ -103,7 +100,8 @@ impl StepBox {
     /// A grid about half as wide again as it is high, at the origin.
     fn new(names: &[String], step_width: i64) -> Self {
         let count = names.len() as i64;
-        let (across, down) = (step_width + GRID_GAP, STEP_HEIGHT + GRID_GAP);
+        let across = step_width + GRID_GAP;
+        let down = STEP_HEIGHT + GRID_GAP;
         let columns = pixel((1.5 * (count * down) as f64 / across as f64).sqrt()).max(1);
         let padding = if count > 1 { GRID_GAP } else { 0 };
         let place = |(index, name): (i64, &String)| Place {
@@ -121,81 +119,42 @@ impl StepBox {
     }
 
     fn centre_on(&mut self, x: i64, y: i64) {
-        (self.x, self.y) = (x - self.width / 2, y - self.height / 2);
+        self.x = x - self.width / 2;
+        self.y = y - self.height / 2;
         for step in &mut self.steps {
-            (step.x, step.y) = (step.x + self.x, step.y + self.y);
+            step.x += self.x;
+            step.y += self.y;
         }
-    }
-
-    fn centre(&self) -> [i64; 2] {
-        [self.x + self.width / 2, self.y + self.height / 2]
     }
 }
 
-fn lay_out(shape: &Shape, boxes: &[StepBox]) -> Graph<NodeLabel, EdgeLabel> {
-    let mut graph = Graph::with_options(GraphOptions {
-        directed: true,
-        multigraph: true,
-        compound: false,
-    });
-    for (index, step_box) in boxes.iter().enumerate() {
-        let node = NodeLabel {
-            width: step_box.width as f64,
-            height: step_box.height as f64,
-            ..NodeLabel::default()
-        };
-        graph.set_node(index.to_string(), Some(node));
+/// The left and right of each column, which is as wide as its widest box.
+fn columns(boxes: &[StepBox], layout: &Layout, gap: i64) -> Vec<Range<i64>> {
+    let count = layout.boxes.iter().map(|spot| spot.column + 1).max();
+    let mut widths = vec![0; count.unwrap_or(0)];
+    for (step_box, spot) in boxes.iter().zip(&layout.boxes) {
+        widths[spot.column] = step_box.width.max(widths[spot.column]);
     }
-    for (from, to) in &shape.edges {
-        graph.set_edge(
-            from.to_string(),
-            to.to_string(),
-            Some(EdgeLabel::default()),
-            None,
-        );
+    let mut columns = Vec::new();
+    let mut left = MARGIN;
+    for width in widths {
+        columns.push(left..left + width);
+        left += width + gap;
     }
-    let options = LayoutOptions {
-        rankdir: RankDir::LR,
-        nodesep: 18.0,
-        edgesep: 8.0,
-        ranksep: if shape.is_large() { 96.0 } else { 56.0 },
-        marginx: MARGIN,
-        marginy: MARGIN,
-        // The simplex gives shorter edges, but takes up to ten times as long.
-        ranker: if shape.is_large() {
-            Ranker::TightTree
-        } else {
-            Ranker::NetworkSimplex
-        },
-        // Ties then keep the order of declaration.
-        tie_keep_first: true,
-        ..LayoutOptions::default()
-    };
-    dagre::layout(&mut graph, Some(options));
-    graph
+    columns
 }
 
 /// An edge runs level through each column, where it has a lane, and bends only between columns.
-fn route(
-    from: &StepBox,
-    bends: impl Iterator<Item = [i64; 2]>,
-    to: &StepBox,
-    columns: &BTreeMap<i64, i64>,
-) -> Vec<[i64; 2]> {
-    let (start, end) = (from.centre(), to.centre());
-    let lanes = bends.filter(|[x, _]| start[0] < *x && *x < end[0]);
-    let mut points: Vec<_> = std::iter::once(start)
-        .chain(lanes)
-        .chain([end])
-        .filter_map(|[x, y]| {
-            columns
-                .get(&x)
-                .map(|width| [[x - width / 2, y], [x + width / 2, y]])
-        })
-        .flatten()
-        .collect();
+fn route(from: &StepBox, spots: &[Spot], to: &StepBox, columns: &[Range<i64>]) -> Vec<[i64; 2]> {
+    let mut points = Vec::new();
+    for spot in spots {
+        let column = &columns[spot.column];
+        points.push([column.start, MARGIN + spot.level]);
+        points.push([column.end, MARGIN + spot.level]);
+    }
     if let [first, .., last] = &mut points[..] {
-        (first[0], last[0]) = (from.x + from.width, to.x);
+        first[0] = from.x + from.width;
+        last[0] = to.x;
     }
     points.dedup();
     points

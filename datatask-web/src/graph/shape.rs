@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use datatask_core::Plan;
 
+use super::layout::columns_crossed;
 use crate::error::{Cause, Result};
 
 const MAX_STEPS: usize = 2000;
@@ -14,11 +15,10 @@ const LARGE_EFFORT: usize = 400;
 /// This many steps with the same neighbours share a box, where they would make a tall column.
 const MIN_GRID: usize = 7;
 
-#[derive(PartialEq, Eq)]
 pub(super) struct Shape {
     /// The names of the steps in each box.
     pub boxes: Vec<Vec<String>>,
-    pub edges: BTreeSet<(usize, usize)>,
+    pub edges: Vec<(usize, usize)>,
     /// The boxes, and the columns that each edge crosses: the layout places a point for each.
     effort: usize,
 }
@@ -64,12 +64,17 @@ impl Shape {
         let links =
             || (0..names.len()).flat_map(|to| parents[to].iter().map(move |&from| (from, to)));
         let mut children = vec![Vec::new(); names.len()];
-        links().for_each(|(from, to)| children[from].push(to));
+        for (from, to) in links() {
+            children[from].push(to);
+        }
         let neighbours = |step: usize| (&parents[step], &children[step]);
         let mut twins: HashMap<_, Vec<usize>> = HashMap::new();
-        (0..names.len()).for_each(|step| twins.entry(neighbours(step)).or_default().push(step));
+        for step in 0..names.len() {
+            twins.entry(neighbours(step)).or_default().push(step);
+        }
 
-        let (mut boxes, mut box_of) = (Vec::<Vec<String>>::new(), Vec::new());
+        let mut boxes: Vec<Vec<String>> = Vec::new();
+        let mut box_of = Vec::new();
         for (step, name) in names.iter().enumerate() {
             let twins = &twins[&neighbours(step)];
             let home = if twins.len() >= MIN_GRID && twins[0] != step {
@@ -84,36 +89,11 @@ impl Shape {
         let edges: BTreeSet<_> = links()
             .map(|(from, to)| (box_of[from], box_of[to]))
             .collect();
+        let edges = Vec::from_iter(edges);
         Self {
             effort: boxes.len() + columns_crossed(boxes.len(), &edges),
             boxes,
             edges,
         }
     }
-}
-
-/// Like the layout at first, this puts each box as far right as it can go.
-fn columns_crossed(boxes: usize, edges: &BTreeSet<(usize, usize)>) -> usize {
-    let (mut parents, mut children_left) = (vec![Vec::new(); boxes], vec![0_usize; boxes]);
-    for &(from, to) in edges {
-        parents[to].push(from);
-        children_left[from] += 1;
-    }
-    let mut from_right = vec![0; boxes];
-    let mut ready: Vec<_> = (0..boxes)
-        .filter(|&index| children_left[index] == 0)
-        .collect();
-    while let Some(child) = ready.pop() {
-        for &parent in &parents[child] {
-            from_right[parent] = from_right[parent].max(from_right[child] + 1);
-            children_left[parent] -= 1;
-            if children_left[parent] == 0 {
-                ready.push(parent);
-            }
-        }
-    }
-    edges
-        .iter()
-        .map(|&(from, to)| from_right[from] - from_right[to])
-        .sum()
 }

@@ -30,7 +30,8 @@ pub(super) fn spans(line: &str) -> Option<Vec<Span>> {
     {
         return None;
     }
-    let (mut parser, mut screen) = (Parser::<DefaultCharAccumulator>::new(), Screen::default());
+    let mut parser = Parser::<DefaultCharAccumulator>::new();
+    let mut screen = Screen::default();
     for byte in line.bytes() {
         parser.advance(&mut screen, byte);
     }

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 
 use self::ansi::Span;
 use crate::error::{Cause, Result};
+use crate::reads::HeavyReads;
 
 /// A search gives up its turn after this many of the store's pages, of about 1 MiB each, or after
 /// the first that has a match.
@@ -57,14 +58,26 @@ pub(crate) struct Log {
 
 impl Log {
     /// The log of `attempt`, or else of the step's latest. Reading the run's status costs as much
-    /// as the run is large, so it is done only when the log cannot vouch for itself.
-    pub async fn find(run: RunHandle, step: String, attempt: Option<u32>) -> Result<Self> {
+    /// as the run is large, so it is done only when the log has no line to show that it exists.
+    pub async fn find(
+        reads: &HeavyReads,
+        run: RunHandle,
+        step: String,
+        attempt: Option<u32>,
+    ) -> Result<Self> {
         if let Some(attempt) = attempt
             && !step.contains(char::is_control)
             && run.log_page(&step, attempt, u64::MAX, 0).await?.total() > 0
         {
             return Ok(Self { run, step, attempt });
         }
+        let id = run.id().clone();
+        reads
+            .run(id.as_str(), Self::find_in_status(run, step, attempt))
+            .await
+    }
+
+    async fn find_in_status(run: RunHandle, step: String, attempt: Option<u32>) -> Result<Self> {
         let status = run.status().await?;
         let Some(found) = status.step(&step) else {
             return Err(Cause::NotFound.because(format!("run {} has no step {step:?}", run.id())));
@@ -88,17 +101,14 @@ impl Log {
 
     /// The lines that hold `text`, whatever their case. `next` is where the search stopped.
     pub async fn search(&self, text: &str, from: u64, limit: usize) -> Result<Page> {
-        let pattern = (text.len() <= MAX_SEARCH_BYTES)
-            .then(|| {
-                RegexBuilder::new(&regex::escape(text))
-                    .case_insensitive(true)
-                    .build()
-                    .ok()
-            })
-            .flatten()
-            .ok_or_else(|| {
-                Cause::BadRequest.because("in the query: `search` is over 1,000 bytes")
-            })?;
+        let too_long = || Cause::BadRequest.because("in the query: `search` is over 1,000 bytes");
+        if text.len() > MAX_SEARCH_BYTES {
+            return Err(too_long());
+        }
+        let pattern = RegexBuilder::new(&regex::escape(text))
+            .case_insensitive(true)
+            .build()
+            .map_err(|_| too_long())?;
         let mut found = self.read(from, usize::MAX, Some(pattern.clone())).await?;
         for _ in 1..SEARCHED_PAGES {
             if found.next >= found.total || !found.lines.is_empty() {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, Reply};
+use crate::fixture::{Fixture, Reply, each};
 
 async fn draw(steps: usize, parents: impl Fn(usize) -> Vec<usize>) -> Reply {
     let step = |index: usize| {
@@ -95,13 +95,63 @@ async fn past_its_limits_a_graph_is_refused() {
         .assert_error(422, "graph-too-large", "longer");
 }
 
+/// A layout whose time is not near linear takes minutes for some of these.
 #[tokio::test]
-#[ignore = "takes many seconds without optimisation"]
-async fn the_longest_chain_allowed_does_not_overflow_the_stack() {
-    assert_tidy(
-        &draw(2000, |step| step.checked_sub(1).into_iter().collect())
+async fn the_largest_graphs_allowed_are_drawn() {
+    let chain = |step: usize| step.checked_sub(1).into_iter().collect();
+    assert_tidy(&draw(2000, chain).await.json(), 2000);
+
+    for (layer, dependencies) in [(1000, 4), (70, 70)] {
+        let parents = |step: usize| {
+            let mut random = fastrand::Rng::with_seed(step as u64);
+            let count = if step < layer { 0 } else { dependencies };
+            (0..count).map(|_| random.usize(..layer)).collect()
+        };
+        assert_tidy(&draw(2 * layer, parents).await.json(), 2 * layer);
+    }
+}
+
+#[tokio::test]
+async fn random_graphs_are_tidy() {
+    for seed in 0..15 {
+        let steps = 2 + 4 * seed as usize;
+        let parents = |step: usize| {
+            let mut random = fastrand::Rng::with_seed(seed << 16 | step as u64);
+            let count = random.usize(..4).min(step);
+            (0..count).map(|_| random.usize(..step)).collect()
+        };
+        assert_tidy(&draw(steps, parents).await.json(), steps);
+    }
+}
+
+#[tokio::test]
+async fn a_chain_is_straight_and_a_tree_has_no_crossing() {
+    let edges = |drawing: Value| -> Vec<Vec<[i64; 2]>> {
+        serde_json::from_value(each(&drawing["edges"], "points")).unwrap()
+    };
+    let chain = edges(
+        draw(9, |step| step.checked_sub(1).into_iter().collect())
             .await
             .json(),
-        2000,
     );
+    let levels: BTreeSet<_> = chain.iter().flatten().map(|point| point[1]).collect();
+    assert_eq!(levels.len(), 1);
+
+    let parent = |step: usize| {
+        if step == 0 {
+            vec![]
+        } else {
+            vec![fastrand::Rng::with_seed(step as u64).usize(..step)]
+        }
+    };
+    let tree = edges(draw(60, parent).await.json());
+    for one in &tree {
+        for other in &tree {
+            let starts_above = one[0][0] == other[0][0] && one[0][1] < other[0][1];
+            assert!(
+                !starts_above || one[1][1] < other[1][1],
+                "{one:?} crosses {other:?}"
+            );
+        }
+    }
 }
