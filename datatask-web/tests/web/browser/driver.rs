@@ -3,15 +3,19 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::http::Request;
-use http_body_util::BodyExt;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
+use axum::http::Method;
+use fantoccini::actions::{InputSource, KeyAction, KeyActions, WheelAction, WheelActions};
+use fantoccini::elements::Element;
+use fantoccini::error::CmdError;
+use fantoccini::wd::WebDriverCompatibleCommand;
+use fantoccini::{Client, ClientBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
+
+use url::Url;
 
 use crate::fixture::DEADLINE;
 
@@ -25,25 +29,23 @@ pub const LEFT: &str = "\u{E012}";
 pub const RIGHT: &str = "\u{E014}";
 
 pub struct Browser {
-    session: String,
+    client: Client,
     /// Chromium talks to it through a pipe, and so ends with it.
     _driver: Child,
     _profile: tempfile::TempDir,
 }
 
-async fn call(url: &str, body: Value) -> Result<Value, Value> {
-    let client = Client::builder(TokioExecutor::new()).build_http();
-    let request = Request::post(url)
-        .body(Body::from(body.to_string()))
-        .unwrap();
-    let (head, body) = client.request(request).await.unwrap().into_parts();
-    let mut reply: Value =
-        serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
-    let value = reply["value"].take();
-    if head.status.is_success() {
-        Ok(value)
-    } else {
-        Err(value["message"].clone())
+/// Chromium's own command for its console, which WebDriver lacks.
+#[derive(Debug)]
+struct ReadConsole;
+
+impl WebDriverCompatibleCommand for ReadConsole {
+    fn endpoint(&self, base: &Url, session: Option<&str>) -> Result<Url, url::ParseError> {
+        base.join(&format!("session/{}/se/log", session.unwrap()))
+    }
+
+    fn method_and_body(&self, _: &Url) -> (Method, Option<String>) {
+        (Method::POST, Some(json!({"type": "browser"}).to_string()))
     }
 }
 
@@ -61,7 +63,7 @@ impl Browser {
         let url = loop {
             let line = output.next_line().await.unwrap().unwrap();
             if let Some((_, port)) = line.split_once("successfully on port ") {
-                break format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
+                break format!("http://127.0.0.1:{}", port.trim_end_matches('.'));
             }
         };
         let arguments = [
@@ -74,35 +76,32 @@ impl Browser {
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
         let wanted = json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "SEVERE"}});
-        let session = call(&url, json!({"capabilities": {"alwaysMatch": wanted}}))
+        let client = ClientBuilder::new(HttpConnector::new())
+            .capabilities(wanted.as_object().unwrap().clone())
+            .connect(&url)
             .await
             .unwrap();
         Self {
-            session: format!("{url}/{}", session["sessionId"].as_str().unwrap()),
+            client,
             _driver: driver,
             _profile: profile,
         }
     }
 
-    async fn command(&self, path: &str, body: Value) -> Result<Value, Value> {
-        call(&format!("{}/{path}", self.session), body).await
-    }
-
     pub async fn open(&self, url: &str) {
-        self.command("url", json!({"url": url})).await.unwrap();
+        self.client.goto(url).await.unwrap();
     }
 
     pub async fn back(&self) {
-        self.command("back", json!({})).await.unwrap();
+        self.client.back().await.unwrap();
     }
 
-    async fn try_to_evaluate(&self, expression: &str) -> Result<Value, Value> {
+    async fn try_to_evaluate(&self, expression: &str) -> Result<Value, CmdError> {
         let script = format!(
             "const all = (css) => [...document.querySelectorAll(css)], one = (css) => all(css)[0]; \
              return {expression};"
         );
-        self.command("execute/sync", json!({"script": script, "args": []}))
-            .await
+        self.client.execute(&script, Vec::new()).await
     }
 
     /// `one(css)` and `all(css)` find elements.
@@ -145,29 +144,24 @@ impl Browser {
     }
 
     pub async fn click(&self, css: &str, text: &str) {
-        let element = self.sees(css, text).await;
-        let id = element
-            .as_object()
-            .unwrap()
-            .values()
-            .next()
-            .unwrap()
-            .as_str()
-            .unwrap();
-        self.command(&format!("element/{id}/click"), json!({}))
+        let found = self.sees(css, text).await;
+        let id = found.as_object().unwrap().values().next().unwrap();
+        let id = id.as_str().unwrap().to_owned();
+        Element::from_element_id(self.client.clone(), id.into())
+            .click()
             .await
             .unwrap();
     }
 
     /// Presses each key in turn, wherever the focus is.
     pub async fn press(&self, keys: &str) {
-        let press =
-            |key: char| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}));
-        let actions: Value = keys.chars().flat_map(press).collect();
-        let keyboard = json!({"type": "key", "id": "keyboard", "actions": actions});
-        self.command("actions", json!({"actions": [keyboard]}))
-            .await
-            .unwrap();
+        let mut actions = KeyActions::new("keyboard".into());
+        for value in keys.chars() {
+            actions = actions
+                .then(KeyAction::Down { value })
+                .then(KeyAction::Up { value });
+        }
+        self.client.perform_actions(actions).await.unwrap();
     }
 
     pub async fn tab_to(&self, css: &str) {
@@ -185,21 +179,28 @@ impl Browser {
         panic!("the Tab key never reaches {css}");
     }
 
-    pub async fn turn_wheel(&self, css: &str, pixels: i32) {
-        let over = self.sees(css, "").await;
-        let turn = json!({"type": "scroll", "origin": over, "x": 0, "y": 0, "deltaX": 0, "deltaY": pixels});
-        let wheel = json!({"type": "wheel", "id": "wheel", "actions": [turn]});
-        self.command("actions", json!({"actions": [wheel]}))
+    pub async fn turn_wheel(&self, css: &str, pixels: i64) {
+        self.sees(css, "").await;
+        let bounds = self
+            .evaluate(&format!("one({}).getBoundingClientRect()", json!(css)))
+            .await;
+        let inside = |side: &str| bounds[side].as_f64().unwrap() as i64 + 20;
+        let turn = WheelAction::Scroll {
+            duration: None,
+            x: inside("left"),
+            y: inside("top"),
+            delta_x: 0,
+            delta_y: pixels,
+        };
+        self.client
+            .perform_actions(WheelActions::new("wheel".into()).then(turn))
             .await
             .unwrap();
     }
 
     /// Exceptions and breaches of the content security policy. Refused requests are not faults.
     pub async fn errors(&self) -> Vec<Value> {
-        let log = self
-            .command("se/log", json!({"type": "browser"}))
-            .await
-            .unwrap();
+        let log = self.client.issue_cmd(ReadConsole).await.unwrap();
         log.as_array()
             .unwrap()
             .iter()
@@ -210,5 +211,6 @@ impl Browser {
 
     pub async fn finish(self) {
         assert_eq!(self.errors().await, [] as [Value; 0]);
+        self.client.close().await.unwrap();
     }
 }
