@@ -89,7 +89,9 @@ impl Failure {
             [] => ui::error(&self.message),
             problems => problems.iter().for_each(ui::error),
         }
-        self.hint.iter().for_each(ui::hint);
+        if let Some(hint) = &self.hint {
+            ui::hint(hint);
+        }
         if ui::is_json() && !ui::screen::has_written_output() {
             ui::json(&self.to_json());
         }

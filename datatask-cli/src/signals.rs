@@ -34,7 +34,8 @@ impl Signals {
 
 /// The first signal cancels the engine's runs, the second kills their steps, and the third leaves.
 pub fn cancel_on_signals(engine: &Engine) -> Result<()> {
-    let (mut signals, engine) = (Signals::listen()?, engine.clone());
+    let mut signals = Signals::listen()?;
+    let engine = engine.clone();
     let stages = [
         (Shutdown::Cancel, "cancelling; Ctrl-C again kills the steps"),
         (
@@ -43,12 +44,12 @@ pub fn cancel_on_signals(engine: &Engine) -> Result<()> {
         ),
     ];
     tokio::spawn(async move {
-        for (how, news) in stages {
+        for (how, message) in stages {
             signals.next().await;
             let engine = engine.clone();
             tokio::spawn(async move { engine.shutdown(how).await });
             // Not on a worker, since a terminal that is paused would hold it.
-            tokio::task::spawn_blocking(move || ui::note(news));
+            tokio::task::spawn_blocking(move || ui::note(message));
         }
         signals.next().await;
         // The backend or the store may be what hangs, so nothing more is asked of either.

@@ -5,35 +5,17 @@ pub mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::builder::FalseyValueParser;
-use clap::builder::styling::{AnsiColor, Styles};
 use clap::parser::ValueSource;
-use clap::{Args, ColorChoice, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, Args, ColorChoice, Parser};
 
-use crate::commands::Command;
 use crate::failure::{Exit, Failure};
 use crate::ui;
 
-const STYLES: Styles = Styles::styled()
-    .header(AnsiColor::Green.on_default().bold())
-    .usage(AnsiColor::Green.on_default().bold())
-    .literal(AnsiColor::Cyan.on_default().bold())
-    .placeholder(AnsiColor::Cyan.on_default());
-
-const AFTER_HELP: &str = "\
-REF is a reference, such as analytics/sessions, or a path. RUN is an id, a unique prefix, or `last`.
-Exit status: 0 success; 1 the run failed or was cancelled; 2 invalid input; 3 backend or store unreachable.";
-
-/// Run, schedule and inspect containerised data jobs
-#[derive(Parser)]
-#[command(name = "datatask", version, styles = STYLES, after_help = AFTER_HELP)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    #[command(flatten)]
-    pub global: Global,
-}
+/// What the innermost command was given.
+static MATCHES: OnceLock<ArgMatches> = OnceLock::new();
 
 // Whatever may hold a password is taken as plain text, because clap echoes a value that it refuses.
 #[derive(Args)]
@@ -91,15 +73,18 @@ pub struct Global {
 }
 
 /// Reads the process's arguments. Help and mistakes are printed here.
-pub fn parse() -> Result<Cli, Exit> {
-    let command = Cli::command();
+pub fn parse<Cli: Parser>() -> Result<Cli, Exit> {
+    let mut command = Cli::command();
     let arguments = order::command_first(&command, std::env::args_os().collect());
-    let command = match arguments.iter().any(|argument| argument == "-h") {
-        true => without_variables(command),
-        false => command,
-    };
-    let matches = command.try_get_matches_from(&arguments);
-    let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
+    if arguments.iter().any(|argument| argument == "-h") {
+        command = without_variables(command);
+    }
+    let cli = command
+        .try_get_matches_from(&arguments)
+        .and_then(|mut matches| {
+            MATCHES.get_or_init(|| innermost(&matches).clone());
+            Cli::from_arg_matches_mut(&mut matches)
+        });
     cli.map_err(|error| {
         // With no reader left there is nobody to tell.
         let _ = error.print();
@@ -122,20 +107,24 @@ fn without_variables(command: clap::Command) -> clap::Command {
         .mut_subcommands(without_variables)
 }
 
+fn innermost(matches: &ArgMatches) -> &ArgMatches {
+    match matches.subcommand() {
+        Some((_, inner)) => innermost(inner),
+        None => matches,
+    }
+}
+
 /// The values of an option as they were typed: none if it has its default, or comes from a variable.
-pub fn typed_options(command: clap::Command) -> impl Fn(&str) -> Vec<String> {
-    let arguments = order::command_first(&command, std::env::args_os().collect());
-    let mut matches = command.try_get_matches_from(arguments).unwrap_or_default();
-    while let Some((_, inner)) = matches.remove_subcommand() {
-        matches = inner;
-    }
-    move |id| {
-        let values = matches.try_get_raw(id).ok().flatten().into_iter().flatten();
-        values
-            .filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))
+pub fn typed_values(id: &str) -> Vec<String> {
+    if let Some(matches) = MATCHES.get()
+        && let Ok(Some(values)) = matches.try_get_raw(id)
+        && matches.value_source(id) == Some(ValueSource::CommandLine)
+    {
+        return values
             .map(|value| value.to_string_lossy().into_owned())
-            .collect()
+            .collect();
     }
+    Vec::new()
 }
 
 /// Reads `--json` and its variable alone, from a line that was refused.
@@ -144,14 +133,4 @@ fn asks_for_json(arguments: Vec<OsString>) -> bool {
     let only_global = Global::augment_args(clap::Command::new("datatask"));
     let matches = only_global.no_binary_name(true).try_get_matches_from(&flag);
     flag.is_some() || matches.is_ok_and(|matches| matches.get_flag("json"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_two_options_clash() {
-        Cli::command().debug_assert();
-    }
 }

@@ -7,13 +7,16 @@ use clap::{Arg, Command};
 /// Moves the command's words to the front. Left to itself, clap takes a command's own options only
 /// after it, and of a repeated global option keeps only the values on one side of it.
 pub fn command_first(root: &Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let (mut command, mut front, mut next) = (root, 1, 1);
+    let mut command = root;
+    let mut front = 1;
+    let mut next = 1;
     while command.has_subcommands()
         && let Some(word) = arguments.get(next).and_then(|word| word.to_str())
     {
         if let Some(subcommand) = command.find_subcommand(word) {
             arguments[front..=next].rotate_right(1);
-            (command, front) = (subcommand, front + 1);
+            command = subcommand;
+            front += 1;
         } else if !word.starts_with('-') || word == "--" {
             break;
         } else if takes_next_word(root, word) {
@@ -38,13 +41,20 @@ fn takes_next_word(command: &Command, option: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn reordered(line: &str) -> String {
         let words = line.split(' ').map(OsString::from).collect();
-        let words = command_first(&crate::args::Cli::command(), words);
+        let root = Command::new("d")
+            .arg(Arg::new("workspace").short('C'))
+            .arg(
+                Arg::new("json")
+                    .long("json")
+                    .action(clap::ArgAction::SetTrue),
+            )
+            .subcommand(Command::new("run").arg(Arg::new("executor").long("executor")))
+            .subcommands(["logs", "status"].map(Command::new));
+        let words = command_first(&root, words);
         words.join(" ".as_ref()).into_string().unwrap()
     }
 

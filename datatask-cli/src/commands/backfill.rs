@@ -96,7 +96,7 @@ impl Backfill {
 
         let one = RunRequest::new(plan).params(self.param.iter().cloned());
         self.execution
-            .rehearsal(&workspace)
+            .dry_run_engine(&workspace)
             .await?
             .check(one.clone())
             .await?;
@@ -119,7 +119,7 @@ impl Backfill {
 
     fn request(&self, plan: &Plan) -> BackfillRequest {
         let schedule = plan.definition().schedule();
-        let request = BackfillRequest::new(
+        let mut request = BackfillRequest::new(
             plan.clone(),
             self.from.resolve(schedule)..self.to.resolve(schedule),
         )
@@ -130,9 +130,10 @@ impl Backfill {
             Some(Rerun::Failed) => datatask_core::Rerun::Failed,
             Some(Rerun::All) => datatask_core::Rerun::All,
         });
-        self.label
-            .iter()
-            .fold(request, |request, (key, value)| request.label(key, value))
+        for (key, value) in &self.label {
+            request = request.label(key, value);
+        }
+        request
     }
 
     /// After an error or a signal no run is started, and those under way are seen to their end.
@@ -143,24 +144,31 @@ impl Backfill {
     ) -> Result<()> {
         let watch = self.watch.among_others(self.max_runs > 1);
         let shown = async |run: RunHandle| watch.until_end(&run).await;
-        let (mut active, mut ticks, mut result) =
-            (FuturesUnordered::new(), (1..).zip(&report.ticks), Ok(()));
+        let mut active = FuturesUnordered::new();
+        let mut ticks = (1..).zip(&report.ticks);
+        let mut result = Ok(());
         let mut has_more = true;
         loop {
             tokio::select! {
                 next = backfill.next(), if has_more && active.len() < self.max_runs => match next {
                     Some(Ok(run)) => {
-                        if let Some((number, tick)) = ticks.next().filter(|_| !watch.is_quiet()) {
+                        if let Some((number, tick)) = ticks.next() && !watch.is_quiet() {
                             ui::action(Color::Cyan, "Backfilling", format_args!("{tick} ({number} of {})", report.ticks.len()));
                         }
                         active.push(shown(run));
                     }
                     None | Some(Err(datatask_core::Error::ShutDown)) => has_more = false,
-                    Some(Err(error)) => (has_more, result) = (false, Err(error.into())),
+                    Some(Err(error)) => {
+                        has_more = false;
+                        result = Err(error.into());
+                    }
                 },
                 Some(end) = active.next() => match end {
                     Ok(status) => report.runs.push(status.summary().clone()),
-                    Err(failure) => (has_more, result) = (false, Err(failure)),
+                    Err(failure) => {
+                        has_more = false;
+                        result = Err(failure);
+                    }
                 },
                 else => return result,
             }
@@ -180,9 +188,10 @@ impl Report {
             .iter()
             .filter(|run| run.state() == RunState::Succeeded)
             .count();
-        let (color, exit) = match succeeded == self.ticks.len() {
-            true => (Color::Green, Exit::Success),
-            false => (Color::Red, Exit::Failed),
+        let (color, exit) = if succeeded == self.ticks.len() {
+            (Color::Green, Exit::Success)
+        } else {
+            (Color::Red, Exit::Failed)
         };
         let ticks = text::counted(self.ticks.len(), "tick");
         ui::action(color, "Backfilled", format_args!("{succeeded} of {ticks}"));

@@ -117,18 +117,22 @@ impl BuildFirst {
 
 impl BuildOptions {
     async fn find(&self, plan: &Plan, params: &[Pair]) -> Result<Builds> {
-        let (mut builds, mut seen) = (Vec::new(), HashSet::new());
+        let mut builds = Vec::new();
+        let mut seen = HashSet::new();
         for step in plan.steps() {
             let destination = step.manifest().image_destination();
             let is_inline =
                 step.reference().is_none() && matches!(plan.definition(), Definition::Pipeline(_));
             // Inline manifests share the pipeline's folder, so code there need not be theirs.
-            let folder = step
-                .folder()
-                .filter(|_| destination.is_some() || !is_inline);
-            let Some(folder) = folder.filter(|folder| seen.insert((*folder, destination))) else {
+            if is_inline && destination.is_none() {
+                continue;
+            }
+            let Some(folder) = step.folder() else {
                 continue;
             };
+            if !seen.insert((folder, destination)) {
+                continue;
+            }
             let mut build =
                 datatask_docker::Build::new(step.manifest(), folder).push(!self.no_push);
             if !build.has_code().await {
@@ -142,13 +146,12 @@ impl BuildOptions {
                     "{task} has code/Dockerfile but no `image-destination`; set that to the tag to build"
                 )));
             }
-            build = params
-                .iter()
-                .fold(build, |build, (name, value)| build.param(name, value));
-            build = self
-                .build_arg
-                .iter()
-                .fold(build, |build, (name, value)| build.build_arg(name, value));
+            for (name, value) in params {
+                build = build.param(name, value);
+            }
+            for (name, value) in &self.build_arg {
+                build = build.build_arg(name, value);
+            }
             builds.push((task.to_owned(), build));
         }
         Ok(Builds(builds))
@@ -161,9 +164,11 @@ impl Builds {
         if self.0.is_empty() {
             return Ok(images);
         }
-        let builder = network
-            .into_iter()
-            .fold(DockerBuilder::connect().await?, DockerBuilder::network);
+        let mut builder = DockerBuilder::connect().await?;
+        if let Some(network) = network {
+            builder = builder.network(network);
+        }
+
         for (task, build) in self.0 {
             ui::action(Color::Cyan, "Building", &task);
             let built = builder.build(&build, show_progress()).await?;
@@ -179,7 +184,8 @@ impl Builds {
 }
 
 fn show_progress() -> impl FnMut(BuildProgress) + Send {
-    let (footer, mut out) = (Footer::new(), LineWriter::new(ui::progress_stream()));
+    let footer = Footer::new();
+    let mut out = LineWriter::new(ui::progress_stream());
     out.label("");
     move |progress| match (&progress, &footer) {
         (BuildProgress::Transfer { .. }, None) => {}

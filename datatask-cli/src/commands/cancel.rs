@@ -39,9 +39,10 @@ impl Cancel {
             ));
             return Ok(run.status().await?);
         }
-        match self.force {
-            true => run.force_cancel().await?,
-            false => run.cancel().await?,
+        if self.force {
+            run.force_cancel().await?;
+        } else {
+            run.cancel().await?;
         }
         ui::action(
             Color::Yellow,
@@ -55,7 +56,7 @@ impl Cancel {
                 ui::warning(format_args!(
                     "the request is stored, but nothing has stopped yet: {reason}"
                 ));
-                let resume = command_line(&["resume"], false);
+                let resume = command_line(&["resume"]);
                 ui::hint(format_args!(
                     "`{resume}`, with that --executor, carries it out"
                 ));

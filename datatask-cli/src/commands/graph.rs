@@ -32,15 +32,20 @@ impl Graph {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let (plan, status) = self.find(global).await?;
         plan.warnings().iter().for_each(ui::warning);
-        let diagram = status.iter().fold(Diagram::new(&plan), Diagram::status);
+        let mut diagram = Diagram::new(&plan);
+        if let Some(status) = &status {
+            diagram = diagram.status(status);
+        }
+
         let drawing = match self.format {
             Format::Text => diagram.to_text(),
             Format::Mermaid => diagram.to_mermaid(),
             Format::Dot => diagram.to_dot(),
         };
-        match ui::is_json() {
-            true => ui::json(&document(&plan, status.as_ref(), &drawing)),
-            false => ui::screen::Stream::Out.write(drawing),
+        if ui::is_json() {
+            ui::json(&document(&plan, status.as_ref(), &drawing));
+        } else {
+            ui::screen::Stream::Out.write(drawing);
         }
         Ok(Exit::Success)
     }
@@ -48,9 +53,10 @@ impl Graph {
     async fn find(&self, global: &Global) -> Result<(Plan, Option<RunStatus>)> {
         // What can be an id has no slash, so it is in no repository, and needs no fetch.
         let could_be_run = self.subject.parse::<RunId>().is_ok();
-        let workspace = match could_be_run {
-            true => Workspace::open(global)?,
-            false => Workspace::fetch(global).await?,
+        let workspace = if could_be_run {
+            Workspace::open(global)?
+        } else {
+            Workspace::fetch(global).await?
         };
         let no_definition = match workspace.plan(&self.subject).await {
             Err(Error::NotFound(message)) if could_be_run => message,

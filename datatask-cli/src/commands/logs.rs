@@ -56,7 +56,8 @@ impl Logs {
         if ui::is_json() {
             return self.print_list(run, &mut out).await;
         }
-        let (mut source, mut is_empty) = (None, true);
+        let mut source = None;
+        let mut is_empty = true;
         let print = |out: &mut LineWriter, attempt: AttemptId, line: LogLine| {
             if self.step.is_none() && source.as_ref() != Some(&attempt) {
                 out.label(&attempt_label(&attempt));
@@ -94,11 +95,8 @@ impl Logs {
                 attempt: attempt.number(),
                 line: &line,
             };
-            out.text(if std::mem::take(&mut is_empty) {
-                "[\n"
-            } else {
-                ",\n"
-            });
+            out.text(if is_empty { "[\n" } else { ",\n" });
+            is_empty = false;
             out.text(serde_json::to_vec(&line).unwrap_or_default());
         };
         let result = self.each_line(run, out, print).await.map_err(Failure::from);
@@ -117,12 +115,17 @@ impl Logs {
         out: &mut LineWriter,
         mut print: impl FnMut(&mut LineWriter, AttemptId, LogLine),
     ) -> Result<(), Error> {
-        let query = self
-            .step
-            .iter()
-            .fold(LogQuery::new().follow(self.follow), LogQuery::step);
-        let query = self.attempt.into_iter().fold(query, LogQuery::attempt);
-        let mut logs = run.logs(self.tail.into_iter().fold(query, LogQuery::tail));
+        let mut query = LogQuery::new().follow(self.follow);
+        if let Some(step) = &self.step {
+            query = query.step(step);
+        }
+        if let Some(attempt) = self.attempt {
+            query = query.attempt(attempt);
+        }
+        if let Some(lines) = self.tail {
+            query = query.tail(lines);
+        }
+        let mut logs = run.logs(query);
         while !Stream::Out.is_closed() {
             let item = match logs.next().now_or_never() {
                 Some(item) => item,

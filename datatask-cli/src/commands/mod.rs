@@ -18,10 +18,31 @@ mod status;
 mod tooling;
 mod validate;
 
-use clap::Subcommand;
+use clap::builder::styling::{AnsiColor, Styles};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
+
+const STYLES: Styles = Styles::styled()
+    .header(AnsiColor::Green.on_default().bold())
+    .usage(AnsiColor::Green.on_default().bold())
+    .literal(AnsiColor::Cyan.on_default().bold())
+    .placeholder(AnsiColor::Cyan.on_default());
+
+const AFTER_HELP: &str = "\
+REF is a reference, such as analytics/sessions, or a path. RUN is an id, a unique prefix, or `last`.
+Exit status: 0 success; 1 the run failed or was cancelled; 2 invalid input; 3 backend or store unreachable.";
+
+/// Run, schedule and inspect containerised data jobs
+#[derive(Parser)]
+#[command(name = "datatask", version, styles = STYLES, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -95,7 +116,17 @@ impl Command {
             Self::Undeploy(command) => command.execute(global).await,
             Self::Service(command) => command.execute(global).await,
             Self::Schema(command) => Ok(command.execute()),
-            Self::Completions(command) => Ok(command.execute()),
+            Self::Completions(command) => Ok(command.execute(Cli::command())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_options_clash() {
+        Cli::command().debug_assert();
     }
 }

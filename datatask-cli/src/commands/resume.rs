@@ -34,7 +34,7 @@ struct Report {
 impl Resume {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::open(global)?;
-        self.execution.rehearsal(&workspace).await?;
+        self.execution.dry_run_engine(&workspace).await?;
         let look = async |host: &Host| open_runs(&host.engine).await;
         let report = if State::read(global).await?.with(look).await?.is_empty() {
             Report::default()

@@ -29,19 +29,22 @@ pub struct Retry {
 impl Retry {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
-        let rehearsal = self.execution.rehearsal(&workspace).await?;
-        let rehearse = async |host: &Host| {
+        let dry_run = self.execution.dry_run_engine(&workspace).await?;
+        let check = async |host: &Host| {
             let run = host.find(&self.run).await?;
-            self.check(&run, &rehearsal).await?;
+            self.check(&run, &dry_run).await?;
             Ok(run.id().clone())
         };
-        let id = State::read(global).await?.with(rehearse).await?;
+        let id = State::read(global).await?.with(check).await?;
 
-        let request = self
-            .from
-            .iter()
-            .fold(RetryRequest::new(), RetryRequest::from_step);
-        let request = self.key.iter().fold(request, RetryRequest::key);
+        let mut request = RetryRequest::new();
+        if let Some(step) = &self.from {
+            request = request.from_step(step);
+        }
+        if let Some(key) = &self.key {
+            request = request.key(key);
+        }
+
         let builder = self
             .execution
             .builder(&workspace, &self.execution.connect().await?);
@@ -55,8 +58,9 @@ impl Retry {
     }
 
     /// Finds what the engine would refuse, before any backend is needed.
-    async fn check(&self, run: &RunHandle, rehearsal: &Engine) -> Result<()> {
-        let (status, old) = (run.status().await?, run.plan().await?);
+    async fn check(&self, run: &RunHandle, dry_run: &Engine) -> Result<()> {
+        let status = run.status().await?;
+        let old = run.plan().await?;
         if !status.state().is_final() {
             let failure = Failure::invalid(format!("run {} is still {}", run.id(), status.state()));
             return Err(failure.hint(
@@ -69,28 +73,22 @@ impl Retry {
         let Some(reference) = old.reference() else {
             return Ok(());
         };
-        let only = status.summary().only();
-        let definition = rehearsal
-            .catalog()
-            .get(reference)
-            .await?
-            .definition()
-            .clone();
+        let definition = dry_run.catalog().get(reference).await?.definition().clone();
         let params = status
             .summary()
             .params()
             .iter()
             .filter(|(name, _)| definition.params().contains(name));
         let request = RunRequest::new(reference).params(params);
-        rehearsal
-            .check(only.into_iter().fold(request.clone(), RunRequest::only))
-            .await?;
-        if let Some(step) = self
-            .from
-            .as_ref()
-            .filter(|step| status.step(step).is_none())
+        let mut repeat = request.clone();
+        if let Some(step) = status.summary().only() {
+            repeat = repeat.only(step);
+        }
+        dry_run.check(repeat).await?;
+        if let Some(step) = &self.from
+            && status.step(step).is_none()
         {
-            rehearsal.check(request.only(step)).await?;
+            dry_run.check(request.only(step)).await?;
         }
         Ok(())
     }

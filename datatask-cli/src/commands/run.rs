@@ -43,12 +43,16 @@ pub struct Run {
 
 impl Run {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let (workspace, state) = (Workspace::fetch(global).await?, State::locate(global)?);
-        let request = self.request(workspace.target(&self.reference).await?, None);
-        let request = self.only.iter().fold(request, RunRequest::only);
+        let workspace = Workspace::fetch(global).await?;
+        let state = State::locate(global)?;
+        let mut request = self.request(workspace.target(&self.reference).await?, None);
+        if let Some(step) = &self.only {
+            request = request.only(step);
+        }
+
         let plan = self
             .execution
-            .rehearsal(&workspace)
+            .dry_run_engine(&workspace)
             .await?
             .check(request)
             .await?;
@@ -78,7 +82,10 @@ impl Run {
             request = request
                 .scheduled_time(time.resolve(plan.and_then(|plan| plan.definition().schedule())));
         }
-        self.key.iter().fold(request, RunRequest::key)
+        if let Some(key) = &self.key {
+            request = request.key(key);
+        }
+        request
     }
 }
 

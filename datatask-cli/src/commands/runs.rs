@@ -55,21 +55,19 @@ impl Runs {
         if let Some(text) = &self.reference {
             query = query.target(Workspace::open(global)?.stored_name(text).await);
         }
-        query = self.status.iter().copied().fold(query, RunQuery::state);
-        query = self
-            .label
-            .iter()
-            .fold(query, |query, (key, value)| query.label(key, value));
-        query = self
-            .since
-            .iter()
-            .map(|time| time.resolve(None))
-            .fold(query, RunQuery::created_from);
-        query = self
-            .until
-            .iter()
-            .map(|time| time.resolve(None))
-            .fold(query, RunQuery::created_before);
+        for &state in &self.status {
+            query = query.state(state);
+        }
+        for (key, value) in &self.label {
+            query = query.label(key, value);
+        }
+        if let Some(time) = self.since {
+            query = query.created_from(time.resolve(None));
+        }
+        if let Some(time) = self.until {
+            query = query.created_before(time.resolve(None));
+        }
+
         let work = async |host: &Host| {
             if let Some(run) = &self.before {
                 query = query.before_position(host.find(run).await?.summary().await?.position());

@@ -115,8 +115,10 @@ async fn list(global: &Global) -> Result<()> {
         let note = match files.remove(stored.id()) {
             _ if !stored.from_catalog() => None,
             None => Some("not in these files"),
-            Some(file) => (file.schedule() != stored.schedule())
-                .then_some("its file has changed since `serve` read it"),
+            Some(file) if file.schedule() != stored.schedule() => {
+                Some("its file has changed since `serve` read it")
+            }
+            Some(_) => None,
         };
         rows.push((stored, note));
     }
@@ -178,9 +180,13 @@ fn row(status: &ScheduleStatus, note: Option<&str>) -> [String; 7] {
 impl Named {
     async fn set_paused(self, global: &Global, paused: bool) -> Result<()> {
         let id = Workspace::open(global)?.stored_name(&self.reference).await;
-        let edit = async |host: &Host| match paused {
-            true => host.engine.schedules().pause(&id).await,
-            false => host.engine.schedules().resume(&id).await,
+        let edit = async |host: &Host| {
+            let schedules = host.engine.schedules();
+            if paused {
+                schedules.pause(&id).await
+            } else {
+                schedules.resume(&id).await
+            }
         };
         let status = match State::read(global)
             .await?

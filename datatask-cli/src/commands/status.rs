@@ -26,10 +26,11 @@ impl Status {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let work = async |host: &Host| {
             let run = host.find(&self.run).await?;
-            Ok(match self.wait {
-                true => explaining_stalls(&run, run.wait()).await?,
-                false => run.status().await?,
-            })
+            if self.wait {
+                Ok(explaining_stalls(&run, run.wait()).await?)
+            } else {
+                Ok(run.status().await?)
+            }
         };
         let status = State::read(global).await?.with(work).await?;
         ui::result(&status, || facts(&status) + "\n" + &steps(&status));
@@ -55,15 +56,16 @@ fn facts(status: &RunStatus) -> String {
     };
     add("Run", run.id().as_str());
     add("Target", run.target());
-    run.only().into_iter().for_each(|step| add("Only", step));
+    if let Some(step) = run.only() {
+        add("Only", step);
+    }
     add("State", run.state().as_str());
-    status
-        .message()
-        .into_iter()
-        .for_each(|message| add("Because", message));
-    run.waiting()
-        .into_iter()
-        .for_each(|reason| add("Waiting", reason));
+    if let Some(message) = status.message() {
+        add("Because", message);
+    }
+    if let Some(reason) = run.waiting() {
+        add("Waiting", reason);
+    }
     add("Steps", &report::tally(status));
     match run.retry_of() {
         Some(earlier) => add("Trigger", &format!("retry of {earlier}")),
@@ -79,14 +81,13 @@ fn facts(status: &RunStatus) -> String {
         ("Label", run.labels()),
         ("Commit", run.revisions()),
     ] {
-        pairs
-            .iter()
-            .for_each(|(key, value)| add(label, &format!("{key}={value}")));
+        for (key, value) in pairs {
+            add(label, &format!("{key}={value}"));
+        }
     }
-    status
-        .warnings()
-        .iter()
-        .for_each(|warning| add("Warning", warning));
+    for warning in status.warnings() {
+        add("Warning", warning);
+    }
     text
 }
 
@@ -114,18 +115,19 @@ fn detail(step: &StepStatus) -> String {
     let short = |text: String| {
         console::truncate_str(&text::printable(&text), LONGEST_OUTPUT, "…").into_owned()
     };
-    let item = step.item().map(|item| short(format!("for {item}")));
-    let kept = step.kept().then(|| "kept from the earlier run".to_owned());
-    let allowed = step.failure_allowed().then(|| "allowed to fail".to_owned());
-    let outputs = step
-        .outputs()
-        .iter()
-        .map(|(key, value)| short(format!("{key}={value}")));
-    let parts = item
-        .into_iter()
-        .chain(kept)
-        .chain(allowed)
-        .chain(report::explanation(step))
-        .chain(outputs);
-    parts.collect::<Vec<_>>().join("; ")
+    let mut parts = Vec::new();
+    if let Some(item) = step.item() {
+        parts.push(short(format!("for {item}")));
+    }
+    if step.kept() {
+        parts.push("kept from the earlier run".to_owned());
+    }
+    if step.failure_allowed() {
+        parts.push("allowed to fail".to_owned());
+    }
+    parts.extend(report::explanation(step));
+    for (key, value) in step.outputs().iter() {
+        parts.push(short(format!("{key}={value}")));
+    }
+    parts.join("; ")
 }

@@ -1,11 +1,10 @@
 //! `datatask schema` and `datatask completions`: files for editors and shells.
 
-use clap::{Args, CommandFactory, ValueEnum};
+use clap::{Args, ValueEnum};
 use clap_complete::Shell;
 use datatask_core::{Manifest, Pipeline};
 use serde_json::json;
 
-use crate::args::Cli;
 use crate::failure::Exit;
 use crate::ui;
 
@@ -38,10 +37,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(self) -> Exit {
+    pub fn execute(self, mut root: clap::Command) -> Exit {
         // Not straight to the output, where a closed pipe would make the generator panic.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "datatask", &mut script);
+        clap_complete::generate(self.shell, &mut root, "datatask", &mut script);
         let script = String::from_utf8_lossy(&script);
         ui::result(&json!({ "script": script }), || script.to_string());
         Exit::Success

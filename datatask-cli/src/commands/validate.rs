@@ -27,9 +27,9 @@ struct Report {
     invalid: Vec<String>,
     problems: Vec<Finding>,
     warnings: Vec<Finding>,
-    /// A task's problem is also that of each pipeline that names it, but is said once.
+    /// A task's problem is also that of each pipeline that names it, but is reported once.
     #[serde(skip)]
-    said: HashSet<String>,
+    reported: HashSet<String>,
 }
 
 #[derive(Serialize)]
@@ -88,9 +88,11 @@ impl Validate {
 
 impl Report {
     fn add(&mut self, name: String, plan: Result<Plan, Error>) -> Result<()> {
-        self.invalid.extend(plan.is_err().then(|| name.clone()));
+        if plan.is_err() {
+            self.invalid.push(name.clone());
+        }
         self.checked.push(name);
-        let mut is_new = |problem: &&Problem| self.said.insert(problem.to_string());
+        let mut is_new = |problem: &&Problem| self.reported.insert(problem.to_string());
         match plan {
             Ok(plan) => {
                 for warning in plan.warnings().iter().filter(&mut is_new) {

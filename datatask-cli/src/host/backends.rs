@@ -63,21 +63,27 @@ impl BackendOptions {
     }
 
     pub async fn executor(&self, backend: Backend) -> Result<Arc<dyn Executor>> {
-        let secrets = self.secrets()?.into_iter();
+        let secrets = self.secrets()?;
         Ok(match backend {
             Backend::Process => {
-                Arc::new(secrets.fold(ProcessExecutor::new(), ProcessExecutor::secrets))
+                let mut process = ProcessExecutor::new();
+                if let Some(secrets) = secrets {
+                    process = process.secrets(secrets);
+                }
+                Arc::new(process)
             }
             Backend::Kubernetes => Arc::new(self.kubernetes.executor().await?),
             Backend::Docker => {
                 let hint = "without Docker, `--executor process` runs each `cmd` on this machine";
                 let docker = DockerExecutor::connect().await;
-                let docker = docker.map_err(|error| Failure::from(error).hint(hint))?;
-                let docker = self
-                    .docker_network
-                    .iter()
-                    .fold(docker, DockerExecutor::network);
-                Arc::new(secrets.fold(docker, DockerExecutor::secrets))
+                let mut docker = docker.map_err(|error| Failure::from(error).hint(hint))?;
+                if let Some(network) = &self.docker_network {
+                    docker = docker.network(network);
+                }
+                if let Some(secrets) = secrets {
+                    docker = docker.secrets(secrets);
+                }
+                Arc::new(docker)
             }
         })
     }

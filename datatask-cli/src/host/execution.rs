@@ -44,16 +44,16 @@ pub struct Executors(Vec<(Backend, Arc<dyn Executor>)>);
 
 impl Execution {
     /// An engine with no store, for checking a request before anything is connected to or created.
-    pub async fn rehearsal(&self, workspace: &Workspace) -> Result<Engine> {
+    pub async fn dry_run_engine(&self, workspace: &Workspace) -> Result<Engine> {
         Ok(self
-            .builder(workspace, &self.stand_ins().await?)
+            .builder(workspace, &self.dry_run_executors().await?)
             .start()
             .await?)
     }
 
     /// Executors to check a request against, never to run it: they accept any manifest in place
     /// of Docker and Kubernetes.
-    async fn stand_ins(&self) -> Result<Executors> {
+    async fn dry_run_executors(&self) -> Result<Executors> {
         self.backends.secrets()?;
         self.backends.kubernetes.defaults().await?;
         let mut executors = Vec::new();
@@ -67,7 +67,7 @@ impl Execution {
         Ok(Executors(executors))
     }
 
-    /// Connects, and lets the backends that had stand-ins refuse `request` before a store is made.
+    /// Connects, and lets the backends that a dry run replaced refuse `request` before a store is made.
     pub async fn connect_for(
         &self,
         workspace: &Workspace,
@@ -102,15 +102,16 @@ impl Execution {
         for (name, slots) in &limits.pool {
             builder = builder.pool(name, *slots);
         }
-        builder = limits
-            .max_parallel
-            .into_iter()
-            .fold(builder, EngineBuilder::max_parallel);
-        builder = limits.lease.into_iter().fold(builder, EngineBuilder::lease);
-        let log_bytes = limits.max_log_mib.map(|mib| (mib as u64) << 20);
-        log_bytes
-            .into_iter()
-            .fold(builder, EngineBuilder::max_log_bytes)
+        if let Some(steps) = limits.max_parallel {
+            builder = builder.max_parallel(steps);
+        }
+        if let Some(lease) = limits.lease {
+            builder = builder.lease(lease);
+        }
+        if let Some(mib) = limits.max_log_mib {
+            builder = builder.max_log_bytes((mib as u64) << 20);
+        }
+        builder
     }
 
     pub fn retention(&self) -> Option<Duration> {

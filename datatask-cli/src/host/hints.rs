@@ -1,21 +1,29 @@
 //! Commands to suggest, with the options that this one was given.
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 
 use super::Execution;
-use crate::args::{Cli, Global};
+use crate::args::{Global, typed_values};
 
 /// These choose how the output looks, not what is run or read.
 const LEFT_OUT: [&str; 3] = ["json", "color", "verbose"];
 
-/// `datatask WORDS`, ready to paste. If it `executes`, it names the same backends too.
-pub fn command_line(words: &[&str], executes: bool) -> String {
-    let mut wanted = Global::augment_args(clap::Command::new("datatask"));
-    if executes {
-        wanted = Execution::augment_args(wanted);
-    }
+/// `datatask WORDS`, ready to paste.
+pub fn command_line(words: &[&str]) -> String {
+    with_options(words, global_options())
+}
+
+/// The same for a command that executes steps, so it names the backends too.
+pub fn executing_command_line(words: &[&str]) -> String {
+    with_options(words, Execution::augment_args(global_options()))
+}
+
+fn global_options() -> clap::Command {
+    Global::augment_args(clap::Command::new("datatask"))
+}
+
+fn with_options(words: &[&str], wanted: clap::Command) -> String {
     let mut line: Vec<String> = words.iter().map(|word| quoted(word)).collect();
-    let given = crate::args::typed_options(Cli::command());
     for arg in wanted
         .get_arguments()
         .filter(|arg| !LEFT_OUT.contains(&arg.get_id().as_str()))
@@ -24,7 +32,7 @@ pub fn command_line(words: &[&str], executes: bool) -> String {
             Some(short) => format!("-{short}"),
             None => format!("--{}", arg.get_long().unwrap_or_default()),
         };
-        for value in given(arg.get_id().as_str()) {
+        for value in typed_values(arg.get_id().as_str()) {
             line.push(name.clone());
             if arg.get_action().takes_values() {
                 let may_hold_password = value.contains("://") && value.contains(['@', '?']);

@@ -9,6 +9,6 @@ mod workspace;
 
 pub use backends::{Backend, BackendOptions};
 pub use execution::Execution;
-pub use hints::command_line;
+pub use hints::{command_line, executing_command_line};
 pub use state::{Host, State};
 pub use workspace::Workspace;

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use datatask_core::catalog::{Entry, GitCatalog, GitCatalogBuilder, Repository};
+use datatask_core::catalog::{Entry, GitCatalog, Repository};
 use datatask_core::{Catalog, Directory, Error, Plan, Reference, Target};
 
 use crate::args::Global;
 use crate::failure::{Failure, Result};
 
 /// How long a command waits for the newest commit, when it has an older one to go on with.
-const FETCH_PATIENCE: Duration = Duration::from_secs(60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The workspace's folder, behind any Git repositories.
 pub struct Workspace {
@@ -27,7 +27,7 @@ impl Workspace {
         let workspace = Self::open(global)?;
         if let Some(git) = &workspace.git {
             // A failure is reported by whatever then needs that repository.
-            let _ = tokio::time::timeout(FETCH_PATIENCE, git.refresh()).await;
+            let _ = tokio::time::timeout(FETCH_TIMEOUT, git.refresh()).await;
         }
         Ok(workspace)
     }
@@ -62,15 +62,16 @@ impl Workspace {
             directory,
         };
         if !repositories.is_empty() {
-            let git = GitCatalog::builder(git_cache(global)?)
+            let mut builder = GitCatalog::builder(git_cache(global)?)
                 .allow_unknown_keys(global.allow_unknown_keys)
                 .max_age(Duration::MAX)
                 .fallback(workspace.directory.clone());
-            let git = repositories
-                .into_iter()
-                .fold(git, GitCatalogBuilder::repository)
-                .build()?;
-            (workspace.catalog, workspace.git) = (Arc::new(git.clone()), Some(git));
+            for repository in repositories {
+                builder = builder.repository(repository);
+            }
+            let git = builder.build()?;
+            workspace.catalog = Arc::new(git.clone());
+            workspace.git = Some(git);
         }
         Ok(workspace)
     }
@@ -87,14 +88,14 @@ impl Workspace {
     /// The reference that a REF means, or `None` for a path that has none.
     async fn reference(&self, text: &str) -> Result<Option<Reference>, Error> {
         let first = text.split('/').next();
-        match self
+        if self
             .repository_names
             .iter()
-            .any(|name| Some(&**name) == first)
+            .any(|name| Some(name.as_str()) == first)
         {
-            true => Ok(Some(text.parse()?)),
-            false => Ok(self.directory.resolve(text).await?),
+            return Ok(Some(text.parse()?));
         }
+        Ok(self.directory.resolve(text).await?)
     }
 
     pub async fn target(&self, text: &str) -> Result<Target, Error> {
@@ -143,23 +144,26 @@ impl Workspace {
 
 pub fn root(global: &Global) -> Result<&Path> {
     let root = global.workspace.as_deref().unwrap_or(Path::new("."));
-    match root.is_dir() {
-        true => Ok(root),
-        false => Err(Failure::invalid(format!(
-            "the workspace {} is not a folder; give -C the folder that holds your tasks and pipelines",
-            root.display()
-        ))),
+    if root.is_dir() {
+        return Ok(root);
     }
+    Err(Failure::invalid(format!(
+        "the workspace {} is not a folder; give -C the folder that holds your tasks and pipelines",
+        root.display()
+    )))
 }
 
 /// Apart from the state, which may be a database, and which reading a definition must not create.
 fn git_cache(global: &Global) -> Result<PathBuf> {
-    let caches = || {
-        let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-        (chosen.filter(|folder| folder.is_absolute()))
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+    if let Some(folder) = &global.git_cache {
+        return Ok(folder.clone());
+    }
+    let caches = match std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from) {
+        Some(folder) if folder.is_absolute() => Some(folder),
+        _ => std::env::home_dir().map(|home| home.join(".cache")),
     };
-    (global.git_cache.clone())
-        .or_else(|| Some(caches()?.join("datatask/git")))
-        .ok_or_else(|| Failure::invalid("there is no home folder for checkouts; set --git-cache"))
+    let caches = caches.ok_or_else(|| {
+        Failure::invalid("there is no home folder for checkouts; set --git-cache")
+    })?;
+    Ok(caches.join("datatask/git"))
 }

@@ -18,18 +18,19 @@ pub fn install(verbose: bool, is_server: bool) {
     };
     let subscriber = tracing_subscriber::registry()
         .with(Targets::new().with_target("datatask", level))
-        .with(Remarks { timed: is_server });
+        .with(StderrLayer { timed: is_server });
     // It fails only if there is one already.
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
-struct Remarks {
+struct StderrLayer {
     timed: bool,
 }
 
-impl<S: Subscriber> Layer<S> for Remarks {
+impl<S: Subscriber> Layer<S> for StderrLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (mut message, mut fields) = (String::new(), String::new());
+        let mut message = String::new();
+        let mut fields = String::new();
         event.record(&mut |field: &Field, value: &dyn Debug| {
             let _ = match field.name() {
                 "message" => write!(message, "{value:?}"),
@@ -42,12 +43,11 @@ impl<S: Subscriber> Layer<S> for Remarks {
             Level::INFO => (Color::Green, "info"),
             _ => (Color::Blue, "debug"),
         };
-        let label = match self.timed {
-            true => format!(
-                "{} {label}",
-                Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)
-            ),
-            false => label.to_owned(),
+        let label = if self.timed {
+            let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+            format!("{now} {label}")
+        } else {
+            label.to_owned()
         };
         let separator = if fields.is_empty() { "" } else { ":" };
         super::remark(color, &label, format_args!("{message}{separator}{fields}"));

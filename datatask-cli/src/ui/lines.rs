@@ -57,11 +57,12 @@ impl LineWriter {
     }
 
     fn end_line(&mut self, bytes: &[u8]) {
-        match self.is_terminal {
-            true => self
-                .buffer
-                .extend_from_slice(text::log_line(&String::from_utf8_lossy(bytes)).as_bytes()),
-            false => self.buffer.extend_from_slice(bytes),
+        if self.is_terminal {
+            let line = String::from_utf8_lossy(bytes);
+            self.buffer
+                .extend_from_slice(text::log_line(&line).as_bytes());
+        } else {
+            self.buffer.extend_from_slice(bytes);
         }
         self.text("\n");
     }

@@ -13,18 +13,24 @@ use clap::ColorChoice;
 use console::{Color, Style};
 use serde::Serialize;
 
-use crate::args::Global;
 use screen::Stream;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-pub fn configure(global: &Global, is_server: bool) {
-    IS_JSON.store(global.json, Ordering::Relaxed);
-    if global.color != ColorChoice::Auto {
-        console::set_colors_enabled(global.color == ColorChoice::Always);
-        console::set_colors_enabled_stderr(global.color == ColorChoice::Always);
+pub struct Settings {
+    pub json: bool,
+    pub color: ColorChoice,
+    pub verbose: bool,
+    pub is_server: bool,
+}
+
+pub fn configure(settings: Settings) {
+    IS_JSON.store(settings.json, Ordering::Relaxed);
+    if settings.color != ColorChoice::Auto {
+        console::set_colors_enabled(settings.color == ColorChoice::Always);
+        console::set_colors_enabled_stderr(settings.color == ColorChoice::Always);
     }
-    diagnostics::install(global.verbose, is_server);
+    diagnostics::install(settings.verbose, settings.is_server);
 }
 
 pub fn is_json() -> bool {
@@ -46,9 +52,10 @@ pub fn json(document: &impl Serialize) {
 
 /// Writes a result: `document` with `--json`, and otherwise `text`.
 pub fn result(document: &impl Serialize, text: impl FnOnce() -> String) {
-    match is_json() {
-        true => json(document),
-        false => Stream::Out.write(text()),
+    if is_json() {
+        json(document);
+    } else {
+        Stream::Out.write(text());
     }
 }
 

@@ -7,8 +7,6 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use console::{Style, Term};
 
-use crate::failure::{Failure, Result};
-
 static HAS_WRITTEN_OUTPUT: AtomicBool = AtomicBool::new(false);
 static OUTPUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 static FOOTERS: Mutex<Footers> = Mutex::new(Footers {
@@ -43,7 +41,7 @@ impl Stream {
         }
     }
 
-    /// Writes whole lines, above any footer. An error never stops a run: see [`check_output`].
+    /// Writes whole lines, above any footer. An error never stops a run: see [`lost_output`].
     pub fn write(self, lines: impl AsRef<[u8]>) {
         let mut footers = footers();
         if footers.drawn == 0 {
@@ -51,7 +49,8 @@ impl Stream {
             drop(footers);
             return self.write_raw(lines.as_ref());
         }
-        let (own, erased) = (super::progress_stream(), footers.erase());
+        let own = super::progress_stream();
+        let erased = footers.erase();
         if self == own {
             return own.write_raw(
                 &[erased.as_bytes(), lines.as_ref(), footers.draw().as_bytes()].concat(),
@@ -86,14 +85,11 @@ pub fn has_written_output() -> bool {
     HAS_WRITTEN_OUTPUT.load(Ordering::Relaxed)
 }
 
-/// Fails if output was lost, unless its reader wanted no more.
-pub fn check_output() -> Result<()> {
-    match OUTPUT_ERROR.get() {
-        Some(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::failed(format!(
-            "cannot write to standard output: {error}"
-        ))),
-        _ => Ok(()),
-    }
+/// Why output was lost, unless its reader wanted no more.
+pub fn lost_output() -> Option<&'static io::Error> {
+    OUTPUT_ERROR
+        .get()
+        .filter(|error| error.kind() != ErrorKind::BrokenPipe)
 }
 
 /// Some lines at the foot of the terminal, until it is dropped.
@@ -104,8 +100,10 @@ impl Footer {
     pub fn new() -> Option<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        (super::progress_stream().is_terminal() && !is_dumb)
-            .then(|| Self(COUNT.fetch_add(1, Ordering::Relaxed)))
+        if is_dumb || !super::progress_stream().is_terminal() {
+            return None;
+        }
+        Some(Self(COUNT.fetch_add(1, Ordering::Relaxed)))
     }
 
     /// The lines must hold no control character but those of styles.
@@ -154,10 +152,8 @@ impl Footers {
             Stream::Out => Term::stdout().size(),
             Stream::Err => Term::stderr().size(),
         };
-        let (room, width) = (
-            usize::from(rows).saturating_sub(2),
-            usize::from(columns).max(2) - 1,
-        );
+        let room = usize::from(rows).saturating_sub(2);
+        let width = usize::from(columns).max(2) - 1;
         let share = (room / self.sections.len().max(1)).max(1);
         // The last line of a section sums it up.
         let ends =

@@ -18,9 +18,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     let mut shown = String::new();
     for character in text.chars() {
-        match is_unsafe(character) {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
+        if is_unsafe(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
         }
     }
     shown.into()
@@ -33,7 +34,8 @@ pub fn log_line(line: &str) -> Cow<'_, str> {
     }
     let line = line.trim_end_matches('\r');
     let line = line.rsplit('\r').next().unwrap_or(line);
-    let (mut shown, mut is_styled) = (String::new(), false);
+    let mut shown = String::new();
+    let mut is_styled = false;
     for (piece, is_code) in console::AnsiCodeIterator::new(line) {
         let parameters = piece
             .strip_prefix("\x1b[")

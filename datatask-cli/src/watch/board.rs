@@ -67,8 +67,9 @@ impl Board {
                 // Its instances are counted instead of it.
                 if let Some(place) = self.places.remove(step) {
                     self.pending.remove(&place);
-                    (0..*instances)
-                        .for_each(|item| self.add(format!("{step}[{item}]"), (place.0, item)));
+                    for item in 0..*instances {
+                        self.add(format!("{step}[{item}]"), (place.0, item));
+                    }
                 }
             }
             EventKind::AttemptLaunched { step, attempt, .. }
@@ -113,7 +114,8 @@ impl Board {
         };
         self.pending.remove(place);
         let since = since.or_else(|| Some(self.active.get(place)?.since));
-        let (name, since) = (step.to_owned(), since.unwrap_or_else(Utc::now));
+        let since = since.unwrap_or_else(Utc::now);
+        let name = step.to_owned();
         self.active.insert(*place, Active { name, since, note });
     }
 
@@ -148,7 +150,8 @@ impl Board {
                     .to_string(),
             });
         }
-        if let hidden @ 1.. = self.places.len().saturating_sub(rows.len()) {
+        let hidden = self.places.len().saturating_sub(rows.len());
+        if hidden > 0 {
             lines.push(format!(
                 "{:12} {}",
                 "",
@@ -207,7 +210,8 @@ mod tests {
         let run = engine.run(pipeline.build().unwrap()).await.unwrap();
         let mut board = Board::new(&run.plan().await.unwrap(), "");
 
-        let (mut events, mut frames) = (run.events(), String::new());
+        let mut events = run.events();
+        let mut frames = String::new();
         while let Some(event) = events.next().await {
             board.apply(&event.unwrap());
             let frame = board.next_frame();

@@ -16,7 +16,9 @@ pub fn chunks<T: Send + 'static>(
 ) -> Receiver<Vec<T>> {
     let (sender, receiver) = channel(1);
     tokio::spawn(async move {
-        let (mut chunk, mut bytes, mut has_more) = (Vec::new(), 0, true);
+        let mut chunk = Vec::new();
+        let mut bytes = 0;
+        let mut has_more = true;
         while has_more || !chunk.is_empty() {
             tokio::select! {
                 biased;

@@ -2,8 +2,8 @@
 
 mod board;
 mod chunks;
-mod narrator;
 mod order;
+mod printer;
 pub mod report;
 mod stall;
 
@@ -17,8 +17,8 @@ use tokio::time::{MissedTickBehavior, interval};
 use crate::failure::Result;
 use crate::ui;
 use chunks::chunks;
-use narrator::Narrator;
 use order::HeldEvents;
+use printer::Printer;
 pub use stall::explaining_stalls;
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -72,22 +72,21 @@ impl Watch {
         if let Err(error) = shown {
             ui::warning(format_args!("could not show all of the run: {error}"));
         }
-        match self.quiet {
-            true => status.warnings().iter().for_each(ui::warning),
-            false => report::outcome(&status),
+        if self.quiet {
+            status.warnings().iter().for_each(ui::warning);
+        } else {
+            report::outcome(&status);
         }
         report::failure(run, &status).await;
         Ok(status)
     }
 
     async fn show(self, run: &RunHandle) -> Result<(), Error> {
-        let mut narrator = Narrator::new(run, self.among_others, self.is_resumed).await?;
-        let query = LogQuery::new().follow(true);
-        let query = if self.is_resumed {
-            query.tail(EARLIER_LINES)
-        } else {
-            query
-        };
+        let mut printer = Printer::new(run, self.among_others, self.is_resumed).await?;
+        let mut query = LogQuery::new().follow(true);
+        if self.is_resumed {
+            query = query.tail(EARLIER_LINES);
+        }
         let logs = run
             .logs(query)
             .take(if self.no_logs { 0 } else { usize::MAX });
@@ -98,8 +97,10 @@ impl Watch {
         let mut held = HeldEvents::default();
         let mut frames = interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut has_logs, mut has_events) = (true, true);
-        let (mut source, mut last_line): (Option<AttemptId>, _) = (None, 0);
+        let mut has_logs = true;
+        let mut has_events = true;
+        let mut source: Option<AttemptId> = None;
+        let mut last_line = 0;
 
         while (has_logs || has_events) && !ui::progress_stream().is_closed() {
             tokio::select! {
@@ -115,22 +116,26 @@ impl Watch {
                             while !held.has_seen_launch(&attempt) && let Some(chunk) = events.recv().await {
                                 held.extend(chunk)?;
                             }
-                            held.take_until_launch(&attempt).for_each(|event| narrator.tell(&event));
-                            narrator.turn_to(&attempt);
-                            source.replace(attempt).iter().for_each(|last| held.note_shown(last, last_line));
+                            printer.events(held.take_until_launch(&attempt));
+                            printer.set_source(&attempt);
+                            if let Some(last) = source.replace(attempt) {
+                                held.note_shown(&last, last_line);
+                            }
                         }
-                        narrator.log(&line);
+                        printer.log(&line);
                         last_line = line.number();
                     }
-                    source.iter().for_each(|attempt| held.note_shown(attempt, last_line));
+                    if let Some(attempt) = &source {
+                        held.note_shown(attempt, last_line);
+                    }
                 }
                 _ = frames.tick() => {
-                    held.take_settled(run).await.for_each(|event| narrator.tell(&event));
-                    narrator.draw();
+                    printer.events(held.take_settled(run).await);
+                    printer.draw();
                 }
             }
             if !has_logs {
-                held.take_all().for_each(|event| narrator.tell(&event));
+                printer.events(held.take_all());
             }
         }
         Ok(())

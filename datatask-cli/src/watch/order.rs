@@ -9,7 +9,7 @@ use datatask_core::{AttemptId, Error, Event, EventKind, RunHandle};
 const MEASURES_AT_ONCE: usize = 8;
 
 /// Past that bound, how long an attempt's end waits for lines that it may not have.
-const PATIENCE: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_millis(500);
 
 /// A page from here has a log's length, and none of its lines.
 const PAST_ANY_LINE: u64 = 1 << 60;
@@ -67,13 +67,15 @@ impl HeldEvents {
 
     /// Up to the first end of an attempt whose lines are still on their way.
     pub async fn take_settled(&mut self, run: &RunHandle) -> impl Iterator<Item = Event> + use<'_> {
-        let (mut count, mut measures) = (0, 0);
+        let mut count = 0;
+        let mut measures = 0;
         for (read, event) in &self.queue {
             if let EventKind::AttemptFinished { step, attempt, .. } = event.kind() {
                 measures += 1;
-                let is_settled = match measures <= MEASURES_AT_ONCE {
-                    true => self.is_all_shown(run, step, *attempt).await,
-                    false => read.elapsed() >= PATIENCE,
+                let is_settled = if measures <= MEASURES_AT_ONCE {
+                    self.is_all_shown(run, step, *attempt).await
+                } else {
+                    read.elapsed() >= MAX_WAIT
                 };
                 if !is_settled {
                     break;
@@ -84,7 +86,7 @@ impl HeldEvents {
         self.take(count)
     }
 
-    /// While the store is away, it is not known to be.
+    /// False while the store is unavailable.
     async fn is_all_shown(&self, run: &RunHandle, step: &str, attempt: u32) -> bool {
         let page = run.log_page(step, attempt, PAST_ANY_LINE, 0).await;
         page.is_ok_and(|page| {

@@ -6,7 +6,7 @@ use datatask_core::{
     AttemptStatus, Error, Reason, RunHandle, RunState, RunStatus, StepState, StepStatus,
 };
 
-use crate::host::command_line;
+use crate::host::{command_line, executing_command_line};
 use crate::ui::screen::Stream;
 use crate::ui::{self, text};
 
@@ -63,7 +63,8 @@ pub fn tally(status: &RunStatus) -> String {
 }
 
 pub fn outcome(status: &RunStatus) {
-    let (run, state) = (status.summary(), status.state().as_str());
+    let run = status.summary();
+    let state = status.state().as_str();
     let took = text::elapsed(
         run.started_at().unwrap_or(run.created_at()),
         run.finished_at(),
@@ -92,14 +93,15 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
         }
     }
     let id = run.id().as_str();
-    if let more @ 1.. = failed.len().saturating_sub(FAILURES_SHOWN) {
+    let more = failed.len().saturating_sub(FAILURES_SHOWN);
+    if more > 0 {
         ui::error(format_args!(
             "{} failed too",
             text::counted(more, "other step")
         ));
         ui::hint(format_args!(
             "to list them: {}",
-            command_line(&["status", id], false)
+            command_line(&["status", id])
         ));
     }
     match (status.state(), status.message()) {
@@ -113,12 +115,12 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
     {
         ui::hint(format_args!(
             "the whole log: {}",
-            command_line(&["logs", id, step.name()], false)
+            command_line(&["logs", id, step.name()])
         ));
     }
     ui::hint(format_args!(
         "to try again:  {}",
-        command_line(&["retry", id], true)
+        executing_command_line(&["retry", id])
     ));
 }
 

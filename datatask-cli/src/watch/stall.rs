@@ -13,15 +13,16 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub async fn explaining_stalls<T>(run: &RunHandle, work: impl Future<Output = T>) -> T {
     let run = run.clone();
     let explainer = tokio::spawn(async move {
-        let mut said = None;
+        let mut reported = None;
         loop {
             sleep(PAUSE).await;
             if let Ok(summary) = run.summary().await
-                && summary.waiting() != said.as_deref()
+                && summary.waiting() != reported.as_deref()
             {
-                said = summary.waiting().map(str::to_owned);
-                said.iter()
-                    .for_each(|reason| ui::note(format_args!("run {}: {reason}", run.id())));
+                reported = summary.waiting().map(str::to_owned);
+                if let Some(reason) = &reported {
+                    ui::note(format_args!("run {}: {reason}", run.id()));
+                }
             }
         }
     });

@@ -5,6 +5,7 @@ mod bad_input;
 mod definitions;
 mod git;
 mod history;
+mod init;
 mod postgres;
 mod processes;
 mod running;

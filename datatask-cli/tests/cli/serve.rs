@@ -1,6 +1,6 @@
 //! `serve`.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
@@ -14,7 +14,12 @@ struct Server {
 
 impl Server {
     fn start(project: &Project, options: &str) -> Self {
-        let mut process = project.start(&format!("serve --listen 127.0.0.1:0 --json {options}"));
+        Self::start_under(&[], project, options)
+    }
+
+    fn start_under(wrapper: &[&str], project: &Project, options: &str) -> Self {
+        let line = format!("serve --listen 127.0.0.1:0 --json {options}");
+        let mut process = Running::spawn(project.command_under(wrapper, &line));
         let url = process.says("}\n").so_far().json()["url"]
             .as_str()
             .unwrap()
@@ -205,4 +210,62 @@ fn read_only_and_allowed_hosts_reach_the_dashboard() {
             .err,
         &["cannot listen"],
     );
+}
+
+/// A wrapper that sets the soft and the hard limit of open files.
+fn with_descriptors(soft: &'static str, hard: &'static str) -> [&'static str; 6] {
+    let script = r#"ulimit -Sn "$1" && ulimit -Hn "$2" && shift 2 && exec "$@""#;
+    ["sh", "-c", script, "sh", soft, hard]
+}
+
+#[test]
+fn more_idle_connections_than_descriptors_stop_no_request_step_or_stream() {
+    let project = Project::new().with_story();
+    let server = Server::start_under(&with_descriptors("128", "128"), &project, "");
+    let connect = || TcpStream::connect(&server.address).unwrap();
+    let mut events = BufReader::new(connect());
+    events
+        .get_mut()
+        .write_all(b"GET /api/events HTTP/1.0\r\n\r\n")
+        .unwrap();
+    assert!(events.fill_buf().unwrap().starts_with(b"HTTP/1.0 200"));
+
+    let idle: Vec<_> = (0..140).map(|_| connect()).collect();
+    assert_says(&server.get("/healthz"), &["200", "ok"]);
+    // The newest is still open, so that request did not merely outlast them all.
+    let newest = idle.last().unwrap();
+    newest.set_nonblocking(true).unwrap();
+    assert_eq!(
+        newest.peek(&mut [0]).unwrap_err().kind(),
+        std::io::ErrorKind::WouldBlock
+    );
+
+    assert!(server.run("a/build").starts_with("201"));
+    let mut lines = events.lines().map(Result::unwrap);
+    let end = lines.find(|line| line.contains("run-finished")).unwrap();
+    assert_says(&end, &["succeeded"]);
+}
+
+#[test]
+fn it_raises_its_limit_of_open_files_and_steps_inherit_that() {
+    let project = Project::new();
+    project.task("a/limit", script("ulimit -Sn"));
+    let mut server = Server::start_under(&with_descriptors("128", "512"), &project, "");
+    server.run("a/limit");
+    server.process.says("run ended");
+    assert_says(&project.ok("logs last").out, &["| 512\n"]);
+}
+
+#[test]
+fn a_request_that_fails_is_logged_in_one_readable_line() {
+    let project = Project::new().env("DATATASK_REPOSITORY", "gone=./no-such-repository");
+    let mut server = Server::start(&project, "");
+    let response = server.get("/api/plan?target=gone/task");
+    assert!(response.starts_with("503"), "{response}");
+    let (_, body) = response.split_once("\r\n\r\n").unwrap();
+    let body: serde_json::Value = serde_json::from_str(body).unwrap();
+    let message = body["message"].as_str().unwrap().lines().next().unwrap();
+    server
+        .process
+        .says(&format!("warning: a request failed: {message}"));
 }

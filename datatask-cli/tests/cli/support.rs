@@ -94,7 +94,14 @@ impl Project {
 
     /// `line` is split as a shell would split it.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_datatask"));
+        self.command_under(&[], line)
+    }
+
+    /// The same, started by the program and arguments of `wrapper`.
+    pub fn command_under(&self, wrapper: &[&str], line: &str) -> Command {
+        let words = [wrapper, &[env!("CARGO_BIN_EXE_datatask")]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         command
             .env_clear()
             .envs(self.env.iter().cloned())
@@ -169,15 +176,12 @@ impl Running {
         self
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&mut self, name: &str) -> &mut Self {
-        let kill = format!("kill -{name} {}", self.child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        signal(self.id(), name);
         self
     }
 
@@ -218,6 +222,25 @@ pub fn assert_says(text: &str, pieces: &[&str]) {
             panic!("no {piece:?} in its place in:\n{text}");
         };
         rest = after;
+    }
+}
+
+pub fn signal(process: u32, name: &str) {
+    let kill = format!("kill -{name} {process}");
+    assert!(
+        Command::new("sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+/// Asserts that `object` has each of these keys of a released document.
+#[track_caller]
+pub fn assert_has_keys(object: &Value, keys: &[&str]) {
+    for key in keys {
+        assert!(object.get(key).is_some(), "no {key:?} in {object}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! `datatask serve`.
 
+mod descriptors;
 mod monitoring;
 mod token;
 
@@ -11,7 +12,7 @@ use axum::Router;
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use console::Color;
-use datatask_core::{Engine, EngineBuilder, Error};
+use datatask_core::{Engine, Error};
 use datatask_web::Dashboard;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -20,7 +21,7 @@ use crate::args::{Global, values};
 use crate::failure::{Exit, Failure, Result};
 use crate::host::{Execution, Host, State, Workspace};
 use crate::signals::Signals;
-use crate::ui;
+use crate::{http, ui};
 use monitoring::Metrics;
 
 #[derive(Args)]
@@ -55,8 +56,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 fn pause(text: &str) -> Result<Duration, &'static str> {
-    let pause = Some(values::duration(text)?).filter(|pause| pause.as_secs() > 0);
-    pause.ok_or("make it a second or more")
+    let pause = values::duration(text)?;
+    if pause.as_secs() == 0 {
+        return Err("make it a second or more");
+    }
+    Ok(pause)
 }
 
 impl Serve {
@@ -69,9 +73,11 @@ impl Serve {
             );
             return Err(Failure::invalid(message).hint("give --token-file, or set DATATASK_TOKEN"));
         }
-        let (workspace, state) = (Workspace::fetch(global).await?, State::locate(global)?);
-        self.execution.rehearsal(&workspace).await?;
-        let builder = self
+        descriptors::raise_limit();
+        let workspace = Workspace::fetch(global).await?;
+        let state = State::locate(global)?;
+        self.execution.dry_run_engine(&workspace).await?;
+        let mut builder = self
             .execution
             .builder(&workspace, &self.execution.connect().await?);
         let cannot_listen = |error| {
@@ -83,11 +89,9 @@ impl Serve {
             .map_err(cannot_listen)?;
         let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
         let metrics = Metrics::install()?;
-        let builder = self
-            .execution
-            .retention()
-            .into_iter()
-            .fold(builder, EngineBuilder::retention);
+        if let Some(age) = self.execution.retention() {
+            builder = builder.retention(age);
+        }
 
         workspace.keep_fetching(self.fetch_every);
         let mut signals = Signals::listen()?;
@@ -96,13 +100,17 @@ impl Serve {
             let router = self
                 .dashboard(&host.engine, token)
                 .merge(metrics.routes(&host.engine));
-            tokio::spawn(axum::serve(listener, router).into_future());
+            tokio::spawn(http::serve(
+                listener,
+                router,
+                descriptors::max_connections(),
+            ));
             ui::result(&json!({ "url": url }), || {
                 ui::action_line(Color::Green, "Serving", &url)
             });
             signals.next().await;
             tracing::info!("detaching: containers and pods go on, for the next engine");
-            // A store that is away would hold the detach up.
+            // A store that is unavailable would hold the detach up.
             tokio::spawn(async move {
                 signals.next().await;
                 std::process::exit(Failure::from(Error::ShutDown).report() as i32);
@@ -113,13 +121,13 @@ impl Serve {
     }
 
     fn dashboard(&self, engine: &Engine, token: Option<String>) -> Router {
-        let dashboard = token
-            .into_iter()
-            .fold(Dashboard::new(engine.clone()), Dashboard::token);
-        let dashboard = self
-            .allow_host
-            .iter()
-            .fold(dashboard, Dashboard::allow_host);
+        let mut dashboard = Dashboard::new(engine.clone());
+        if let Some(token) = token {
+            dashboard = dashboard.token(token);
+        }
+        for host in &self.allow_host {
+            dashboard = dashboard.allow_host(host);
+        }
         dashboard.read_only(self.read_only).into_router()
     }
 }

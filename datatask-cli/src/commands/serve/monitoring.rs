@@ -17,8 +17,8 @@ const BUCKETS: [f64; 16] = [
     0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 150.0, 300.0, 900.0, 1800.0, 3600.0,
     14400.0, 86400.0,
 ];
-const UPKEEP: Duration = Duration::from_secs(5);
-const STORE_PATIENCE: Duration = Duration::from_secs(3);
+const FOLD_EVERY: Duration = Duration::from_secs(5);
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Metrics(PrometheusHandle);
@@ -33,7 +33,7 @@ impl Metrics {
         let folded = handle.clone();
         tokio::spawn(async move {
             loop {
-                sleep(UPKEEP).await;
+                sleep(FOLD_EVERY).await;
                 folded.run_upkeep();
             }
         });
@@ -55,11 +55,11 @@ impl Metrics {
 }
 
 async fn health(engine: Engine) -> (StatusCode, &'static str) {
-    match timeout(STORE_PATIENCE, engine.runs(&RunQuery::new().limit(1))).await {
+    match timeout(STORE_TIMEOUT, engine.runs(&RunQuery::new().limit(1))).await {
         Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
         _ => (
             StatusCode::SERVICE_UNAVAILABLE,
-            "the store does not answer\n",
+            "the store is unavailable\n",
         ),
     }
 }

@@ -47,18 +47,17 @@ fn group_annotation(text: &str) -> Result<(String, Pair), &'static str> {
 
 impl Publishing {
     fn ingress(&self) -> IngressSettings {
-        let mut settings = self
-            .ingress_class
-            .iter()
-            .fold(IngressSettings::new(), IngressSettings::class);
-        settings = self
-            .ingress_host
-            .iter()
-            .fold(settings, IngressSettings::host);
-        settings = self
-            .ingress_tls_secret
-            .iter()
-            .fold(settings, IngressSettings::tls_secret);
+        let mut settings = IngressSettings::new();
+        if let Some(class) = &self.ingress_class {
+            settings = settings.class(class);
+        }
+        if let Some(host) = &self.ingress_host {
+            settings = settings.host(host);
+        }
+        if let Some(secret) = &self.ingress_tls_secret {
+            settings = settings.tls_secret(secret);
+        }
+
         if self.ingress_nginx {
             settings = settings.nginx_annotations();
         }
@@ -66,9 +65,10 @@ impl Publishing {
         for (group, annotation) in &self.ingress_auth {
             groups.entry(group).or_default().push(annotation.clone());
         }
-        (groups.into_iter()).fold(settings, |settings, (group, all)| {
-            settings.authentication(group, all)
-        })
+        for (group, annotations) in groups {
+            settings = settings.authentication(group, annotations);
+        }
+        settings
     }
 }
 
@@ -90,7 +90,7 @@ pub async fn connect(
     backend: Backend,
     publishing: &Publishing,
 ) -> Result<Box<dyn Deployer>> {
-    let secrets = options.secrets()?.into_iter();
+    let secrets = options.secrets()?;
     match backend {
         Backend::Process => Err(Failure::invalid(
             "the process executor cannot keep a service running; use `--executor docker` or `--executor kubernetes`",
@@ -99,17 +99,17 @@ pub async fn connect(
             options.kubernetes.deployer(publishing.ingress()).await?,
         )),
         Backend::Docker => {
-            let docker = secrets.fold(DockerDeployer::connect().await?, DockerDeployer::secrets);
-            let docker = options
-                .docker_network
-                .iter()
-                .fold(docker, DockerDeployer::network);
-            Ok(Box::new(
-                publishing
-                    .publish_on
-                    .into_iter()
-                    .fold(docker, DockerDeployer::publish_on),
-            ))
+            let mut docker = DockerDeployer::connect().await?;
+            if let Some(secrets) = secrets {
+                docker = docker.secrets(secrets);
+            }
+            if let Some(network) = &options.docker_network {
+                docker = docker.network(network);
+            }
+            if let Some(address) = publishing.publish_on {
+                docker = docker.publish_on(address);
+            }
+            Ok(Box::new(docker))
         }
     }
 }

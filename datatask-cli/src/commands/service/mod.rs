@@ -112,13 +112,16 @@ impl Undeploy {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let (id, deployer, place) = self.service.find(global).await?;
         let removed = deployer.undeploy(&id).await?;
-        ui::result(&json!({ "removed": removed }), || match removed {
-            true => ui::action_line(Color::Green, "Removed", format_args!("{id} from {place}")),
-            false => ui::action_line(
-                Color::Yellow,
-                "Unchanged",
-                format_args!("{id} is not deployed on {place}"),
-            ),
+        ui::result(&json!({ "removed": removed }), || {
+            if removed {
+                ui::action_line(Color::Green, "Removed", format_args!("{id} from {place}"))
+            } else {
+                ui::action_line(
+                    Color::Yellow,
+                    "Unchanged",
+                    format_args!("{id} is not deployed on {place}"),
+                )
+            }
         });
         Ok(Exit::Success)
     }
@@ -161,7 +164,9 @@ impl Inspect {
             if logs.len() > 1 {
                 out.label(replica);
             }
-            lines.iter().for_each(|line| out.log(line));
+            for line in lines {
+                out.log(line);
+            }
         }
         Ok(Exit::Success)
     }

@@ -43,6 +43,7 @@ fn code_is_built_pushed_to_the_private_registry_and_run_on_docker() {
     let bed = Bed::new("docker");
     let (project, image) = (&bed.project, write_code(&bed, "echo $WORD >/word"));
     let images = project.json("build a/flow --build-arg WORD=pushed");
+    assert_has_keys(&images[0], &["id", "pushed"]);
     assert_eq!(
         (column(&images, "task"), column(&images, "image")),
         (vec!["a/coded".into()], vec![image.clone()])

@@ -26,6 +26,8 @@ fn lives_a_whole_life(executor: &'static str) {
     let page = || {
         let status = project.json(&format!("service status {site}"));
         assert_eq!(status["replicas"][0]["ready"], true);
+        assert_has_keys(&status, &["desired", "replicas", "addresses"]);
+        assert_has_keys(&status["replicas"][0], &["name", "restarts", "message"]);
         // The testbed has no kube-proxy, so the pod is called rather than its Service.
         let address = match executor {
             "docker" => status["addresses"][0].as_str().unwrap().to_owned(),
@@ -51,13 +53,18 @@ fn lives_a_whole_life(executor: &'static str) {
         &["Deployed", "1 of 1 ready"],
     );
     assert_eq!(page(), "one");
-    assert_eq!(project.json(&format!("deploy {site}"))["changed"], false);
+    let deployed = project.json(&format!("deploy {site}"));
+    assert_eq!(deployed["changed"], false);
+    assert_has_keys(&deployed, &["status", "warnings"]);
     assert_eq!(
         project.json(&format!("deploy {site} --param page=two"))["changed"],
         true
     );
     assert_eq!(page(), "two");
     assert_says(&project.ok(&format!("service logs {site}")).out, &["two\n"]);
+    let logs = project.json(&format!("service logs {site}"));
+    let lines = logs.as_object().unwrap().values().next().unwrap();
+    assert_has_keys(&lines[0], &["number", "stream", "time", "text"]);
 
     std::fs::remove_dir_all(project.path(&site)).unwrap();
     assert_says(

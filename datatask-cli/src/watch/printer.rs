@@ -18,12 +18,12 @@ const SHORT_ID: usize = 6;
 /// On a terminal, the steps that never ran are named up to this many; the run's tally has them all.
 const IDLE_STEPS_NAMED: usize = 10;
 
-pub struct Narrator {
+pub struct Printer {
     out: LineWriter,
     /// Put before a step's name, when other runs are shown too.
     tag: String,
     is_resumed: bool,
-    /// On a terminal, what is under way is shown here instead of being told.
+    /// On a terminal, what is under way is shown here instead of being printed.
     live: Option<(Footer, Board)>,
     /// When each running attempt was launched or, once it has, started.
     since: HashMap<String, DateTime<Utc>>,
@@ -32,11 +32,12 @@ pub struct Narrator {
     idle_steps: usize,
 }
 
-impl Narrator {
+impl Printer {
     pub async fn new(run: &RunHandle, among_others: bool, is_resumed: bool) -> Result<Self, Error> {
-        let tag = match among_others {
-            true => format!("{:.SHORT_ID$}/", run.id()),
-            false => String::new(),
+        let tag = if among_others {
+            format!("{:.SHORT_ID$}/", run.id())
+        } else {
+            String::new()
         };
         let live = match Footer::new() {
             Some(footer) => Some((footer, Board::new(&run.plan().await?, &tag))),
@@ -53,8 +54,8 @@ impl Narrator {
         })
     }
 
-    /// Says whose lines follow.
-    pub fn turn_to(&mut self, attempt: &AttemptId) {
+    /// Labels the log lines that follow.
+    pub fn set_source(&mut self, attempt: &AttemptId) {
         self.out
             .label(&format!("{}{}", self.tag, attempt_label(attempt)));
     }
@@ -70,11 +71,18 @@ impl Narrator {
         }
     }
 
-    pub fn tell(&mut self, event: &Event) {
+    pub fn events(&mut self, events: impl Iterator<Item = Event>) {
+        for event in events {
+            self.event(&event);
+        }
+    }
+
+    fn event(&mut self, event: &Event) {
         if let Some((_, board)) = &mut self.live {
             board.apply(event);
         }
-        let (now, is_plain) = (event.time(), self.live.is_none());
+        let now = event.time();
+        let is_plain = self.live.is_none();
         match event.kind() {
             EventKind::RunCreated { target, .. } => {
                 let verb = if self.is_resumed {
@@ -86,7 +94,7 @@ impl Narrator {
                 self.out.text(ui::action_line(Color::Cyan, verb, rest));
             }
             EventKind::RunStopping { message, .. } => {
-                self.say(Color::Yellow, "Stopping", format_args!("because {message}"))
+                self.print(Color::Yellow, "Stopping", format_args!("because {message}"))
             }
             EventKind::Warning { message, .. } => {
                 self.out.flush();
@@ -96,17 +104,19 @@ impl Narrator {
                 self.since.insert(step.clone(), now);
                 match attempt {
                     _ if !is_plain => {}
-                    1 => self.say(Color::Cyan, "Running", step),
-                    _ => self.say(
+                    1 => self.print(Color::Cyan, "Running", step),
+                    _ => self.print(
                         Color::Cyan,
                         "Running",
                         format_args!("{step}, attempt {attempt}"),
                     ),
                 }
             }
-            EventKind::AttemptStarted { step, .. } => drop(self.since.insert(step.clone(), now)),
+            EventKind::AttemptStarted { step, .. } => {
+                self.since.insert(step.clone(), now);
+            }
             EventKind::AttemptWaiting { step, message, .. } if is_plain => {
-                self.say(Color::Yellow, "Waiting", format_args!("{step}: {message}"));
+                self.print(Color::Yellow, "Waiting", format_args!("{step}: {message}"));
             }
             EventKind::AttemptFinished {
                 step,
@@ -121,28 +131,28 @@ impl Narrator {
                 let cause = reason.map(|reason| format!(": {}", cause(reason, message.as_deref())));
                 match retry_at {
                     Some(time) => {
-                        let (delay, cause) =
-                            (text::elapsed(now, Some(*time)), cause.unwrap_or_default());
-                        self.say(
+                        let delay = text::elapsed(now, Some(*time));
+                        let cause = cause.unwrap_or_default();
+                        self.print(
                             Color::Yellow,
                             "Retrying",
                             format_args!("{step} in {delay}{cause}"),
                         );
                     }
-                    None => drop(
-                        self.endings
-                            .insert(step.clone(), took.into_iter().chain(cause).collect()),
-                    ),
+                    None => {
+                        let ending = took.unwrap_or_default() + &cause.unwrap_or_default();
+                        self.endings.insert(step.clone(), ending);
+                    }
                 }
             }
             EventKind::StepFinished {
                 step, state, kept, ..
-            } => self.tell_end(step, *state, *kept),
+            } => self.step_finished(step, *state, *kept),
             _ => {}
         }
     }
 
-    fn tell_end(&mut self, step: &str, state: StepState, kept: bool) {
+    fn step_finished(&mut self, step: &str, state: StepState, kept: bool) {
         let ending = self.endings.remove(step);
         let word = if kept { "kept" } else { state.as_str() };
         if ending.is_none() && self.live.is_some() && !matches!(word, "succeeded" | "failed") {
@@ -152,10 +162,10 @@ impl Narrator {
             }
         }
         let rest = format_args!("{step}{}", ending.unwrap_or_default());
-        self.say(text::state_color(word), &text::capitalised(word), rest);
+        self.print(text::state_color(word), &text::capitalised(word), rest);
     }
 
-    fn say(&mut self, color: Color, verb: &str, rest: impl Display) {
+    fn print(&mut self, color: Color, verb: &str, rest: impl Display) {
         self.out.text(ui::action_line(
             color,
             verb,
