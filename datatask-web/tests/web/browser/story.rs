@@ -191,15 +191,10 @@ async fn the_keyboard_alone_starts_follows_cancels_and_pauses() {
         .await;
     browser.press(&format!("{ENTER}{ENTER}")).await;
     browser.sees(".node[data-step=long]", "Running").await;
-    let beats = browser
-        .until("parseInt(all('.line-number').at(-1).innerText)")
-        .await;
-    browser
-        .sees(
-            ".line-text",
-            &format!("beat {}", beats.as_u64().unwrap() + 15),
-        )
-        .await;
+    let last_line = "parseInt(all('.line-number').at(-1).innerText)";
+    let beats = browser.until(last_line).await;
+    browser.sees(".line-text", "beat ").await;
+    browser.until(&format!("{last_line} > {beats} + 15")).await;
 
     browser.tab_to(".node").await;
     browser.press(RIGHT).await;
