@@ -43,6 +43,8 @@ mod engine;
 mod error;
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod golden;
 mod id;
 mod logs;
 mod offload;

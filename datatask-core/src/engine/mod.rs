@@ -29,6 +29,8 @@ pub use builder::EngineBuilder;
 pub use handle::RunHandle;
 pub use read::{Events, LogPage, LogQuery, Logs};
 pub use request::{RetryRequest, RunRequest};
+#[cfg(test)]
+pub(crate) use schedules::Spec as ScheduleSpec;
 pub use schedules::{ScheduleRequest, ScheduleStatus, Schedules};
 
 /// Runs tasks and pipelines, and answers for all the runs in its store. Clones share one engine.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use self::stored::Spec;
+pub(crate) use self::stored::Spec;
 use super::request::params_and_labels;
 use super::shared::Shared;
 use super::submit::{Submission, check_labels, check_name, fill_params};

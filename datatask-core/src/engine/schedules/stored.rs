@@ -14,7 +14,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct Spec {
+pub(crate) struct Spec {
     format: u32,
     pub target: String,
     /// What runs, if the target is not a reference.
