@@ -1,8 +1,7 @@
 //! How a request to an engine fails.
 
-use std::fmt::Display;
-
 use crate::catalog::CatalogError;
+use crate::format::Unreadable;
 use crate::store::{StoreError, StoreErrorKind};
 use crate::{Invalid, RunId};
 
@@ -34,17 +33,11 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn corrupt(what: &str, cause: impl Display) -> Self {
-        StoreError::new(
-            StoreErrorKind::Corrupt,
-            format!("cannot read {what} in the store: {cause}"),
-        )
-        .into()
-    }
-
-    pub(crate) fn newer(what: impl Display) -> Self {
-        let message = format!("{what} was stored by a newer release of DataTask; upgrade");
-        StoreError::new(StoreErrorKind::Newer, message).into()
+    pub(crate) fn store_kind(&self) -> Option<StoreErrorKind> {
+        match self {
+            Self::Store(error) => Some(error.kind()),
+            _ => None,
+        }
     }
 
     pub(crate) fn no_run(id: &RunId) -> Self {
@@ -59,5 +52,15 @@ impl From<CatalogError> for Error {
             CatalogError::NotFound { .. } => Self::NotFound(error.to_string()),
             unavailable => Self::Catalog(unavailable),
         }
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        let kind = match error {
+            Unreadable::Damaged { .. } => StoreErrorKind::Corrupt,
+            Unreadable::Newer(_) => StoreErrorKind::Newer,
+        };
+        StoreError::new(kind, error.to_string()).into()
     }
 }

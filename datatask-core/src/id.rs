@@ -1,7 +1,6 @@
 //! Identities of runs and attempts.
 
 use std::fmt::{self, Write};
-use std::hash::{BuildHasher, RandomState};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -18,11 +17,13 @@ pub struct RunId(Arc<str>);
 
 impl RunId {
     /// A new id of 80 random bits. Any short prefix is as good as unique.
+    ///
+    /// # Panics
+    /// The operating system has no randomness to give.
     pub fn random() -> Self {
-        // Keyed by the operating system's randomness, and unaffected by a host that seeds a
-        // thread-local generator.
-        let source = RandomState::new();
-        let bits = u128::from(source.hash_one(0)) << 64 | u128::from(source.hash_one(1));
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).expect("the operating system has no randomness");
+        let bits = u128::from_le_bytes(bytes);
         let id: String = (0..16)
             .map(|place| char::from(ALPHABET[(bits >> (5 * place)) as usize & 31]))
             .collect();
@@ -142,10 +143,15 @@ pub(crate) fn dns_label(readable: &str, unique: &str) -> String {
     if !name.ends_with('-') {
         name.push('-');
     }
-    for byte in &Sha256::digest(unique)[..10] {
-        let _ = write!(name, "{byte:02x}");
+    name + &hex(&Sha256::digest(unique)[..10])
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len() * 2);
+    for byte in bytes {
+        let _ = write!(text, "{byte:02x}");
     }
-    name
+    text
 }
 
 impl fmt::Display for AttemptId {

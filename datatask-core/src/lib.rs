@@ -28,6 +28,7 @@
 //! | Load definitions from files or Git | [`catalog`] |
 //! | Follow, cancel or retry a run | [`RunHandle`] |
 //! | Run on a schedule | [`Schedules`] and [`Backfill`] |
+//! | Find out what is wrong | [`Engine::health`] |
 //! | Write a backend | [`executor`] and [`store`] |
 //! | Schedule steps yourself | [`StateMachine`] |
 //!
@@ -36,29 +37,40 @@
 pub mod catalog;
 pub mod definition;
 pub mod executor;
+pub mod health;
 pub mod service;
 pub mod store;
 
+mod attempt;
+mod diagram;
 mod engine;
 mod error;
+mod format;
 #[cfg(test)]
 mod fuzz;
 #[cfg(test)]
 mod golden;
 mod id;
+#[cfg(test)]
+mod layers;
+mod load;
 mod logs;
 mod offload;
 mod plan;
+mod records;
 mod run;
 mod state;
+mod state_machine;
+mod sync;
 mod ticks;
-mod versioned;
 
 pub use catalog::{Catalog, Directory, GitCatalog, MemoryCatalog};
 pub use definition::{Definition, Invalid, Manifest, Pipeline, Reference, Schedule, Step};
+pub use diagram::Diagram;
 pub use engine::{
-    Backfill, BackfillRequest, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs, Rerun,
-    RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus, Schedules, Shutdown,
+    Backfill, BackfillRequest, DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs,
+    Rerun, RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus, Schedules,
+    Shutdown,
 };
 pub use error::Error;
 #[cfg(unix)]
@@ -67,11 +79,11 @@ pub use executor::{
     Attempt, Context, Executor, ExecutorError, Outcome, Outputs, Stop, Unsupported, from_fn,
 };
 pub use id::{AttemptId, ParseError, RunId};
+pub use load::Target;
 pub use logs::LogLine;
-pub use plan::{Diagram, Plan, PlannedStep, Target};
-pub use run::{
-    AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StateMachine, StepStatus,
-};
+pub use plan::{Plan, PlannedStep};
+pub use run::{AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StepStatus};
 pub use state::{LogStream, Reason, RunState, StepState, Trigger};
+pub use state_machine::StateMachine;
 pub use store::{MemoryStore, RunQuery, Store};
 pub use ticks::DroppedTicks;

@@ -1,7 +1,7 @@
 //! Keeps long computations off the host's runtime.
 
 /// Fewer steps than this take about a millisecond, which is not worth a thread.
-const LARGE: usize = 2000;
+pub(crate) const LARGE: usize = 2000;
 
 /// Does `work`, whose cost grows with `steps`, on a blocking thread if that is large.
 pub(crate) async fn offload<T: Send + 'static>(

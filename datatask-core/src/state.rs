@@ -1,25 +1,21 @@
 //! The states of runs and steps, and why attempts fail.
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
-
-use crate::ParseError;
-
 /// Declares an enum that is shown, parsed and serialised by the same words.
 macro_rules! worded_enum {
     ($(#[$doc:meta])* $name:ident, $what:literal {
         $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)*
     }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
         }
 
         impl $name {
+            #[allow(dead_code, reason = "only some of these enums are ever listed")]
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// The word used in JSON and on the command line.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -28,24 +24,25 @@ macro_rules! worded_enum {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.as_str())
             }
         }
 
-        impl FromStr for $name {
-            type Err = ParseError;
+        impl std::str::FromStr for $name {
+            type Err = $crate::id::ParseError;
 
-            fn from_str(text: &str) -> Result<Self, ParseError> {
+            fn from_str(text: &str) -> Result<Self, $crate::id::ParseError> {
                 match text {
                     $($word => Ok(Self::$variant),)*
-                    _ => Err(ParseError::new(text, concat!($what, "; use one of:", $(" ", $word),*))),
+                    _ => Err($crate::id::ParseError::new(text, concat!($what, "; use one of:", $(" ", $word),*))),
                 }
             }
         }
     };
 }
+pub(crate) use worded_enum;
 
 worded_enum! {
     /// Where a run stands.

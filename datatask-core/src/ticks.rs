@@ -5,14 +5,17 @@ use std::collections::VecDeque;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::Schedule;
-use crate::definition::CatchUp;
+use crate::definition::{CatchUp, Schedule};
 
 /// A tick that is noticed later than this was missed, even by an engine that ran: it slept, say.
 const LIVE_FOR: TimeDelta = TimeDelta::seconds(60);
 
 /// An engine that starts just after a tick must not drop it while a replica is about to fire it.
 const STARTING_FOR: TimeDelta = TimeDelta::seconds(5);
+
+/// The reasons for which ticks are dropped by design.
+pub(crate) const MISSED: &str = "no engine was firing schedules";
+pub(crate) const SKIPPED: &str = "a run of its target was still active";
 
 const MAX_CAUGHT_UP: usize = 1000;
 const MAX_DROPPED: usize = 50;
@@ -21,8 +24,11 @@ const MAX_SPANS: usize = 32;
 /// Consecutive ticks of a schedule that got no run. It serialises as `first`, `last` and `reason`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DroppedTicks {
+    #[serde(rename = "first")]
     first: DateTime<Utc>,
+    #[serde(rename = "last")]
     last: DateTime<Utc>,
+    #[serde(rename = "reason")]
     reason: String,
 }
 
@@ -45,14 +51,17 @@ impl DroppedTicks {
 
 /// How far a schedule has fired. It is stored as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(crate) struct Progress {
     /// Ticks up to here have been dealt with.
+    #[serde(rename = "through")]
     through: DateTime<Utc>,
     /// The latest stretches of ticks that were not missed. When the clock is put back, the schedule
     /// goes on from the new time and passes over these, even if their runs have been pruned.
+    #[serde(rename = "spans")]
     spans: VecDeque<(DateTime<Utc>, DateTime<Utc>)>,
+    #[serde(rename = "last-fired")]
     pub last_fired: Option<DateTime<Utc>>,
+    #[serde(rename = "dropped")]
     pub dropped: VecDeque<DroppedTicks>,
 }
 
@@ -145,6 +154,12 @@ impl Progress {
             CatchUp::All => Due::Backlog(ticks),
             _ => Due::Tick(first),
         }
+    }
+
+    /// Why its latest tick could not be given a run, if that is what became of it.
+    pub fn failure(&self) -> Option<&str> {
+        let dropped = self.dropped.back().filter(|it| it.last == self.through)?;
+        Some(dropped.reason.as_str()).filter(|reason| ![MISSED, SKIPPED].contains(reason))
     }
 
     /// Notes that the ticks from `first` to `last` were decided on, one way or the other.

@@ -2,7 +2,6 @@
 //!
 //! Format 1 is what release 0.1.0 reads with the same meaning. Definitions are written in the old
 //! spellings, so only a key that 0.1.0 lacks needs format 2.
-#![cfg_attr(not(test), allow(dead_code))]
 
 use super::{Definition, EnvVar, Manifest, Pipeline, Schedule, Step, Task};
 

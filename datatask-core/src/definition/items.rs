@@ -1,5 +1,4 @@
 //! The items of a `for-each`, with each number as it was written: `3.10` is not `3.1`.
-#![cfg_attr(not(test), allow(dead_code))]
 
 use serde_json::Value;
 use serde_json::value::RawValue;

@@ -20,20 +20,8 @@ pub(crate) struct AttemptLimits {
     pub(crate) no_retry_exit_codes: Option<ExitCodes>,
 }
 
-/// The part of [`AttemptLimits`] that the plan merges key by key. [`AttemptLimits::or`] merges all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Limits {
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) start_timeout: Option<Duration>,
-    pub(crate) retry_delay: Option<Duration>,
-    pub(crate) retry_max_delay: Option<Duration>,
-    pub(crate) retries: Option<u32>,
-    pub(crate) interruption_retries: Option<u32>,
-}
-
 impl AttemptLimits {
     /// These limits, with `other`'s for each that is not set.
-    #[allow(dead_code)]
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
             timeout: self.timeout.or(other.timeout),

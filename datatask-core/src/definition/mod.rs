@@ -11,6 +11,7 @@ mod duration;
 mod either;
 mod env;
 mod exit_codes;
+pub(crate) mod feature;
 mod format;
 mod graph;
 pub(crate) mod items;
@@ -50,7 +51,7 @@ pub use user::User;
 pub use volume::Volume;
 
 pub(crate) use graph::Graph;
-pub(crate) use limits::{AttemptLimits, Limits};
+pub(crate) use limits::AttemptLimits;
 pub(crate) use pipeline::{ForEach, MAX_ITEMS, MAX_STEPS, When};
 pub(crate) use problem::{closest, quoted};
 pub(crate) use rules::{MAX_TEXT_BYTES, TOO_DEEP, is_too_deep};

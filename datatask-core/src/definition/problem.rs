@@ -99,6 +99,13 @@ impl Invalid {
     }
 
     /// For a lone value, which has no key path.
+    pub(crate) fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
+        if problems.is_empty() {
+            return Ok(());
+        }
+        Err(Self::new(problems))
+    }
+
     pub(crate) fn because(message: impl Into<String>) -> Self {
         Self::new(vec![Problem::new("", message)])
     }

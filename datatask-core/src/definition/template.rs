@@ -56,29 +56,65 @@ pub(crate) fn expressions(text: &str) -> impl Iterator<Item = Result<Expression,
     })
 }
 
-/// Replaces each expression with its value, in one pass: a value is never expanded again.
-pub(crate) fn expand(
-    text: &str,
-    mut lookup: impl FnMut(&Variable) -> Option<String>,
-) -> Result<Cow<'_, str>, String> {
-    if !is_template(text) {
-        return Ok(Cow::Borrowed(text));
-    }
-    let mut expanded = String::with_capacity(text.len());
-    for piece in Pieces(text) {
-        match piece? {
-            Piece::Text(text) => expanded.push_str(text),
-            Piece::Value(Expression { variable, fallback }) => {
-                let value = lookup(&variable).or(fallback).ok_or_else(|| {
-                    format!(
-                        "`{variable}` has no value; to go on without it, add a fallback: `{OPEN} {variable} ?? 'none' {CLOSE}`"
-                    )
-                })?;
-                expanded.push_str(&value);
-            }
+/// A variable's value, if it has one, or why it may not be used.
+pub(crate) type Found<'a> = Result<Option<Cow<'a, str>>, String>;
+
+/// Where text goes once it is expanded, which decides its limit and the advice in errors.
+pub(crate) struct Place {
+    pub max_bytes: usize,
+    pub too_large: &'static str,
+    /// A fallback that would make sense here.
+    pub fallback: &'static str,
+}
+
+impl Place {
+    /// An argument or a variable of a program.
+    pub const ARGUMENT: Self = Self {
+        max_bytes: super::MAX_TEXT_BYTES,
+        too_large: "the value is over the limit of 128 KiB: pass an address instead",
+        fallback: "none",
+    };
+
+    /// A param or a condition, which need never reach a program.
+    pub const VALUE: Self = Self {
+        max_bytes: 32 << 20,
+        too_large: "the value is over the limit of 32 MiB: pass an address instead",
+        fallback: "none",
+    };
+
+    /// Replaces each expression with its value, in one pass: a value is never expanded again.
+    ///
+    /// The limit is on what is put together. Text that is one value is borrowed, whatever its size.
+    pub fn expand<'a>(
+        &self,
+        text: &'a str,
+        mut lookup: impl FnMut(&Variable) -> Found<'a>,
+    ) -> Result<Cow<'a, str>, String> {
+        if !is_template(text) {
+            return Ok(Cow::Borrowed(text));
         }
+        let mut expanded = Cow::Borrowed("");
+        for piece in Pieces(text) {
+            let value = match piece? {
+                Piece::Text(text) => Cow::Borrowed(text),
+                Piece::Value(Expression { variable, fallback }) => lookup(&variable)?
+                    .or(fallback.map(Cow::Owned))
+                    .ok_or_else(|| self.no_value(&variable))?,
+            };
+            if !expanded.is_empty() && expanded.len() + value.len() > self.max_bytes {
+                return Err(self.too_large.to_owned());
+            }
+            expanded += value;
+        }
+        Ok(expanded)
     }
-    Ok(Cow::Owned(expanded))
+
+    fn no_value(&self, variable: &Variable) -> String {
+        let fallback = self.fallback;
+        format!(
+            "`{variable}` has no value; to go on without it, add a fallback: `{OPEN} {variable} ?? '{fallback}' {CLOSE}`"
+        )
+    }
 }
 
 /// Whether `text` is one expression with nothing but space around it.

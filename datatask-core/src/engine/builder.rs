@@ -1,4 +1,4 @@
-//! Describes an engine, and starts its tasks.
+//! Describes an engine.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::driver::Driver;
+use super::admission::Admission;
+use super::clock::{Clock, LeaseTerm};
+use super::parts::{Parts, Settings};
 use super::resources::Resources;
-use super::shared::{Phase, Settings, Shared};
-use super::{Attended, Engine};
+use super::{DryRun, Engine};
 use crate::catalog::MemoryCatalog;
 use crate::definition::Problem;
 use crate::{Catalog, Error, Executor, Invalid, MemoryStore, Store};
@@ -21,9 +22,7 @@ pub struct EngineBuilder {
     catalog: Arc<dyn Catalog>,
     store: Arc<dyn Store>,
     settings: Settings,
-    recover: bool,
-    fire_schedules: bool,
-    retention: Option<Duration>,
+    clock: Clock,
 }
 
 impl Default for EngineBuilder {
@@ -41,27 +40,37 @@ impl EngineBuilder {
             catalog: Arc::new(MemoryCatalog::new()),
             store: Arc::new(MemoryStore::new()),
             settings: Settings {
-                clock: Box::new(Utc::now),
-                lease: Duration::from_secs(15),
+                term: LeaseTerm(Duration::from_secs(15)),
                 max_parallel: 256,
                 max_log_bytes: 256 << 20,
                 has_catalog: false,
+                recover: false,
+                fire_schedules: false,
+                retention: None,
+                abandon_after: None,
             },
-            recover: false,
-            fire_schedules: false,
-            retention: None,
+            clock: Clock::new(Utc::now),
         }
     }
 
     /// Adds an executor, for the tasks whose `executor` is `name`. The first is the default.
     pub fn executor(mut self, name: impl Into<String>, executor: impl Executor) -> Self {
-        self.resources.add_executor(name.into(), Arc::new(executor));
+        self.resources
+            .add_executor(name.into(), Some(Arc::new(executor)));
+        self
+    }
+
+    /// Adds an executor by its name alone, for a [`dry_run`](Self::dry_run) that connects to no
+    /// backend. It is taken to accept any task.
+    pub fn assume_executor(mut self, name: impl Into<String>) -> Self {
+        self.resources.add_executor(name.into(), None);
         self
     }
 
     /// Where references lead. By default there are none, and definitions are built in code.
     pub fn catalog(mut self, catalog: impl Catalog) -> Self {
-        (self.catalog, self.settings.has_catalog) = (Arc::new(catalog), true);
+        self.catalog = Arc::new(catalog);
+        self.settings.has_catalog = true;
         self
     }
 
@@ -85,26 +94,37 @@ impl EngineBuilder {
 
     /// Whether to keep taking over the runs of engines that have died or detached. Off by default.
     pub fn recover(mut self, recover: bool) -> Self {
-        self.recover = recover;
+        self.settings.recover = recover;
         self
     }
 
     /// Whether to fire the store's schedules, and keep those of the catalog's files in step with
     /// them. It implies [`recover`](Self::recover). Off by default.
     pub fn fire_schedules(mut self, fire: bool) -> Self {
-        self.fire_schedules = fire;
+        self.settings.fire_schedules = fire;
+        self
+    }
+
+    /// [Abandons](crate::RunHandle::abandon), as failed, each run that this engine cannot take and
+    /// has seen with no owner for this long. It implies [`recover`](Self::recover). By default such
+    /// runs wait, and show in [`Engine::health`].
+    pub fn abandon_after(mut self, time: Duration) -> Self {
+        self.settings.abandon_after = Some(time);
         self
     }
 
     /// Keeps pruning the runs that ended longer ago than this. By default none is pruned.
     pub fn retention(mut self, age: Duration) -> Self {
-        self.retention = Some(age);
+        self.settings.retention = Some(age);
         self
     }
 
     /// How long after its last sign of life an engine loses its runs. The default is 15 seconds.
+    ///
+    /// An engine that cannot reach its store for this long stops its processes and functions, since
+    /// another engine may then retry them.
     pub fn lease(mut self, duration: Duration) -> Self {
-        self.settings.lease = duration;
+        self.settings.term = LeaseTerm(duration);
         self
     }
 
@@ -116,7 +136,7 @@ impl EngineBuilder {
 
     /// The wall clock for schedules and timestamps, for tests. Timeouts run on tokio's clock.
     pub fn clock(mut self, now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
-        self.settings.clock = Box::new(now);
+        self.clock = Clock::new(now);
         self
     }
 
@@ -126,27 +146,29 @@ impl EngineBuilder {
     /// A setting is out of range, or schedules are to be fired and the store cannot be reached.
     pub async fn start(self) -> Result<Engine, Error> {
         self.check()?;
-        let follows_files = self.fire_schedules && self.settings.has_catalog;
-        let (shared, inbox) = Shared::new(self.store, self.catalog, self.resources, self.settings);
-        // An edit made while no engine ran must be seen before any tick is caught up.
-        let files = match follows_files {
-            true => Some(shared.first_sync().await?),
-            false => None,
-        };
-        tokio::spawn(Driver::new(shared.clone()).run(inbox));
-        if self.recover || self.fire_schedules {
-            spawn_until_closing(&shared, shared.clone().keep_recovering());
+        if let Some(name) = self.resources.assumed_executor() {
+            let message = format!("`{name}` is only assumed, which serves a dry run; add it");
+            return Err(Invalid::new(vec![Problem::new("executor", message)]).into());
         }
-        if self.fire_schedules {
-            spawn_until_closing(&shared, shared.clone().keep_firing());
-        }
-        if let Some(files) = files {
-            spawn_until_closing(&shared, shared.clone().keep_syncing(files));
-        }
-        if let Some(age) = self.retention {
-            spawn_until_closing(&shared, shared.clone().keep_pruning(age));
-        }
-        Ok(Engine(Arc::new(Attended(shared))))
+        let parts = Parts::start(self.store.clone(), self.admission(), self.settings).await?;
+        Ok(Engine(Arc::new(parts)))
+    }
+
+    /// Something that checks requests as the engine would, without starting it or using its store.
+    ///
+    /// # Errors
+    /// A setting is out of range.
+    pub fn dry_run(&self) -> Result<DryRun, Error> {
+        self.check()?;
+        Ok(DryRun(self.admission()))
+    }
+
+    fn admission(&self) -> Arc<Admission> {
+        Arc::new(Admission {
+            catalog: self.catalog.clone(),
+            resources: Arc::new(self.resources.clone()),
+            clock: self.clock.clone(),
+        })
     }
 
     fn check(&self) -> Result<(), Invalid> {
@@ -157,31 +179,19 @@ impl EngineBuilder {
                 "nothing could ever run; make it 1 or more",
             ));
         }
-        if !(Duration::from_millis(100)..=Duration::from_hours(24)).contains(&self.settings.lease) {
+        if !(Duration::from_millis(100)..=Duration::from_hours(24))
+            .contains(&self.settings.term.ttl())
+        {
             problems.push(Problem::new("lease", "make it between 100 ms and a day"));
         }
-        if self.fire_schedules && self.resources.executor_names().next().is_none() {
+        if self.settings.fire_schedules && self.resources.default_executor().is_none() {
             problems.push(Problem::new(
                 "fire-schedules",
                 "every tick would be dropped; add an executor",
             ));
         }
-        match problems.is_empty() {
-            true => Ok(()),
-            false => Err(Invalid::new(problems)),
-        }
+        Invalid::unless_empty(problems)
     }
-}
-
-fn spawn_until_closing(shared: &Arc<Shared>, work: impl Future<Output = ()> + Send + 'static) {
-    let shared = shared.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            biased;
-            () = shared.reached(Phase::Closing) => {}
-            () = work => {}
-        }
-    });
 }
 
 impl fmt::Debug for EngineBuilder {

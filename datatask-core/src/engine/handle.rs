@@ -1,17 +1,22 @@
 //! A host's handle on one run.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::driver::Message;
-use super::read::{Follower, Loaded};
-use super::shared::{End, Held, Shared};
-use super::submit::{Submission, host_key};
+use tokio::time::{Instant, sleep};
+
+use super::admission::EarlierRun;
+use super::held::{End, Held};
+use super::inbox::Message;
+use super::lifecycle::Phase;
+use super::read::{Follower, RunReader};
+use super::takeover::{Fit, Taken};
 use super::{Engine, Events, LogPage, LogQuery, Logs, RetryRequest};
 use crate::offload::offload;
-use crate::run::{Model, Reuse};
+use crate::run::{Model, Snapshot};
 use crate::store::{CancelRequest, StoredRun};
-use crate::{AttemptId, Error, Plan, RunId, RunStatus, RunSummary, Target, Trigger};
+use crate::{AttemptId, Error, Plan, RunId, RunState, RunStatus, RunSummary, StepStatus};
 
 /// One run, whichever engine on the store owns it. Dropping the handle changes nothing.
 ///
@@ -38,31 +43,61 @@ pub struct RunHandle {
     engine: Engine,
     id: RunId,
     held: Option<Arc<Held>>,
+    was_created: bool,
+    /// How the request that returned this run differs from the one that created it.
+    mismatch: Option<Arc<str>>,
 }
 
 impl RunHandle {
-    pub(super) fn held(engine: Engine, held: Arc<Held>) -> Self {
-        Self {
-            engine,
-            id: held.record.id.clone(),
-            held: Some(held),
-        }
-    }
-
-    pub(super) fn stored(engine: Engine, id: RunId) -> Self {
+    pub(super) fn new(engine: Engine, id: RunId, held: Option<Arc<Held>>) -> Self {
         Self {
             engine,
             id,
-            held: None,
+            held,
+            was_created: false,
+            mismatch: None,
         }
     }
 
-    fn shared(&self) -> &Arc<Shared> {
-        self.engine.shared()
+    pub(super) fn created(engine: Engine, held: Arc<Held>) -> Self {
+        Self {
+            was_created: true,
+            ..Self::new(engine, held.record.id.clone(), Some(held))
+        }
+    }
+
+    /// Notes what was asked for by a request whose key this run has.
+    pub(super) async fn asked_for(
+        mut self,
+        target: &str,
+        params: &BTreeMap<String, String>,
+    ) -> Self {
+        let Ok(run) = self.summary().await else {
+            return self;
+        };
+        let differs = |(name, value): &(&String, &String)| run.params().get(*name) != Some(value);
+        let difference = if run.target() != target {
+            format!("is a run of {}, not of {target}", run.target())
+        } else if let Some((name, _)) = params.iter().find(differs) {
+            format!("has another value for the param `{name}`")
+        } else {
+            return self;
+        };
+        let id = &self.id;
+        let warning = format!(
+            "nothing was started, because run {id} has the same key, but it {difference}; give each request a key of its own"
+        );
+        tracing::warn!("{warning}");
+        self.mismatch = Some(warning.into());
+        self
+    }
+
+    fn reader(&self) -> &Arc<RunReader> {
+        &self.engine.0.reader
     }
 
     fn follower(&self) -> Follower {
-        Follower::new(self.shared().clone(), self.id.clone(), self.held.clone())
+        Follower::new(self.reader().clone(), self.id.clone(), self.held.clone())
     }
 
     /// The run's id.
@@ -70,8 +105,13 @@ impl RunHandle {
         &self.id
     }
 
+    /// Whether the request that returned this handle created the run, rather than finding it by its key.
+    pub fn was_created(&self) -> bool {
+        self.was_created
+    }
+
     /// Waits until the run has ended, and this engine has tried to remove what it left. A run that
-    /// failed is a status, not an error. It waits out a store that is away. Cancel safe.
+    /// failed is a status, not an error. It waits out a store that is unavailable. Cancel safe.
     ///
     /// # Errors
     /// The run has been pruned, or the engine was shut down before it ended.
@@ -83,13 +123,9 @@ impl RunHandle {
             {
                 return Ok(self.closed_status(&held, model.clone()).await);
             }
-            if follower
-                .patiently(|| self.summary())
-                .await?
-                .state()
-                .is_final()
-            {
-                return follower.patiently(|| self.status()).await;
+            let summary = self.reader().retry_unavailable(|| self.summary()).await?;
+            if summary.state().is_final() {
+                return self.reader().retry_unavailable(|| self.status()).await;
             }
             follower.changed().await?;
         }
@@ -97,15 +133,29 @@ impl RunHandle {
 
     /// The store is asked only for the run's position, so that pruning cannot lose the result.
     async fn closed_status(&self, held: &Held, model: Arc<Model>) -> RunStatus {
-        let stored = self.shared().store.run(&self.id).await.ok().flatten();
+        let stored = self.reader().stored_run(&self.id).await;
         let stored = stored
-            .unwrap_or_else(|| StoredRun::new(held.record.clone(), model.progress(), 0, false));
-        offload(model.size(), move || model.status(RunSummary::new(stored))).await
+            .unwrap_or_else(|_| StoredRun::new(held.record.clone(), model.progress(), 0, false));
+        let status = offload(model.size(), move || {
+            Snapshot::status(
+                &model,
+                RunSummary::new(stored),
+                Snapshot::of(&model).steps(),
+            )
+        });
+        self.with_mismatch(status.await)
+    }
+
+    fn with_mismatch(&self, mut status: RunStatus) -> RunStatus {
+        status
+            .warnings
+            .extend(self.mismatch.as_deref().map(str::to_owned));
+        status
     }
 
     /// Where the run stands, without its steps.
     pub async fn summary(&self) -> Result<RunSummary, Error> {
-        self.shared()
+        self.reader()
             .stored_run(&self.id)
             .await
             .map(RunSummary::new)
@@ -113,14 +163,17 @@ impl RunHandle {
 
     /// Where the run and each of its steps stand, as stored.
     pub async fn status(&self) -> Result<RunStatus, Error> {
-        let Loaded { run, model, .. } = self.shared().load(&self.id).await?;
-        Ok(offload(model.size(), move || model.status(RunSummary::new(run))).await)
+        Ok(self.with_mismatch(self.reader().status(&self.id).await?))
+    }
+
+    /// Where one step or instance stands. In a large run, this costs far less than its whole status.
+    pub async fn step(&self, name: &str) -> Result<StepStatus, Error> {
+        self.reader().step(&self.id, name).await
     }
 
     /// The definitions that it runs, as they were when it was created.
     pub async fn plan(&self) -> Result<Plan, Error> {
-        let run = self.shared().stored_run(&self.id).await?;
-        Ok(self.shared().load_plan(&run).await?.1)
+        self.reader().plan(&self.id).await
     }
 
     /// All its events, from its creation to its end. They are read from the store, so a slow reader
@@ -144,11 +197,13 @@ impl RunHandle {
         limit: usize,
     ) -> Result<LogPage, Error> {
         let attempt = AttemptId::new(self.id.clone(), step, attempt);
-        LogPage::read(&*self.shared().store, &attempt, from, limit).await
+        LogPage::read(&*self.reader().store, &attempt, from, limit).await
     }
 
     /// Asks the run's owner to stop its steps gracefully, and then to run its `always` steps. It
     /// returns once the request is stored, and does nothing to a run that has ended.
+    ///
+    /// A run with no owner is ended at once if that leaves nothing to stop or to run.
     pub async fn cancel(&self) -> Result<(), Error> {
         self.request_cancel(CancelRequest::Cancel).await
     }
@@ -159,21 +214,77 @@ impl RunHandle {
     }
 
     async fn request_cancel(&self, request: CancelRequest) -> Result<(), Error> {
-        if let Some(held) = self.shared().held(&self.id) {
-            self.shared().send(Message::Cancel(held.key, request));
+        let parts = &self.engine.0;
+        let held = parts.registry.get(&self.id);
+        if let Some(held) = &held {
+            parts.registry.inbox.send(Message::Cancel(held.id, request));
         }
-        Ok(self
-            .shared()
-            .store
-            .request_cancel(&self.id, request)
-            .await?)
+        parts.reader.store.request_cancel(&self.id, request).await?;
+        if held.is_none()
+            && let Err(error) = self.cancel_if_ownerless(request).await
+        {
+            tracing::debug!(run = %self.id, %error, "its cancel is left for its next owner");
+        }
+        Ok(())
+    }
+
+    async fn cancel_if_ownerless(&self, request: CancelRequest) -> Result<(), Error> {
+        let parts = &self.engine.0;
+        let _expected = parts.registry.inbox.expect_run();
+        parts.lifecycle.refuse_from(Phase::Closing)?;
+        let run = parts.reader.stored_run(&self.id).await?;
+        if !run.leased
+            && run.progress.open
+            && parts.takeover.assess(&self.id, Some(request)).await? == Fit::NeedsNothing
+            && let Taken::Held(held) = parts
+                .takeover
+                .take(&self.id, Some(request), Fit::NeedsNothing)
+                .await?
+        {
+            held.ending().await;
+        }
+        Ok(())
+    }
+
+    /// Ends a run that no engine holds as cancelled, whatever it needs and even if it is damaged, and
+    /// returns a warning for each workload that may remain. No clean-up step runs.
+    ///
+    /// It removes the workloads that this engine's executors can reach. It waits up to one lease,
+    /// since the owner may have died just now. A run that has been cleaned up is left as it is.
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] if an engine holds the run: cancel it instead.
+    pub async fn abandon(&self) -> Result<Vec<String>, Error> {
+        let parts = &self.engine.0;
+        let term = parts.takeover.term;
+        let give_up_at = Instant::now() + term.ttl() + term.poll();
+        while parts.reader.stored_run(&self.id).await?.progress.open {
+            parts.lifecycle.refuse_from(Phase::Closing)?;
+            let message = "the run was abandoned".to_owned();
+            if parts.registry.get(&self.id).is_some() || Instant::now() > give_up_at {
+                return Err(Error::Conflict(format!(
+                    "run {} has a live engine, so it cannot be abandoned; cancel it instead",
+                    self.id
+                )));
+            }
+            match parts
+                .takeover
+                .abandon(&self.id, RunState::Cancelled, message)
+                .await?
+            {
+                Some(warnings) => return Ok(warnings),
+                None => sleep(term.poll() / 4).await,
+            }
+        }
+        Ok(Vec::new())
     }
 
     /// Starts a new run with the same params, labels and scheduled time, and the definitions as
     /// they are now. A param that took its default keeps that value, as the results that are kept did.
     ///
     /// It runs every step that did not succeed, `rerun`, `always` and `failure` steps, and
-    /// everything downstream of those. The rest keep their results.
+    /// everything downstream of those that run. The rest keep their results. Tasks use the
+    /// executors that they used. It has a warning if another retry of this run is still active.
     ///
     /// # Errors
     /// [`Error::Conflict`] if this run has not ended; otherwise as [`Engine::run`].
@@ -183,50 +294,26 @@ impl RunHandle {
 
     /// Like [`retry`](Self::retry), with options.
     pub async fn retry_with(&self, request: RetryRequest) -> Result<RunHandle, Error> {
-        let key = host_key(request.key)?;
-        let Loaded {
-            run,
-            mut header,
-            model,
-            ..
-        } = self.shared().load(&self.id).await?;
-        if !model.state.is_final() {
-            let message = format!(
-                "run {} is still {}; wait for it, or cancel it first",
-                self.id, model.state
-            );
-            return Err(Error::Conflict(message));
+        let earlier = self.read_back().await?;
+        let mut submission = self.engine.0.admission.plan_retry(earlier, request).await?;
+        let retries = self.reader().retries(&self.summary().await?).await?;
+        if let Some(other) = retries.iter().find(|run| !run.state().is_final()) {
+            submission.warnings.push(format!(
+                "run {} also retries run {}, and has not ended; cancel one of them, or both do the work",
+                other.id(),
+                self.id
+            ));
         }
-        let target = request
-            .target
-            .unwrap_or_else(|| Target::refreshed(&model.plan));
-        let plan = Plan::load_only(
-            self.engine.catalog(),
-            target,
-            model.plan.sources().only.clone(),
-        )
-        .await?;
-        header
-            .params
-            .retain(|name, _| plan.definition().params().contains(name));
-        (header.trigger, header.retry_of, header.schedule) =
-            (Trigger::Retry, Some(self.id.clone()), None);
-        let new_plan = plan.clone();
-        let reuse = offload(model.size(), move || {
-            Reuse::new(&model, &new_plan, request.from.as_deref())
+        self.engine.submit(submission).await
+    }
+
+    pub(super) async fn read_back(&self) -> Result<EarlierRun, Error> {
+        let loaded = self.reader().load(&self.id).await?;
+        Ok(EarlierRun {
+            record: loaded.run.record,
+            header: loaded.header,
+            model: loaded.model,
         })
-        .await?;
-        let labels = run.record.labels;
-        self.engine
-            .submit(Submission {
-                plan,
-                header,
-                labels,
-                key,
-                reuse,
-                queued: false,
-            })
-            .await
     }
 }
 

@@ -1,32 +1,52 @@
 //! The tokio driver: owns runs, stores each decision, then acts on it.
 
+mod admission;
 mod backfill;
+mod background;
 mod builder;
-mod check;
+mod clock;
 mod driver;
+mod dry_run;
 mod handle;
+mod health;
+mod held;
+mod inbox;
+mod leases;
+mod lifecycle;
 mod metrics;
+mod missing;
+mod monitor;
+mod overlap;
+mod parts;
+mod queue;
 mod read;
 mod recovery;
+mod registry;
 mod request;
 mod resources;
+mod retention;
 mod schedules;
-mod shared;
+mod submission;
 mod submit;
-mod upkeep;
+mod takeover;
+mod unreadable;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
-
-use self::driver::Message;
-use self::shared::{Phase, Shared};
+use self::inbox::Message;
+use self::lifecycle::Phase;
+use self::parts::Parts;
+use self::submission::Submission;
+use self::submit::Submitted;
+use crate::health::Health;
 use crate::{Catalog, Error, EventCursor, Executor, Plan, RunId, RunQuery, RunSummary, Target};
 pub use backfill::{Backfill, BackfillRequest, Rerun};
 pub use builder::EngineBuilder;
+pub use dry_run::DryRun;
 pub use handle::RunHandle;
+pub use lifecycle::Shutdown;
 pub use read::{Events, LogPage, LogQuery, Logs};
 pub use request::{RetryRequest, RunRequest};
 #[cfg(test)]
@@ -58,23 +78,7 @@ pub use schedules::{ScheduleRequest, ScheduleStatus, Schedules};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Engine(Arc<Attended>);
-
-/// Dropped with the host's last handle, which the engine's own tasks never hold.
-struct Attended(Arc<Shared>);
-
-/// What [`Engine::shutdown`] does with the engine's runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Shutdown {
-    /// Leaves containers and pods running, and hands the runs to the next engine that recovers.
-    /// Processes and functions cannot be left: they end, and will be `interrupted`.
-    Detach,
-    /// Cancels the runs, and waits for their clean-up steps.
-    Cancel,
-    /// Kills every step at once.
-    ForceCancel,
-}
+pub struct Engine(Arc<Parts>);
 
 impl Engine {
     /// Starts describing an engine. `executor` runs each task that names no other.
@@ -83,18 +87,40 @@ impl Engine {
         EngineBuilder::new().executor(name, executor)
     }
 
-    fn shared(&self) -> &Arc<Shared> {
-        &self.0.0
-    }
-
     /// Plans a run, stores it and starts it. Pass a reference, a definition or a [`RunRequest`].
     ///
     /// # Errors
     /// With [`Error::Invalid`] or [`Error::NotFound`], nothing was started. With [`Error::Store`]
     /// the run may have been stored all the same: give it a [key](RunRequest::key) to ask again safely.
     pub async fn run(&self, request: impl Into<RunRequest>) -> Result<RunHandle, Error> {
-        let submission = self.shared().plan_request(request.into()).await?;
+        let submission = self.0.admission.plan_run(request.into()).await?;
         self.submit(submission).await
+    }
+
+    /// Makes every check that [`run`](Self::run) makes, and returns the plan that it would run.
+    /// Nothing is stored or started. A [`DryRun`] does the same with no engine.
+    ///
+    /// ```
+    /// use datatask_core::{Engine, Manifest, RunRequest, from_fn};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+    /// let engine = Engine::builder(from_fn(|_, _| async {})).start().await?;
+    /// let request = RunRequest::new(Manifest::builder("load").required_param("day").build()?);
+    /// assert!(engine.check(request.clone()).await.is_err());
+    /// assert!(engine.check(request.param("day", "2027-01-31")).await.is_ok());
+    /// # Ok(()) }
+    /// ```
+    pub async fn check(&self, request: impl Into<RunRequest>) -> Result<Plan, Error> {
+        DryRun(self.0.admission.clone()).run(request).await
+    }
+
+    /// Finds the ticks that `request` asks for, and starts nothing yet.
+    ///
+    /// # Errors
+    /// The target has no schedule, the range is empty, in the future or over 100,000 ticks, or as
+    /// [`Engine::run`].
+    pub async fn backfill(&self, request: BackfillRequest) -> Result<Backfill, Error> {
+        Backfill::plan(self.clone(), request).await
     }
 
     /// Loads and checks `target` from the engine's catalog, as [`Plan::load`] does.
@@ -104,7 +130,13 @@ impl Engine {
 
     /// Where it finds definitions.
     pub fn catalog(&self) -> &dyn Catalog {
-        &*self.shared().catalog
+        &*self.0.admission.catalog
+    }
+
+    /// The stored run with exactly this id, whoever started it.
+    pub async fn get_run(&self, id: &RunId) -> Result<RunHandle, Error> {
+        self.0.reader.stored_run(id).await?;
+        Ok(self.handle(id.clone()))
     }
 
     /// The stored run with this id, or the only one whose id starts so, whoever started it.
@@ -117,7 +149,7 @@ impl Engine {
             .parse()
             .map_err(|error| Error::NotFound(format!("{error}")))?;
         let query = RunQuery::new().id_prefix(prefix.as_str()).limit(2);
-        match &self.shared().store.runs(&query).await?[..] {
+        match &self.0.reader.store.runs(&query).await?[..] {
             [] => Err(Error::no_run(&prefix)),
             [run] => Ok(self.handle(run.record.id.clone())),
             [one, other, ..] => Err(Error::Conflict(format!(
@@ -129,27 +161,32 @@ impl Engine {
 
     /// The stored runs that match, newest first.
     pub async fn runs(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error> {
-        let runs = self.shared().store.runs(query).await?;
-        Ok(runs.into_iter().map(RunSummary::new).collect())
+        self.0.reader.summaries(query).await
+    }
+
+    /// The `count` runs of `target` with the latest scheduled times, latest first. Unlike the newest
+    /// runs, these do not change when old ticks are backfilled.
+    pub async fn latest_runs(&self, target: &str, count: usize) -> Result<Vec<RunSummary>, Error> {
+        let now = self.0.admission.clock.utc();
+        self.0.reader.latest(target, count, now).await
     }
 
     /// The events of all the store's runs from now on, those of other engines included.
     pub async fn events(&self) -> Result<Events, Error> {
-        let head = self.shared().store.feed(0, 0).await?.head;
-        Ok(self.events_after(EventCursor {
-            entry: head,
-            events: 0,
-        }))
+        let head = self.0.reader.store.feed(0, 0).await?.head;
+        Ok(self.events_after(EventCursor::after_entry(head)))
     }
 
     /// Like [`events`](Self::events), from just after an event's [cursor](crate::Event::cursor).
+    ///
+    /// The stream fails with [`Error::Conflict`] if the cursor is ahead of the store.
     pub fn events_after(&self, cursor: EventCursor) -> Events {
-        Events::of_store(self.shared().clone(), cursor)
+        Events::of_store(self.0.reader.clone(), cursor)
     }
 
     /// The store's schedules. They fire only in an engine that is [told to](EngineBuilder::fire_schedules).
     pub fn schedules(&self) -> Schedules {
-        Schedules(self.shared().clone())
+        self.0.schedules.clone()
     }
 
     /// Takes over, once, every run whose engine has died, and returns them.
@@ -157,59 +194,70 @@ impl Engine {
     /// It waits up to one lease for runs that are still held, since their engine may have died
     /// just now. Those that stay held, and those that this engine cannot take, are left alone.
     pub async fn resume(&self) -> Result<Vec<RunHandle>, Error> {
-        let taken = self.shared().resume().await?;
+        let taken = self.0.recovery.resume().await?;
         Ok(taken
             .into_iter()
-            .map(|held| RunHandle::held(self.clone(), held))
+            .map(|held| RunHandle::new(self.clone(), held.record.id.clone(), Some(held)))
             .collect())
     }
 
     /// Deletes the runs that ended more than `age` ago, with their logs and keys, and counts them.
     pub async fn prune(&self, age: Duration) -> Result<u64, Error> {
-        self.shared().prune(age).await
+        Ok(self.0.pruner.prune(age).await?)
+    }
+
+    /// What is wrong now with its store, its backends and its own tasks, and with the store's runs
+    /// and schedules. It asks each of them, and answers within 20 seconds whatever they do.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+    /// # let engine = datatask_core::EngineBuilder::new().start().await?;
+    /// for fault in engine.health().await.faults() {
+    ///     eprintln!("{}: {}", fault.message(), fault.fix());
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn health(&self) -> Health {
+        self.0.health.check().await
+    }
+
+    /// Fails while nothing can be written to the store, or once the engine has stopped. Unlike
+    /// [`health`](Self::health), it is cheap enough for a probe that anyone may call.
+    pub async fn check_store(&self) -> Result<(), Error> {
+        self.0.health.check_store().await
     }
 
     /// Stops firing schedules and taking runs, deals with its runs as told, and returns when it
     /// has. Call it again meanwhile to escalate. Afterwards the store can still be read.
     pub async fn shutdown(&self, how: Shutdown) {
-        self.shared().enter(Phase::Closing);
-        self.shared().send(Message::Shutdown(how));
-        self.shared().reached(Phase::Stopped).await;
+        self.0.lifecycle.enter(Phase::Closing);
+        self.0.registry.inbox.send(Message::Shutdown(how));
+        self.0.lifecycle.reached(Phase::Stopped).await;
+    }
+
+    async fn submit(&self, submission: Submission) -> Result<RunHandle, Error> {
+        let asked = submission.key.is_some().then(|| {
+            let target = submission.plan.target().to_owned();
+            (target, submission.header.params.clone())
+        });
+        match self.0.submitter.submit(submission).await? {
+            Submitted::Created(held) => Ok(RunHandle::created(self.clone(), held)),
+            Submitted::Existing(id) => {
+                let (target, params) = asked.unwrap_or_default();
+                Ok(self.handle(id).asked_for(&target, &params).await)
+            }
+        }
     }
 
     fn handle(&self, id: RunId) -> RunHandle {
-        match self.shared().held(&id) {
-            Some(held) => RunHandle::held(self.clone(), held),
-            None => RunHandle::stored(self.clone(), id),
-        }
-    }
-}
-
-impl Shared {
-    async fn prune(&self, age: Duration) -> Result<u64, Error> {
-        let age = TimeDelta::from_std(age).unwrap_or(TimeDelta::MAX);
-        let before = self
-            .now()
-            .to_utc()
-            .checked_sub_signed(age)
-            .unwrap_or_default();
-        Ok(self
-            .store
-            .prune(before.max(DateTime::<Utc>::UNIX_EPOCH))
-            .await?)
-    }
-}
-
-impl Drop for Attended {
-    fn drop(&mut self) {
-        self.0.enter(Phase::Closing);
-        self.0.send(Message::Unattended);
+        let held = self.0.registry.get(&id);
+        RunHandle::new(self.clone(), id, held)
     }
 }
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let executors: Vec<_> = self.shared().resources.executor_names().collect();
+        let executors: Vec<_> = self.0.admission.resources.executor_names().collect();
         f.debug_struct("Engine")
             .field("executors", &executors)
             .finish_non_exhaustive()

@@ -1,6 +1,6 @@
-//! Takes over the runs of engines that have died or detached.
+//! Looks for the runs of engines that have died or detached.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,156 +8,213 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
-use super::read::Loaded;
-use super::shared::{Held, Phase, Shared};
-use super::upkeep::EVERY_RUN;
-use crate::offload::offload;
-use crate::run::{Header, Machine};
-use crate::store::{CancelRequest, Lease, StoredRun};
-use crate::{Error, RunId, RunQuery};
+use super::clock::LeaseTerm;
+use super::held::Held;
+use super::lifecycle::{Lifecycle, Phase};
+use super::monitor::Monitor;
+use super::overlap::EVERY_RUN;
+use super::registry::Registry;
+use super::takeover::{Fit, Taken, Takeover};
+use crate::store::{CancelRequest, StoredRun};
+use crate::{Error, RunId, RunQuery, RunState, Store};
 
 /// Runs that are read back at once.
 const CONCURRENCY: usize = 4;
 
-impl Shared {
-    fn recovery_poll(&self) -> Duration {
-        (self.settings.lease / 15).min(Duration::from_secs(1))
-    }
+/// How often a run that this engine cannot take is read again, unless it gets a cancel request.
+const REASSESS_AFTER: Duration = Duration::from_secs(60);
 
-    pub async fn keep_recovering(self: Arc<Self>) {
+pub(super) struct Recovery {
+    pub store: Arc<dyn Store>,
+    pub takeover: Arc<Takeover>,
+    pub registry: Arc<Registry>,
+    pub monitor: Arc<Monitor>,
+    pub lifecycle: Lifecycle,
+    pub term: LeaseTerm,
+    pub abandon_after: Option<Duration>,
+}
+
+/// A run with no owner that this engine has passed over.
+struct Stranded {
+    since: Instant,
+    next_look: Instant,
+    cancel: Option<CancelRequest>,
+    reason: String,
+}
+
+/// The runs that have had no owner at every look since each was first seen.
+type StrandedRuns = HashMap<RunId, Stranded>;
+
+impl Recovery {
+    pub async fn keep_recovering(self: Arc<Self>) -> Infallible {
+        let mut stranded = StrandedRuns::new();
         let mut answered = Instant::now();
         loop {
             let look = async {
-                let orphans = self.store.orphans().await?;
-                // Every lease runs out while the store is away, so live owners get time to renew.
-                if answered.elapsed() > self.renewal_pause() {
-                    sleep(self.renewal_pause()).await;
+                let mut orphans = self.store.orphans().await?;
+                // Every lease runs out while the store is unavailable, so live owners get time to renew.
+                if answered.elapsed() > self.term.renewal_pause() {
+                    sleep(self.term.renewal_pause()).await;
+                    orphans = self.store.orphans().await?;
                 }
-                let taken = self.take_orphans(orphans).await;
+                self.take_orphans(orphans, &mut stranded).await?;
+                self.abandon_overdue(&mut stranded).await;
                 answered = Instant::now();
-                taken
+                Ok::<_, Error>(())
             };
-            match look.await {
-                Ok(results) => results
-                    .into_iter()
-                    .filter_map(Result::err)
-                    .for_each(|error| {
-                        tracing::warn!(%error, "could not take over a run");
-                    }),
-                Err(error) => tracing::debug!(%error, "could not look for runs to take over"),
+            // An engine that cannot commit would only keep them from one that can.
+            if !self.monitor.is_stalled(self.term.ttl())
+                && let Err(error) = look.await
+            {
+                tracing::debug!(%error, "could not look for runs to take over");
             }
-            sleep(self.recovery_poll()).await;
+            sleep(self.term.poll()).await;
         }
     }
 
-    pub async fn resume(self: &Arc<Self>) -> Result<Vec<Arc<Held>>, Error> {
-        let give_up_at = Instant::now() + self.settings.lease + self.recovery_poll();
-        let open = RunQuery::new().open().limit(EVERY_RUN);
-        let ids = |runs: Vec<StoredRun>| {
-            runs.into_iter()
-                .filter(|run| self.could_take(run))
-                .map(|run| run.record.id)
-        };
-        let mut awaited: HashSet<RunId> = ids(self.store.runs(&open).await?).collect();
+    /// Takes over every run that it can, waiting up to one lease for those that are still held.
+    pub async fn resume(&self) -> Result<Vec<Arc<Held>>, Error> {
+        let give_up_at = Instant::now() + self.term.ttl() + self.term.poll();
+        let mut awaited = self.takeable().await?;
+        let mut stranded = StrandedRuns::new();
         let mut taken = Vec::new();
         loop {
-            self.refuse_from(Phase::Closing)?;
+            self.lifecycle.refuse_from(Phase::Closing)?;
             let is_last_look = Instant::now() >= give_up_at;
-            for result in self.take_orphans(self.store.orphans().await?).await? {
-                match result {
-                    Ok(held) => taken.extend(held),
-                    Err(error) => tracing::warn!(%error, "could not take over a run"),
-                }
-            }
-            awaited = ids(self.store.runs(&open).await?)
-                .filter(|id| awaited.contains(id))
-                .collect();
+            let orphans = self.store.orphans().await?;
+            taken.extend(self.take_orphans(orphans, &mut stranded).await?);
+            let open = self.open_runs().await?.into_iter();
+            let is_pending = |id: &RunId| {
+                let passed_over = stranded.get(id);
+                awaited.contains(id) && passed_over.is_none_or(|it| it.next_look < give_up_at)
+            };
+            awaited = open.map(|run| run.record.id).filter(is_pending).collect();
             if awaited.is_empty() || is_last_look {
                 return Ok(taken);
             }
-            sleep(self.recovery_poll() / 4).await;
+            sleep(self.term.poll() / 4).await;
         }
     }
 
-    fn could_take(&self, run: &StoredRun) -> bool {
-        self.held(&run.record.id).is_none()
-            && Header::decode(&run.record).is_ok_and(|header| self.resources.meets(&header.needs))
+    /// The open runs that other engines hold, or that none does.
+    async fn open_runs(&self) -> Result<Vec<StoredRun>, Error> {
+        let query = RunQuery::new().open().limit(EVERY_RUN);
+        let mut runs = self.store.runs(&query).await?;
+        runs.retain(|run| self.registry.get(&run.record.id).is_none());
+        Ok(runs)
+    }
+
+    async fn takeable(&self) -> Result<HashSet<RunId>, Error> {
+        let cancels = self.cancel_requests().await?;
+        let mut takeable = HashSet::new();
+        for run in self.open_runs().await? {
+            let id = &run.record.id;
+            if self.takeover.surely_fits(&run)
+                || self.takeover.assess(id, cancels.get(id).copied()).await? <= Fit::OnlyToCancel
+            {
+                takeable.insert(run.record.id);
+            }
+        }
+        Ok(takeable)
+    }
+
+    async fn cancel_requests(&self) -> Result<HashMap<RunId, CancelRequest>, Error> {
+        Ok(self.store.cancel_requests().await?.into_iter().collect())
     }
 
     async fn take_orphans(
-        self: &Arc<Self>,
+        &self,
         mut orphans: Vec<StoredRun>,
-    ) -> Result<Vec<Result<Option<Arc<Held>>, Error>>, Error> {
-        orphans.retain(|run| self.could_take(run));
+        stranded: &mut StrandedRuns,
+    ) -> Result<Vec<Arc<Held>>, Error> {
+        orphans.retain(|run| self.registry.get(&run.record.id).is_none());
+        let mut earlier = std::mem::take(stranded);
         if orphans.is_empty() {
             return Ok(Vec::new());
         }
-        let cancels = self.store.cancel_requests().await?;
-        let takeovers: Vec<_> = orphans
-            .into_iter()
-            .map(|run| {
-                let cancel = cancels
-                    .iter()
-                    .find(|(id, _)| *id == run.record.id)
-                    .map(|(_, request)| *request);
-                self.clone().take(run.record.id, cancel)
-            })
-            .collect();
-        Ok(stream::iter(takeovers)
-            .buffered(CONCURRENCY)
-            .collect()
-            .await)
-    }
-
-    /// A very large run can take longer to read than a lease lasts. A lease that is lost all the
-    /// same shows at the first commit.
-    async fn keep_lease(&self, lease: &Lease) -> Infallible {
-        loop {
-            sleep(self.renewal_pause()).await;
-            if let Err(error) = self
-                .store
-                .renew(std::slice::from_ref(lease), self.settings.lease)
-                .await
-            {
-                tracing::debug!(%error, "could not renew a lease");
+        let cancels = self.cancel_requests().await?;
+        let mut looks = Vec::new();
+        for run in orphans {
+            let cancel = cancels.get(&run.record.id).copied();
+            match earlier.remove(&run.record.id) {
+                Some(known) if known.cancel == cancel && Instant::now() < known.next_look => {
+                    stranded.insert(run.record.id, known);
+                }
+                known => looks.push(self.look_at(run, cancel, known)),
             }
         }
+        let mut taken = Vec::new();
+        let mut results = stream::iter(looks).buffered(CONCURRENCY);
+        while let Some((id, result)) = results.next().await {
+            match result {
+                Ok(held) => taken.extend(held),
+                Err(passed_over) => drop(stranded.insert(id, passed_over)),
+            }
+        }
+        Ok(taken)
     }
 
-    /// `None` if another engine was quicker. A cancel that was left meanwhile comes before any launch.
-    async fn take(
-        self: Arc<Self>,
-        id: RunId,
+    /// `Ok(None)` if another engine was quicker.
+    async fn look_at(
+        &self,
+        run: StoredRun,
         cancel: Option<CancelRequest>,
-    ) -> Result<Option<Arc<Held>>, Error> {
-        let Some(lease) = self.store.claim(&id, self.settings.lease).await? else {
-            return Ok(None);
+        known: Option<Stranded>,
+    ) -> (RunId, Result<Option<Arc<Held>>, Stranded>) {
+        let id = run.record.id.clone();
+        let since = known.as_ref().map_or_else(Instant::now, |it| it.since);
+        // An engine that can run the clean-up steps has a while to take the run first.
+        let others_turn_ends = since + self.term.renewal_pause();
+        let attempt = async {
+            if !self.takeover.surely_fits(&run) {
+                match self.takeover.assess(&id, cancel).await? {
+                    Fit::Unfit(reason) => return Ok(Some(Taken::Unfit(reason))),
+                    Fit::OnlyToCancel if Instant::now() < others_turn_ends => return Ok(None),
+                    _ => {}
+                }
+            }
+            let taken = self.takeover.take(&id, cancel, Fit::OnlyToCancel).await;
+            taken.map(Some)
         };
-        let Loaded {
-            run,
-            header,
-            model,
-            sequence,
-        } = tokio::select! {
-            biased;
-            loaded = self.load(&id) => loaded?,
-            never = self.keep_lease(&lease) => match never {},
+        let (reason, next_look) = match attempt.await {
+            Ok(Some(Taken::Held(held))) => return (id, Ok(Some(held))),
+            Ok(Some(Taken::Owned)) => return (id, Ok(None)),
+            Ok(Some(Taken::Unfit(reason))) => (reason, Instant::now() + REASSESS_AFTER),
+            Ok(None) => ("it waits to be cancelled".to_owned(), others_turn_ends),
+            Err(error) => (error.to_string(), Instant::now() + self.term.poll()),
         };
-        tracing::info!(run = %id, target = run.record.target, "taking over a run");
-        let now = self.now();
-        let machine = offload(model.size(), move || {
-            let mut machine = Machine::new(id, header, model);
-            machine.resume(now);
-            cancel
-                .into_iter()
-                .for_each(|request| machine.cancel(now, request));
-            machine
-        });
-        Ok(Some(self.adopt(
-            run.record,
-            lease.epoch,
-            sequence,
-            machine.await,
-        )))
+        if known.is_none_or(|known| known.reason != reason) {
+            let target = run.record.target;
+            tracing::warn!(run = %id, target, reason, "a run is stranded, unless another engine takes it");
+        }
+        let stranded = Stranded {
+            since,
+            next_look,
+            cancel,
+            reason,
+        };
+        (id, Err(stranded))
+    }
+
+    async fn abandon_overdue(&self, stranded: &mut StrandedRuns) {
+        let Some(limit) = self.abandon_after else {
+            return;
+        };
+        for (id, run) in stranded.iter_mut() {
+            if run.since.elapsed() < limit {
+                continue;
+            }
+            let after = humantime::format_duration(limit);
+            let message = format!("no engine took the run for {after}: {}", run.reason);
+            match self.takeover.abandon(id, RunState::Failed, message).await {
+                Ok(None) => {}
+                Ok(Some(remains)) => {
+                    tracing::warn!(run = %id, ?remains, "abandoned a stranded run")
+                }
+                Err(error) => tracing::warn!(run = %id, %error, "could not abandon a stranded run"),
+            }
+            // If that failed, it is not tried again at every look.
+            run.since = Instant::now();
+        }
     }
 }

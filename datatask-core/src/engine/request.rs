@@ -38,12 +38,13 @@ macro_rules! params_and_labels {
 
         /// Sets several params.
         pub fn params(
-            self,
+            mut self,
             params: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
         ) -> Self {
-            params
-                .into_iter()
-                .fold(self, |request, (name, value)| request.param(name, value))
+            for (name, value) in params {
+                self = self.param(name, value);
+            }
+            self
         }
 
         /// Sets a label, by which runs can be [queried](crate::RunQuery::label).
@@ -77,7 +78,7 @@ impl RunRequest {
     }
 
     /// An idempotency key of up to 512 bytes. While a run with this key is stored, the request
-    /// returns that run and starts nothing.
+    /// returns that run and starts nothing. Its status has a warning if its target or params differ.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
         self
@@ -102,6 +103,7 @@ impl<T: Into<Target>> From<T> for RunRequest {
 pub struct RetryRequest {
     pub(super) from: Option<String>,
     pub(super) target: Option<Target>,
+    pub(super) executor: Option<String>,
     pub(super) key: Option<String>,
 }
 
@@ -120,6 +122,12 @@ impl RetryRequest {
     /// Runs a mended definition, for a run that did not come from the catalog. Steps match by name.
     pub fn target(mut self, target: impl Into<Target>) -> Self {
         self.target = Some(target.into());
+        self
+    }
+
+    /// Moves the tasks that name no executor to this one. Otherwise they use the one that they used.
+    pub fn executor(mut self, name: impl Into<String>) -> Self {
+        self.executor = Some(name.into());
         self
     }
 

@@ -3,20 +3,24 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::missing::MissingExecutor;
 use crate::definition::Problem;
+use crate::executor::Scope;
+use crate::plan::PlannedTask;
 use crate::run::Needs;
-use crate::{Executor, Invalid, Manifest, Plan};
+use crate::{Executor, Invalid, Plan};
 
 const MAX_PROBLEMS: usize = 100;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Resources {
-    executors: Vec<(String, Arc<dyn Executor>)>,
+    /// The first is the default. One that is only assumed, for a dry run, is `None`.
+    executors: Vec<(String, Option<Arc<dyn Executor>>)>,
     pub pools: Vec<(String, usize)>,
 }
 
 impl Resources {
-    pub fn add_executor(&mut self, name: String, executor: Arc<dyn Executor>) {
+    pub fn add_executor(&mut self, name: String, executor: Option<Arc<dyn Executor>>) {
         self.executors.push((name, executor));
     }
 
@@ -28,68 +32,96 @@ impl Resources {
         self.executors.iter().map(|(name, _)| name.as_str())
     }
 
-    /// What is wrong with the declarations themselves.
-    pub fn problems(&self) -> Vec<Problem> {
-        let executors = self.executor_names().map(|name| ("executor", name));
-        let names = executors.chain(self.pools.iter().map(|(name, _)| ("pool", name.as_str())));
-        let mut seen = HashSet::new();
-        let repeated = names.filter(|name| !seen.insert(*name));
-        let repeated = repeated
-            .map(|(key, name)| Problem::new(key, format!("`{name}` is declared twice; keep one")));
-        let empty = self.pools.iter().filter(|(_, slots)| *slots == 0);
-        let empty = empty.map(|(name, _)| {
-            Problem::new("pool", format!("`{name}` has no slot; give it 1 or more"))
-        });
-        repeated.chain(empty).collect()
+    pub fn default_executor(&self) -> Option<&str> {
+        self.executor_names().next()
+    }
+
+    pub fn executors(&self) -> impl Iterator<Item = (&str, &Arc<dyn Executor>)> {
+        let all = self.executors.iter();
+        all.filter_map(|(name, executor)| Some((name.as_str(), executor.as_ref()?)))
+    }
+
+    pub fn assumed_executor(&self) -> Option<&str> {
+        let assumed = self.executors.iter().find(|(_, it)| it.is_none());
+        assumed.map(|(name, _)| name.as_str())
     }
 
     fn executor(&self, name: &str) -> Option<&Arc<dyn Executor>> {
-        self.executors
-            .iter()
-            .find(|(known, _)| known == name)
-            .map(|(_, executor)| executor)
+        let found = self.executors().find(|(known, _)| *known == name);
+        found.map(|(_, executor)| executor)
     }
 
-    /// The executor of a task in a run whose `needs` this engine [meets](Self::meets).
-    pub fn executor_for(&self, manifest: &Manifest, needs: &Needs) -> &Arc<dyn Executor> {
-        let name = manifest.executor().unwrap_or(&needs.default_executor);
-        self.executor(name).unwrap_or(&self.executors[0].1)
+    fn executor_in(&self, name: &str, scope: &Scope) -> Option<&Arc<dyn Executor>> {
+        self.executor(name).filter(|it| it.scope() == *scope)
     }
 
     pub fn pool_index(&self, name: &str) -> Option<usize> {
         self.pools.iter().position(|(known, _)| known == name)
     }
 
-    /// What a run of `plan` needs, and what its executors will ignore.
-    pub fn accept(&self, plan: &Plan) -> Result<(Needs, BTreeSet<String>), Invalid> {
-        let Some((default, _)) = self.executors.first() else {
-            return Err(Invalid::because(
-                "this engine has no executor, so it cannot start a run",
-            ));
-        };
-        let mut needs = Needs {
-            default_executor: default.clone(),
-            ..Needs::default()
-        };
-        let (mut problems, mut warnings) = (Vec::new(), BTreeSet::new());
-        for task in plan.tasks() {
-            let name = task.manifest.executor().unwrap_or(default);
-            let Some(executor) = self.executor(name) else {
-                let known = self.executor_names().collect::<Vec<_>>().join(", ");
-                let message =
-                    format!("the host has no executor `{name}`; add it, or name one of: {known}");
-                problems.push(plan.task_problem(task, "executor", message));
-                continue;
-            };
-            if let Err(unsupported) = executor.check(&task.manifest) {
-                problems.push(plan.task_problem(task, unsupported.key(), unsupported.message()));
-            }
-            warnings.extend(executor.warnings(&task.manifest));
-            if !needs.executors.contains_key(name) {
-                needs.executors.insert(name.to_owned(), executor.scope());
+    /// What is wrong with the declarations themselves.
+    pub fn problems(&self) -> Vec<Problem> {
+        let executors = self.executor_names().map(|name| ("executor", name));
+        let pools = self.pools.iter().map(|(name, _)| ("pool", name.as_str()));
+        let mut seen = HashSet::new();
+        let mut problems = Vec::new();
+        for (key, name) in executors.chain(pools) {
+            if !seen.insert((key, name)) {
+                let message = format!("`{name}` is declared twice; keep one");
+                problems.push(Problem::new(key, message));
             }
         }
-        for step in 0..plan.len() as u32 {
+        for (name, _) in self.pools.iter().filter(|(_, slots)| *slots == 0) {
+            let message = format!("`{name}` has no slot; give it 1 or more");
+            problems.push(Problem::new("pool", message));
+        }
+        problems
+    }
+
+    /// The executor of each of a run's tasks, with a stand-in for one that this engine lacks.
+    pub fn executors_for(&self, plan: &Plan, needs: &Needs) -> Vec<Arc<dyn Executor>> {
+        let find = |name: &str| -> Arc<dyn Executor> {
+            let scope = needs.executors.get(name);
+            match scope.and_then(|scope| self.executor_in(name, scope)) {
+                Some(executor) => executor.clone(),
+                None => Arc::new(MissingExecutor::new(name, scope)),
+            }
+        };
+        let mut found: Vec<(&str, Arc<dyn Executor>)> = Vec::new();
+        let mut executors = Vec::with_capacity(plan.tasks().len());
+        for task in plan.tasks() {
+            let name = needs.executor_of(&task.manifest);
+            let position = found.iter().position(|(known, _)| *known == name);
+            let position = position.unwrap_or_else(|| {
+                found.push((name, find(name)));
+                found.len() - 1
+            });
+            executors.push(found[position].1.clone());
+        }
+        executors
+    }
+
+    /// What a run of `plan` needs, and what its executors will ignore.
+    pub fn accept(&self, plan: &Plan, default: &str) -> Result<(Needs, BTreeSet<String>), Invalid> {
+        let mut needs = Needs {
+            default_executor: default.to_owned(),
+            ..Needs::default()
+        };
+        let mut problems = Vec::new();
+        let mut warnings = BTreeSet::new();
+        for task in plan.tasks() {
+            let name = task.manifest.executor().unwrap_or(default);
+            if let Some(executor) = self.executor(name) {
+                problems.extend(refusals(plan, task, &**executor));
+                warnings.extend(executor.warnings(&task.manifest));
+                if !needs.executors.contains_key(name) {
+                    needs.executors.insert(name.to_owned(), executor.scope());
+                }
+            } else if self.executor_names().all(|known| known != name) {
+                problems.push(self.no_executor(plan, task, name));
+            }
+        }
+        for step in plan.step_ids() {
             let Some(pool) = plan.pool(step).filter(|pool| !needs.pools.contains(*pool)) else {
                 continue;
             };
@@ -105,23 +137,47 @@ impl Resources {
             }
         }
         problems.truncate(MAX_PROBLEMS);
-        match problems.is_empty() {
-            true => Ok((needs, warnings)),
-            false => Err(Invalid::new(problems)),
-        }
+        Invalid::unless_empty(problems)?;
+        Ok((needs, warnings))
     }
 
-    /// Whether this engine can take over a run that has these needs.
-    pub fn meets(&self, needs: &Needs) -> bool {
-        let reaches = |(name, scope): (&String, _)| {
-            self.executor(name)
-                .is_some_and(|executor| &executor.scope() == scope)
+    fn no_executor(&self, plan: &Plan, task: &PlannedTask, name: &str) -> Problem {
+        let known = self.executor_names().collect::<Vec<_>>().join(", ");
+        let message = if task.manifest.executor().is_some() {
+            format!("the host has no executor `{name}`; add it, or name one of: {known}")
+        } else {
+            format!(
+                "the retry is to use the executor `{name}`, which the host lacks; add it, or move the retry to one of: {known}"
+            )
         };
-        !self.executors.is_empty()
-            && needs.executors.iter().all(reaches)
-            && needs
-                .pools
-                .iter()
-                .all(|pool| self.pool_index(pool).is_some())
+        plan.task_problem(task, "executor", message)
     }
+
+    /// The part of `needs` that this engine does not meet.
+    pub fn lacking(&self, needs: &Needs) -> Needs {
+        let mut lacking = needs.clone();
+        let executors = &mut lacking.executors;
+        executors.retain(|name, scope| self.executor_in(name, scope).is_none());
+        lacking.pools.retain(|pool| self.pool_index(pool).is_none());
+        lacking
+    }
+}
+
+fn refusals(plan: &Plan, task: &PlannedTask, executor: &dyn Executor) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for feature in task
+        .manifest
+        .features()
+        .filter(|it| !executor.supports(*it))
+    {
+        let message = format!(
+            "the executor `{}` does not know this key; remove it, or choose another executor",
+            executor.name()
+        );
+        problems.push(plan.task_problem(task, feature.key(), message));
+    }
+    if let Err(unsupported) = executor.check(&task.manifest) {
+        problems.push(plan.task_problem(task, unsupported.key(), unsupported.message()));
+    }
+    problems
 }

@@ -7,22 +7,12 @@ use std::task::Waker;
 use chrono::{DateTime, Utc};
 use tokio::sync::{Notify, oneshot};
 
-use super::{Checkpoint, ExecutorError, Supervisor};
+use super::{Checkpoint, ExecutorError, Stop, Supervisor};
 use crate::LogStream;
 use crate::logs::{LogBatch, Masks};
 
 /// Writers wait while the supervisor has this much to collect.
 const LOG_BUFFER: usize = 256 << 10;
-
-/// How urgently an attempt is asked to stop. A request only ever escalates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Stop {
-    /// Send the manifest's `stop-signal`, and kill after its `stop-grace`.
-    Graceful,
-    /// Kill at once.
-    Kill,
-}
 
 #[derive(Default)]
 pub(super) struct Shared {
@@ -46,6 +36,9 @@ pub(super) struct State {
     /// The start deadline has passed, which is a reason to stop only until it starts.
     pub start_is_overdue: bool,
     pub stop_is_watched: bool,
+    /// Why the executor's future is to be dropped, and the attempt attached to again.
+    pub reattach: Option<&'static str>,
+    pub ends_with_engine: bool,
     pub supervisor: Option<Waker>,
     pub unsupervised: bool,
 }
@@ -121,7 +114,7 @@ impl Context {
         self.0.lock().handle.clone()
     }
 
-    /// Stores `handle` durably, waiting while the store is away.
+    /// Stores `handle` durably, waiting while the store is unavailable.
     ///
     /// # Errors
     /// This engine no longer owns the attempt. Return the error, and start nothing.
@@ -193,6 +186,20 @@ impl Context {
         self.0.request_stop(stop);
     }
 
+    pub(crate) fn request_reattach(&self, reason: &'static str) {
+        self.0.lock().reattach = Some(reason);
+        self.0.changed.notify_waiters();
+    }
+
+    /// Says that the workload is gone once the executor's future is dropped.
+    pub(super) fn end_with_engine(&self) {
+        self.0.lock().ends_with_engine = true;
+    }
+
+    pub(crate) fn ends_with_engine(&self) -> bool {
+        self.0.lock().ends_with_engine
+    }
+
     /// Whether a stop has been requested, without counting as looking out for one.
     pub(super) fn is_stopping(&self) -> bool {
         self.0.lock().stop().is_some()
@@ -207,7 +214,14 @@ impl Context {
     /// Replaces `secret` with `***` in all later logs, outputs and messages of this attempt. Of a
     /// secret with several lines, each line of 8 bytes or more is masked.
     pub fn mask(&self, secret: impl AsRef<[u8]>) {
-        self.0.lock().masks.add(secret.as_ref());
+        self.0.lock().masks.add("a secret", secret.as_ref());
+    }
+
+    /// Like [`mask`](Self::mask), for a key of a secret that the manifest names. If an output holds
+    /// the value, the step that uses the output fails with these names.
+    pub fn mask_secret(&self, name: &str, key: &str, value: impl AsRef<[u8]>) {
+        let name = format!("the key `{key}` of the secret `{name}`");
+        self.0.lock().masks.add(&name, value.as_ref());
     }
 
     /// Writes text to the attempt's log, as standard output.

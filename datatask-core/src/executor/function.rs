@@ -4,7 +4,8 @@ use std::fmt;
 
 use async_trait::async_trait;
 
-use super::{Attempt, Context, Executor, ExecutorError, Outcome};
+use super::{Attempt, Context, Executor, ExecutorError, Feature, Outcome};
+use crate::definition::{EnvValue, Manifest};
 use crate::{AttemptId, Reason};
 
 /// Makes an executor of an async closure, which is called once for each attempt.
@@ -44,6 +45,7 @@ where
             return Ok(Outcome::stopped());
         }
         let grace = attempt.manifest().stop_grace();
+        context.end_with_engine();
         context.started();
         let work = async { (self.0)(attempt, context.clone()).await.into_outcome() };
         let out_of_time = async {
@@ -53,9 +55,10 @@ where
         };
         Ok(tokio::select! {
             biased;
-            outcome = work => match context.is_stopping() {
-                true => Outcome { outputs: outcome.outputs, ..Outcome::stopped() },
-                false => outcome,
+            outcome = work => if context.is_stopping() {
+                Outcome { outputs: outcome.outputs, ..Outcome::stopped() }
+            } else {
+                outcome
             },
             () = out_of_time => Outcome::stopped(),
         })
@@ -67,6 +70,36 @@ where
 
     fn name(&self) -> &str {
         "function"
+    }
+
+    /// So that a closure can stand in for any task. Its warnings say what is ignored.
+    fn supports(&self, _: Feature) -> bool {
+        true
+    }
+
+    fn warnings(&self, manifest: &Manifest) -> Vec<String> {
+        let has_secret = manifest.svc_account_secret().is_some()
+            || manifest
+                .env()
+                .iter()
+                .any(|it| matches!(it.value(), EnvValue::Secret(_)));
+        let ignored = [
+            (!manifest.cmd().is_empty()).then_some("cmd"),
+            manifest.image().map(|_| "the image"),
+            has_secret.then_some("secrets"),
+        ];
+        let features = manifest.features().map(Feature::key);
+        let warn = |what| {
+            format!(
+                "a task that runs as a function ignores {what}; if it should run a program, name another `executor`"
+            )
+        };
+        ignored
+            .into_iter()
+            .flatten()
+            .chain(features)
+            .map(warn)
+            .collect()
     }
 }
 

@@ -1,30 +1,25 @@
 //! The [`Executor`] trait, and what its implementations are given and give back.
 
-mod attempt;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
 mod context;
 mod error;
 mod function;
-mod outcome;
 #[cfg(unix)]
 mod process;
 mod secrets;
 mod supervisor;
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
+pub use crate::attempt::{Attempt, AttemptBuilder, Outcome, Outputs, Scope, Stop};
+pub use crate::definition::feature::Feature;
 pub use crate::logs::{LineBuffer, LogBatch};
-pub use attempt::{Attempt, AttemptBuilder};
-pub(crate) use attempt::{Inputs, RunFacts};
-pub use context::{Context, Stop};
+pub use context::Context;
 pub use error::{ExecutorError, Unsupported};
 pub use function::{FnExecutor, IntoOutcome, from_fn};
-pub use outcome::{Outcome, Outputs};
 #[cfg(unix)]
 pub use process::ProcessExecutor;
 pub use secrets::{Secret, SecretFolder, Secrets};
@@ -46,7 +41,8 @@ use crate::{AttemptId, Reason};
 ///   too, and return [`Outcome::stopped`] if that is what ended the workload. One that had already
 ///   ended keeps its true outcome, so look at it before honouring a stop.
 /// - Write all logs before returning.
-/// - Dropping the future detaches: the workload keeps running if it can be attached to again.
+/// - Dropping the future detaches: the workload keeps running if it can be attached to again, and
+///   otherwise ends. An engine that is cut off from its store relies on this.
 ///
 /// The `conformance` feature exports a suite that checks all of this.
 #[async_trait]
@@ -147,50 +143,5 @@ impl<E: Executor + ?Sized> Executor for Arc<E> {
 
     async fn probe(&self) -> Result<(), ExecutorError> {
         E::probe(self).await
-    }
-}
-
-/// A key of a manifest that an executor must [say it supports](Executor::supports).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Feature {
-    /// [`Manifest::user`].
-    User,
-    /// [`Manifest::working_dir`].
-    WorkingDir,
-    /// [`Manifest::shm_size`].
-    ShmSize,
-    /// [`Manifest::init`].
-    Init,
-}
-
-impl Feature {
-    /// The key that files use, such as `working-dir`.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::WorkingDir => "working-dir",
-            Self::ShmSize => "shm-size",
-            Self::Init => "init",
-        }
-    }
-}
-
-/// Where an executor's workloads live: this daemon, this cluster and namespace, this host.
-///
-/// It is stored with each run, so it must be the same after a restart and hold no secret.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Scope(String);
-
-impl Scope {
-    /// A scope that equals every other made from the same text.
-    pub fn new(place: impl Into<String>) -> Self {
-        Self(place.into())
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }

@@ -106,6 +106,15 @@ impl Supervisor {
             .await
     }
 
+    /// Cancel safe.
+    pub(crate) async fn reattach_requested(&self) -> &'static str {
+        self.0.until(|state| state.reattach.take()).await
+    }
+
+    pub(crate) fn start_was_overdue(&self) -> bool {
+        self.0.lock().start_is_overdue
+    }
+
     pub(crate) fn requested_stop(&self) -> Option<Stop> {
         self.0.lock().stop()
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Timelike};
 
 use super::{assert_printable, fuzz, mutated, mutated_text, pick};
-use crate::definition::template::{self, Variable};
+use crate::definition::template::{self, Place, Variable};
 use crate::definition::{Cpu, Memory};
 use crate::{Outcome, Outputs, Reason, Schedule};
 
@@ -143,10 +143,10 @@ fn a_template_expands_in_one_pass_and_any_text_can_be_escaped() {
     fuzz(10_000, |rng| {
         let text = mutated_text(rng, &samples, &tokens);
         let escaped = text.replace("${{", "$${{");
-        assert_eq!(template::expand(&escaped, |_| None).as_deref(), Ok(&*text));
+        assert_eq!(expand(&escaped, |_| None).as_deref(), Ok(&*text));
 
         let mut asked: Vec<Variable> = Vec::new();
-        let expanded = template::expand(&text, |variable| {
+        let expanded = expand(&text, |variable| {
             asked.push(variable.clone());
             Some("<${{ item }}>".to_owned())
         });
@@ -174,7 +174,7 @@ fn a_template_expands_in_one_pass_and_any_text_can_be_escaped() {
             .iter()
             .all(|expression| expression.fallback.is_some());
         assert_eq!(
-            template::expand(&text, |_| None).is_ok(),
+            expand(&text, |_| None).is_ok(),
             all_have_fallbacks,
             "{text:?}"
         );
@@ -234,4 +234,12 @@ fn an_output_file_gives_its_last_value_for_each_key_or_fails_the_step() {
         }
         true
     });
+}
+
+fn expand(
+    text: &str,
+    mut lookup: impl FnMut(&Variable) -> Option<String>,
+) -> Result<String, String> {
+    let expanded = Place::VALUE.expand(text, |variable| Ok(lookup(variable).map(Into::into)));
+    expanded.map(String::from)
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
@@ -11,20 +12,39 @@ use super::{LogBatch, frames};
 const SHORTEST_MASKED_LINE: usize = 8;
 
 #[derive(Clone, Default)]
-pub(crate) struct Masks(Vec<Finder<'static>>);
+pub(crate) struct Masks(Vec<Mask>);
+
+#[derive(Clone)]
+struct Mask {
+    value: Finder<'static>,
+    /// What messages call the secret.
+    name: Arc<str>,
+}
 
 impl Masks {
-    pub fn add(&mut self, secret: &[u8]) {
+    pub fn add(&mut self, name: &str, secret: &[u8]) {
+        let name = Arc::<str>::from(name);
         let secret = secret.trim_ascii();
-        let shortest = match secret.contains(&b'\n') {
-            true => SHORTEST_MASKED_LINE,
-            false => 1,
-        };
+        let has_lines = secret.contains(&b'\n');
+        let shortest = if has_lines { SHORTEST_MASKED_LINE } else { 1 };
         for line in secret.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii) {
-            if line.len() >= shortest && self.0.iter().all(|known| known.needle() != line) {
-                self.0.push(Finder::new(line).into_owned());
+            if line.len() >= shortest && self.values().all(|known| known.needle() != line) {
+                self.0.push(Mask {
+                    value: Finder::new(line).into_owned(),
+                    name: name.clone(),
+                });
             }
         }
+    }
+
+    fn values(&self) -> impl Iterator<Item = &Finder<'static>> {
+        self.0.iter().map(|mask| &mask.value)
+    }
+
+    /// The name of a secret that `text` holds.
+    pub fn secret_in(&self, text: &str) -> Option<&str> {
+        let is_found = |mask: &&Mask| mask.value.find(text.as_bytes()).is_some();
+        self.0.iter().find(is_found).map(|mask| &*mask.name)
     }
 
     pub fn hide_in_text(&self, text: &mut String) {
@@ -34,7 +54,7 @@ impl Masks {
     }
 
     pub fn hide_in_batch(&self, batch: LogBatch) -> LogBatch {
-        if self.0.iter().all(|mask| mask.find(&batch.data).is_none()) {
+        if self.values().all(|mask| mask.find(&batch.data).is_none()) {
             return batch;
         }
         let mut hidden = LogBatch::new();
@@ -48,7 +68,7 @@ impl Masks {
     /// All matches are found before any is replaced, so that overlapping secrets leave no part.
     fn hide<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         let mut matches: Vec<Range<usize>> = Vec::new();
-        for mask in &self.0 {
+        for mask in self.values() {
             matches.extend(mask.find_iter(text).map(|at| at..at + mask.needle().len()));
         }
         if matches.is_empty() {
@@ -75,7 +95,9 @@ mod tests {
 
     fn hidden(secrets: &[&str], text: &str) -> String {
         let mut masks = Masks::default();
-        secrets.iter().for_each(|s| masks.add(s.as_bytes()));
+        for secret in secrets {
+            masks.add("a secret", secret.as_bytes());
+        }
         let mut text = text.to_owned();
         masks.hide_in_text(&mut text);
         text

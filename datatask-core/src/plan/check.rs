@@ -1,13 +1,15 @@
 //! The rules that span a pipeline and its tasks.
 
 use super::upstream::not_upstream;
-use super::{Plan, PlannedTask, Source, Steps};
+use super::{Plan, StepId, Steps};
 use crate::definition::template::{self, Expression, Variable};
-use crate::definition::{ForEach, Kind, MAX_STEPS, Problem, Task, closest};
-use crate::{Definition, Invalid};
+use crate::definition::{Invalid, Kind, MAX_STEPS, Problem, closest};
 
 /// More than anyone reads, and few enough that a huge broken pipeline is refused quickly.
-pub(super) const MAX_PROBLEMS: usize = 1000;
+pub(crate) const MAX_PROBLEMS: usize = 1000;
+
+/// Finding the name that was meant reads every name, so only the first few mistakes get advice.
+const MAX_SUGGESTIONS: usize = 10;
 
 /// Where an expression is written.
 #[derive(Clone, Copy)]
@@ -18,120 +20,51 @@ enum Written {
 
 /// An expression that names another step.
 struct Mention {
-    step: u32,
-    named: u32,
+    step: StepId,
+    named: StepId,
     written: Written,
     key: String,
 }
 
-impl<T> Source<T> {
-    pub(super) fn problem(&self, path: impl Into<String>, message: impl Into<String>) -> Problem {
-        let problem = Problem::new(path, message);
-        match &self.file {
-            Some(file) => problem.in_file(file),
-            None => problem,
+pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
+    let mut checker = Checker {
+        plan,
+        problems: Vec::new(),
+        mentions: Vec::new(),
+    };
+    let mut task_expressions = Vec::with_capacity(plan.tasks().len());
+    for task in plan.tasks() {
+        if task.manifest.kind() != Kind::Job {
+            let message = format!(
+                "a {} never ends, so it cannot be run or be a step; deploy it instead",
+                task.manifest.kind()
+            );
+            checker
+                .problems
+                .push(plan.task_problem(task, "type", message));
         }
+        task_expressions.push(expressions(task.manifest.templates()));
     }
-}
-
-impl Plan {
-    /// A problem with the definition that is run.
-    pub(crate) fn problem(&self, path: impl Into<String>, message: impl Into<String>) -> Problem {
-        self.sources().root.problem(path, message)
-    }
-
-    /// A problem with one of a step's own keys.
-    pub(crate) fn step_problem(&self, step: u32, key: &str, message: impl Into<String>) -> Problem {
-        let index = match self.0.steps {
-            Steps::All(_) => step as usize,
-            Steps::Lone(_, index) => index,
-        };
-        match self.definition() {
-            Definition::Pipeline(_) => self.problem(format!("tasks[{index}].{key}"), message),
-            Definition::Manifest(_) => self.problem(key, message),
+    for step in plan.step_ids() {
+        if checker.problems.len() >= MAX_PROBLEMS {
+            break;
         }
-    }
-
-    /// A problem with one of a task's keys, wherever the task is written.
-    pub(crate) fn task_problem(
-        &self,
-        task: &PlannedTask,
-        key: &str,
-        message: impl Into<String>,
-    ) -> Problem {
-        let source = match self.step(task.first_step).task() {
-            Task::Reference(reference) => self.sources().tasks.get(reference),
-            Task::Inline(_) => None,
-        };
-        match (source, self.pipeline()) {
-            (Some(source), _) => source.problem(key, message),
-            (None, Some(_)) => {
-                self.step_problem(task.first_step, &format!("manifest.{key}"), message)
-            }
-            (None, None) => self.problem(key, message),
+        checker.params(step);
+        for (key, expression) in expressions(plan.step(step).templates()) {
+            checker.expression(step, Written::InStep, &key, &expression);
         }
-    }
-
-    /// A task by itself passes: it may be a service, or be meant for a pipeline.
-    pub(super) fn check(&self) -> Result<(), Invalid> {
-        match self.pipeline() {
-            Some(_) => self.check_steps(),
-            None => Ok(()),
-        }
-    }
-
-    /// What a run adds to [`check`](Self::check).
-    pub(crate) fn check_runnable(&self) -> Result<(), Invalid> {
-        match self.pipeline() {
-            Some(_) => Ok(()),
-            None => self.check_steps(),
-        }
-    }
-
-    fn check_steps(&self) -> Result<(), Invalid> {
-        let mut checker = Checker {
-            plan: self,
-            problems: Vec::new(),
-            mentions: Vec::new(),
-        };
-        let mut task_expressions = Vec::with_capacity(self.tasks().len());
-        for task in self.tasks() {
-            if task.manifest.kind() != Kind::Job {
-                let message = format!(
-                    "a {} never ends, so it cannot be run or be a step; deploy it instead",
-                    task.manifest.kind()
-                );
-                checker
-                    .problems
-                    .push(self.task_problem(task, "type", message));
-            }
-            task_expressions.push(expressions(task.manifest.templates()));
-        }
-        let mut size = self.len();
-        for step in 0..self.len() as u32 {
-            if checker.problems.len() >= MAX_PROBLEMS {
-                break;
-            }
-            if let Some(ForEach::List(items)) = self.step(step).get_for_each() {
-                size += items.len();
-            }
-            checker.params(step);
-            for (key, expression) in expressions(self.step(step).templates()) {
-                checker.expression(step, Written::InStep, &key, &expression);
-            }
-            for (key, expression) in &task_expressions[self.task_index(step)] {
-                if !checker.is_overridden(step, key) {
-                    checker.expression(step, Written::InTask, key, expression);
-                }
+        for (key, expression) in &task_expressions[plan.task_id(step).index()] {
+            if !checker.is_overridden(step, key) {
+                checker.expression(step, Written::InTask, key, expression);
             }
         }
-        if size > MAX_STEPS {
-            let message =
-                "with its `for-each` items, over the limit of 1,000,000 steps; split the pipeline";
-            checker.problems.push(self.problem("tasks", message));
-        }
-        checker.finish()
     }
+    if plan.size() > MAX_STEPS {
+        let message =
+            "with its `for-each` items, over the limit of 1,000,000 steps; split the pipeline";
+        checker.problems.push(plan.problem("tasks", message));
+    }
+    checker.finish()
 }
 
 fn expressions(templates: Vec<(String, &str)>) -> Vec<(String, Expression)> {
@@ -153,7 +86,7 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn params(&mut self, step: u32) {
+    fn params(&mut self, step: StepId) {
         let plan = self.plan;
         let (given, manifest) = (plan.step(step).get_params(), &plan.task(step).manifest);
         let declared = manifest.params();
@@ -182,7 +115,7 @@ impl Checker<'_> {
     }
 
     /// Whether the step replaces the task's value at `key`, which is then never expanded.
-    fn is_overridden(&self, step: u32, key: &str) -> bool {
+    fn is_overridden(&self, step: StepId, key: &str) -> bool {
         let (own, manifest) = (self.plan.step(step), &self.plan.task(step).manifest);
         if let Some(name) = key.strip_prefix("params.") {
             return own.get_params().iter().any(|(given, _)| given == name);
@@ -198,7 +131,7 @@ impl Checker<'_> {
         })
     }
 
-    fn expression(&mut self, step: u32, written: Written, key: &str, expression: &Expression) {
+    fn expression(&mut self, step: StepId, written: Written, key: &str, expression: &Expression) {
         let plan = self.plan;
         let Expression { variable, fallback } = expression;
         let message = match variable {
@@ -219,15 +152,17 @@ impl Checker<'_> {
                     format!(
                         "`{variable}` has no value when this runs alone; run the whole pipeline, or add a fallback"
                     )
-                } else if let Some(named) = plan.graph().index_of(name) {
+                } else if let Some(named) = plan.find_step(name) {
                     return self.mentions.push(Mention {
                         step,
                         named,
                         written,
                         key: key.to_owned(),
                     });
-                } else {
+                } else if self.problems.len() < MAX_SUGGESTIONS {
                     plan.no_such_step(name)
+                } else {
+                    format!("there is no step named {name:?}")
                 }
             }
             _ => return,
@@ -235,7 +170,7 @@ impl Checker<'_> {
         self.report(step, written, key, message);
     }
 
-    fn report(&mut self, step: u32, written: Written, key: &str, message: String) {
+    fn report(&mut self, step: StepId, written: Written, key: &str, message: String) {
         let plan = self.plan;
         self.problems.push(match written {
             Written::InStep => plan.step_problem(step, key, message),
@@ -252,7 +187,7 @@ impl Checker<'_> {
             .iter()
             .map(|mention| (mention.named, mention.step))
             .collect();
-        for index in not_upstream(self.plan.graph(), &pairs)
+        for index in not_upstream(self.plan, &pairs)
             .into_iter()
             .take(MAX_PROBLEMS)
         {
@@ -268,9 +203,6 @@ impl Checker<'_> {
             );
             self.report(*step, *written, key, message);
         }
-        match self.problems.is_empty() {
-            true => Ok(()),
-            false => Err(Invalid::new(self.problems)),
-        }
+        Invalid::unless_empty(self.problems)
     }
 }

@@ -1,24 +1,22 @@
 //! A definition resolved into all that a run of it needs.
 
 mod check;
-mod diagram;
-mod load;
 mod shadowed;
 mod stored;
-mod target;
 mod upstream;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::definition::{Graph, Limits, Problem, RunIf, Task, When, closest};
-use crate::{Definition, Invalid, Manifest, Pipeline, Reference, Step};
-pub use diagram::Diagram;
-pub use target::Target;
+use crate::definition::template::{self, Variable};
+use crate::definition::{
+    AttemptLimits, Definition, ForEach, Graph, Invalid, Manifest, Pipeline, Problem, Reference,
+    RunIf, Step, Task, When, closest,
+};
+pub(crate) use check::MAX_PROBLEMS;
+pub(crate) use stored::{Source, Sources};
 
 /// A task or pipeline with every task that it names, checked as a whole. Cheap to clone.
 ///
@@ -33,55 +31,37 @@ struct Inner {
     graph: Arc<Graph>,
     /// Each manifest once, however many steps share it.
     tasks: Vec<PlannedTask>,
-    task_of_step: Vec<u32>,
+    /// By step.
+    work: Vec<Work>,
+    size: usize,
     warnings: Vec<Problem>,
 }
 
-/// What a plan is made from, and stored as.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Sources {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reference: Option<Reference>,
-    pub root: Source<Definition>,
-    pub tasks: BTreeMap<Reference, Source<Manifest>>,
-    /// The one step to run, with no dependencies or conditions.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub only: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub revisions: BTreeMap<String, String>,
-}
+/// A step's place in its plan, in the order of declaration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct StepId(u32);
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Source<T> {
-    pub definition: T,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub folder: Option<Arc<Path>>,
-}
-
-impl Sources {
-    /// A definition that names no task in a catalog.
-    pub fn of(root: Source<Definition>) -> Self {
-        Self {
-            reference: None,
-            root,
-            tasks: BTreeMap::new(),
-            only: None,
-            revisions: BTreeMap::new(),
-        }
+impl StepId {
+    pub fn index(self) -> usize {
+        self.0 as usize
     }
 }
 
-impl Source<Definition> {
-    /// A definition that is in no file.
-    pub fn of(definition: Definition) -> Self {
-        Self {
-            definition,
-            file: None,
-            folder: None,
-        }
+/// A place among a plan's [tasks](Plan::tasks).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TaskId(u32);
+
+impl TaskId {
+    pub fn index(self) -> usize {
+        self.0 as usize
     }
+}
+
+/// The kind of a step: what it does when its turn comes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Work {
+    /// Attempts of this task, on an executor.
+    Task(TaskId),
 }
 
 enum Steps {
@@ -95,7 +75,7 @@ pub(crate) struct PlannedTask {
     pub folder: Option<Arc<Path>>,
     /// It has no params and no `${{ }}`, so that an attempt can use it as it is.
     pub is_literal: bool,
-    first_step: u32,
+    first_step: StepId,
 }
 
 impl Plan {
@@ -116,7 +96,7 @@ impl Plan {
 
     /// Its steps, in the order of their declaration. A task by itself is one step of its own name.
     pub fn steps(&self) -> impl ExactSizeIterator<Item = PlannedStep<'_>> {
-        (0..self.len() as u32).map(|index| PlannedStep { plan: self, index })
+        self.step_ids().map(|id| PlannedStep { plan: self, id })
     }
 
     /// The commit at which each Git repository was read.
@@ -141,9 +121,13 @@ impl Plan {
         };
         let mut tasks: Vec<PlannedTask> = Vec::new();
         let mut known = HashMap::new();
-        let mut previous = (0, 0);
-        let mut task_of_step = Vec::with_capacity(graph.len());
+        let mut previous = (0, TaskId(0));
+        let mut work = Vec::with_capacity(graph.len());
+        let mut size = graph.len();
         for (index, step) in (0..).zip(steps.as_slice()) {
+            if let Some(ForEach::List(items)) = step.get_for_each() {
+                size += items.len();
+            }
             let (manifest, folder) = match step.task() {
                 Task::Inline(manifest) => (manifest, &sources.root.folder),
                 Task::Reference(reference) => {
@@ -158,13 +142,13 @@ impl Plan {
                         manifest: manifest.clone(),
                         folder: folder.clone(),
                         is_literal: manifest.params().is_empty() && manifest.templates().is_empty(),
-                        first_step: index,
+                        first_step: StepId(index),
                     });
-                    tasks.len() as u32 - 1
+                    TaskId(tasks.len() as u32 - 1)
                 });
                 previous = (manifest.identity(), task);
             }
-            task_of_step.push(previous.1);
+            work.push(Work::Task(previous.1));
         }
         let target = match &sources.reference {
             Some(reference) => reference.to_string(),
@@ -176,9 +160,31 @@ impl Plan {
             steps,
             graph,
             tasks,
-            task_of_step,
+            work,
+            size,
             warnings,
         })))
+    }
+
+    /// Like [`assemble`](Self::assemble), with the checks and warnings that span its files.
+    pub(crate) fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Self, Invalid> {
+        let mut plan = Self::assemble(sources, warnings)?;
+        if plan.pipeline().is_some() {
+            check::steps(&plan)?;
+        }
+        let mut shadowed = shadowed::params(&plan);
+        shadowed.retain(|warning| !plan.warnings().contains(warning));
+        let inner = Arc::get_mut(&mut plan.0).expect("a new plan is not shared");
+        inner.warnings.append(&mut shadowed);
+        Ok(plan)
+    }
+
+    /// A task by itself is checked only when it is run: it may be a service, or be meant for a pipeline.
+    pub(crate) fn check_runnable(&self) -> Result<(), Invalid> {
+        match self.pipeline() {
+            Some(_) => Ok(()),
+            None => check::steps(self),
+        }
     }
 
     pub(crate) fn sources(&self) -> &Sources {
@@ -186,11 +192,38 @@ impl Plan {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.task_of_step.len()
+        self.0.work.len()
     }
 
-    pub(crate) fn graph(&self) -> &Graph {
-        &self.0.graph
+    /// Its steps, and the items of the `for-each` lists that are written in it.
+    pub(crate) fn size(&self) -> usize {
+        self.0.size
+    }
+
+    pub(crate) fn step_ids(&self) -> impl ExactSizeIterator<Item = StepId> + use<> {
+        (0..self.len() as u32).map(StepId)
+    }
+
+    pub(crate) fn step_at(&self, index: usize) -> Option<StepId> {
+        (index < self.len()).then_some(StepId(index as u32))
+    }
+
+    pub(crate) fn find_step(&self, name: &str) -> Option<StepId> {
+        self.0.graph.index_of(name).map(StepId)
+    }
+
+    /// The steps that `step` waits for, each once.
+    pub(crate) fn parents(&self, step: StepId) -> impl ExactSizeIterator<Item = StepId> {
+        self.0.graph.parents(step.0).iter().copied().map(StepId)
+    }
+
+    pub(crate) fn children(&self, step: StepId) -> impl Iterator<Item = StepId> {
+        self.0.graph.children(step.0).iter().copied().map(StepId)
+    }
+
+    /// Every step, each after all its parents.
+    pub(crate) fn order(&self) -> impl Iterator<Item = StepId> {
+        self.0.graph.order().iter().copied().map(StepId)
     }
 
     pub(crate) fn pipeline(&self) -> Option<&Pipeline> {
@@ -200,54 +233,110 @@ impl Plan {
         }
     }
 
-    pub(crate) fn step(&self, step: u32) -> &Step {
-        &self.0.steps.as_slice()[step as usize]
+    pub(crate) fn step(&self, step: StepId) -> &Step {
+        &self.0.steps.as_slice()[step.index()]
     }
 
     pub(crate) fn tasks(&self) -> &[PlannedTask] {
         &self.0.tasks
     }
 
-    pub(crate) fn task_index(&self, step: u32) -> usize {
-        self.0.task_of_step[step as usize] as usize
+    pub(crate) fn work(&self, step: StepId) -> Work {
+        self.0.work[step.index()]
     }
 
-    pub(crate) fn task(&self, step: u32) -> &PlannedTask {
-        &self.0.tasks[self.task_index(step)]
+    pub(crate) fn task_id(&self, step: StepId) -> TaskId {
+        match self.work(step) {
+            Work::Task(task) => task,
+        }
     }
 
-    pub(crate) fn run_if(&self, step: u32) -> RunIf {
+    pub(crate) fn task(&self, step: StepId) -> &PlannedTask {
+        &self.0.tasks[self.task_id(step).index()]
+    }
+
+    pub(crate) fn run_if(&self, step: StepId) -> RunIf {
         match self.0.steps {
             Steps::All(_) => self.step(step).get_run_if(),
             Steps::Lone(..) => RunIf::Success,
         }
     }
 
-    pub(crate) fn when(&self, step: u32) -> Option<&When> {
+    pub(crate) fn when(&self, step: StepId) -> Option<&When> {
         self.step(step)
             .get_when()
             .filter(|_| matches!(self.0.steps, Steps::All(_)))
     }
 
-    pub(crate) fn pool(&self, step: u32) -> Option<&str> {
+    pub(crate) fn pool(&self, step: StepId) -> Option<&str> {
         self.step(step)
             .get_pool()
             .or(self.task(step).manifest.pool())
     }
 
     /// The step's limits, over its manifest's.
-    pub(crate) fn limits(&self, step: u32) -> Limits {
-        let (own, task) = (
-            self.step(step).get_limits(),
-            self.task(step).manifest.limits(),
-        );
-        Limits {
-            timeout: own.timeout.or(task.timeout),
-            start_timeout: own.start_timeout.or(task.start_timeout),
-            retry_delay: own.retry_delay.or(task.retry_delay),
-            retry_max_delay: own.retry_max_delay.or(task.retry_max_delay),
-            retries: own.retries.or(task.retries),
-            interruption_retries: own.interruption_retries.or(task.interruption_retries),
+    pub(crate) fn limits(&self, step: StepId) -> AttemptLimits {
+        self.step(step)
+            .get_limits()
+            .or(*self.task(step).manifest.limits())
+    }
+
+    /// The step and key of each output that its steps or tasks name.
+    pub(crate) fn used_outputs(&self) -> HashSet<(String, String)> {
+        let of_steps = self.0.steps.as_slice().iter().flat_map(Step::templates);
+        let of_tasks = self
+            .tasks()
+            .iter()
+            .flat_map(|task| task.manifest.templates());
+        of_steps
+            .chain(of_tasks)
+            .flat_map(|(_, text)| template::expressions(text).flatten())
+            .filter_map(|expression| match expression.variable {
+                Variable::Output { step, key } => Some((step, key)),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// A problem with the definition that is run.
+    pub(crate) fn problem(&self, path: impl Into<String>, message: impl Into<String>) -> Problem {
+        self.sources().root.problem(path, message)
+    }
+
+    /// A problem with one of a step's own keys.
+    pub(crate) fn step_problem(
+        &self,
+        step: StepId,
+        key: &str,
+        message: impl Into<String>,
+    ) -> Problem {
+        let index = match self.0.steps {
+            Steps::All(_) => step.index(),
+            Steps::Lone(_, index) => index,
+        };
+        match self.definition() {
+            Definition::Pipeline(_) => self.problem(format!("tasks[{index}].{key}"), message),
+            Definition::Manifest(_) => self.problem(key, message),
+        }
+    }
+
+    /// A problem with one of a task's keys, wherever the task is written.
+    pub(crate) fn task_problem(
+        &self,
+        task: &PlannedTask,
+        key: &str,
+        message: impl Into<String>,
+    ) -> Problem {
+        let source = match self.step(task.first_step).task() {
+            Task::Reference(reference) => self.sources().tasks.get(reference),
+            Task::Inline(_) => None,
+        };
+        match (source, self.pipeline()) {
+            (Some(source), _) => source.problem(key, message),
+            (None, Some(_)) => {
+                self.step_problem(task.first_step, &format!("manifest.{key}"), message)
+            }
+            (None, None) => self.problem(key, message),
         }
     }
 
@@ -320,39 +409,39 @@ impl fmt::Debug for Plan {
 #[derive(Clone, Copy, Debug)]
 pub struct PlannedStep<'a> {
     plan: &'a Plan,
-    index: u32,
+    pub(crate) id: StepId,
 }
 
 impl<'a> PlannedStep<'a> {
     /// Its name.
     pub fn name(self) -> &'a str {
-        self.plan.step(self.index).name()
+        self.plan.step(self.id).name()
     }
 
     /// The names of the steps that it waits for.
     pub fn dependencies(self) -> impl ExactSizeIterator<Item = &'a str> {
-        let parents = self.plan.graph().parents(self.index).iter();
-        parents.map(move |&parent| self.plan.step(parent).name())
+        let parents = self.plan.parents(self.id);
+        parents.map(move |parent| self.plan.step(parent).name())
     }
 
     /// When it runs, once those have ended.
     pub fn run_if(self) -> RunIf {
-        self.plan.run_if(self.index)
+        self.plan.run_if(self.id)
     }
 
     /// Whether it has an instance for each item of a list.
     pub fn is_for_each(self) -> bool {
-        self.plan.step(self.index).get_for_each().is_some()
+        self.plan.step(self.id).get_for_each().is_some()
     }
 
     /// The task that it runs, without the step's overrides.
     pub fn manifest(self) -> &'a Manifest {
-        &self.plan.task(self.index).manifest
+        &self.plan.task(self.id).manifest
     }
 
     /// The reference of that task, unless it is written inline.
     pub fn reference(self) -> Option<&'a Reference> {
-        match self.plan.step(self.index).task() {
+        match self.plan.step(self.id).task() {
             Task::Reference(reference) => Some(reference),
             Task::Inline(_) => self
                 .plan
@@ -363,6 +452,6 @@ impl<'a> PlannedStep<'a> {
 
     /// The folder of the file that the task is written in.
     pub fn folder(self) -> Option<&'a Path> {
-        self.plan.task(self.index).folder.as_deref()
+        self.plan.task(self.id).folder.as_deref()
     }
 }

@@ -1,18 +1,89 @@
-//! A plan as a store keeps it: its sources, as JSON.
+//! What a plan is made from, which is also what a store keeps of it, as JSON.
 
-use super::{Plan, Sources};
-use crate::{Error, Invalid};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
-impl Plan {
+use serde::{Deserialize, Serialize};
+
+use crate::definition::{Definition, Invalid, Manifest, Problem, Reference};
+use crate::format::Unreadable;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Sources {
+    #[serde(rename = "reference", default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Reference>,
+    #[serde(rename = "root")]
+    pub root: Source<Definition>,
+    #[serde(rename = "tasks")]
+    pub tasks: BTreeMap<Reference, Source<Manifest>>,
+    /// The one step to run, with no dependencies or conditions.
+    #[serde(rename = "only", default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
+    #[serde(
+        rename = "revisions",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub revisions: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Source<T> {
+    #[serde(rename = "definition")]
+    pub definition: T,
+    #[serde(rename = "file", default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(rename = "folder", default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<Arc<Path>>,
+}
+
+impl Sources {
+    /// A definition that names no task in a catalog.
+    pub fn of(root: Source<Definition>) -> Self {
+        Self {
+            reference: None,
+            root,
+            tasks: BTreeMap::new(),
+            only: None,
+            revisions: BTreeMap::new(),
+        }
+    }
+
+    /// The lowest stored format that can hold it.
+    pub fn format(&self) -> u32 {
+        let tasks = self.tasks.values().map(|task| task.definition.format());
+        tasks.fold(self.root.definition.format(), u32::max)
+    }
+
     /// Fails for a folder whose path is not UTF-8.
-    pub(crate) fn encode(&self) -> Result<Vec<u8>, Invalid> {
-        serde_json::to_vec(self.sources())
+    pub fn encode(&self) -> Result<Vec<u8>, Invalid> {
+        serde_json::to_vec(self)
             .map_err(|error| Invalid::because(format!("cannot store the plan: {error}")))
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Error> {
-        let sources: Sources =
-            serde_json::from_slice(bytes).map_err(|error| Error::corrupt("a run's plan", error))?;
-        Self::assemble(sources, Vec::new()).map_err(|error| Error::corrupt("a run's plan", error))
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        serde_json::from_slice(bytes).map_err(|error| Unreadable::damaged("a run's plan", error))
+    }
+}
+
+impl Source<Definition> {
+    /// A definition that is in no file.
+    pub fn of(definition: Definition) -> Self {
+        Self {
+            definition,
+            file: None,
+            folder: None,
+        }
+    }
+}
+
+impl<T> Source<T> {
+    pub fn problem(&self, path: impl Into<String>, message: impl Into<String>) -> Problem {
+        let problem = Problem::new(path, message);
+        match &self.file {
+            Some(file) => problem.in_file(file),
+            None => problem,
+        }
     }
 }

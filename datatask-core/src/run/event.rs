@@ -7,7 +7,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::record::{Ended, Named, Record, Then, Time};
-use crate::{ParseError, Reason, RunId, RunState, StepState};
+use crate::id::{ParseError, RunId};
+use crate::state::{Reason, RunState, StepState};
 
 /// Something that happened in a run, and has been stored.
 ///
@@ -54,9 +55,9 @@ impl Event {
                 kind,
             })
         };
-        records
-            .into_iter()
-            .for_each(|record| describe(record, &mut add));
+        for record in records {
+            describe(record, &mut add);
+        }
         events
     }
 }
@@ -126,7 +127,7 @@ pub enum EventKind {
 
 fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
     use EventKind::*;
-    let name = |step: &Named| step.1.to_string();
+    let name = |step: &Named| step.name().to_string();
     match record {
         Record::Created { at, target } => add(at, RunCreated { target }),
         Record::Warned { at, message } => add(at, Warning { message }),
@@ -138,49 +139,49 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
                 instances: items.len(),
             },
         ),
-        Record::Launched { at, step, n } => add(
+        Record::Launched { at, step, number } => add(
             at,
             AttemptLaunched {
                 step: name(&step),
-                attempt: n,
+                attempt: number.get(),
             },
         ),
         Record::Waiting {
             at,
             step,
-            n,
+            number,
             reason: Some(message),
         } => add(
             at,
             AttemptWaiting {
                 step: name(&step),
-                attempt: n,
+                attempt: number.get(),
                 message,
             },
         ),
         Record::Waiting {
             at,
             step,
-            n,
+            number,
             reason: None,
         } => add(
             at,
             AttemptResumed {
                 step: name(&step),
-                attempt: n,
+                attempt: number.get(),
             },
         ),
-        Record::Started { at, step, n } => add(
+        Record::Started { at, step, number } => add(
             at,
             AttemptStarted {
                 step: name(&step),
-                attempt: n,
+                attempt: number.get(),
             },
         ),
         Record::Ended(Ended {
             at,
             step,
-            n: attempt,
+            number,
             started,
             reason,
             code,
@@ -188,6 +189,7 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
             then,
             ..
         }) => {
+            let attempt = number.get();
             if let Some(started) = started {
                 add(
                     started,
@@ -197,10 +199,7 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
                     },
                 );
             }
-            let retry_at = match then {
-                Then::RetryAt(time) => Some(time.to_utc()),
-                Then::State(_) => None,
-            };
+            let retry_at = then.retry_at().map(Time::to_utc);
             add(
                 at,
                 AttemptFinished {
@@ -263,6 +262,10 @@ impl EventCursor {
         entry: 0,
         events: 0,
     };
+
+    pub(crate) fn after_entry(entry: u64) -> Self {
+        Self { entry, events: 0 }
+    }
 }
 
 impl fmt::Display for EventCursor {

@@ -5,50 +5,77 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{DateTime, FixedOffset};
 use serde::{Deserialize, Serialize};
 
-use crate::executor::{RunFacts, Scope};
-use crate::store::RunRecord;
-use crate::{Error, RunId, Trigger};
-
-/// The version of a run's header, plan, journal and log framing together.
-const FORMAT: u32 = 1;
+use crate::attempt::{RunFacts, Scope};
+use crate::definition::Manifest;
+use crate::format::{self, Unreadable};
+use crate::id::RunId;
+use crate::records::RunRecord;
+use crate::state::Trigger;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(crate) struct Header {
-    format: u32,
+    /// The version of the header, plan, journal and log framing together.
+    #[serde(rename = "format")]
+    pub format: u32,
+    #[serde(rename = "trigger")]
     pub trigger: Trigger,
+    #[serde(rename = "scheduled-time")]
     pub scheduled_time: DateTime<FixedOffset>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "previous-scheduled-time",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     pub previous_scheduled_time: Option<DateTime<FixedOffset>>,
     /// Every param, with defaults filled in.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(rename = "params", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub params: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "schedule", default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "retry-of", default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<RunId>,
     /// The one step that runs, as in the plan, for lists that read no plan.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "only", default, skip_serializing_if = "Option::is_none")]
     pub only: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        rename = "revisions",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub revisions: BTreeMap<String, String>,
+    /// Only runs of one target with the same key wait for each other.
+    #[serde(
+        rename = "overlap-key",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub overlap_key: Option<String>,
+    /// It is a tick that had to queue behind a backfill, and that no later tick may displace.
+    #[serde(
+        rename = "behind-backfill",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub behind_backfill: bool,
+    #[serde(rename = "needs")]
     pub needs: Needs,
 }
 
-/// What an engine must have to take the run over.
+/// The executors and pools that a run, or a part of it, uses.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(crate) struct Needs {
+    #[serde(rename = "default-executor")]
     pub default_executor: String,
+    #[serde(rename = "executors")]
     pub executors: BTreeMap<String, Scope>,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(rename = "pools", default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pools: BTreeSet<String>,
 }
 
 impl Header {
     pub fn new(trigger: Trigger, scheduled_time: DateTime<FixedOffset>) -> Self {
         Self {
-            format: FORMAT,
+            format: 1,
             trigger,
             scheduled_time,
             previous_scheduled_time: None,
@@ -57,6 +84,8 @@ impl Header {
             retry_of: None,
             only: None,
             revisions: BTreeMap::new(),
+            overlap_key: None,
+            behind_backfill: false,
             needs: Needs::default(),
         }
     }
@@ -73,8 +102,57 @@ impl Header {
         serde_json::to_vec(self).expect("a header holds only text and numbers")
     }
 
-    pub fn decode(run: &RunRecord) -> Result<Self, Error> {
-        crate::versioned::decode(&run.header, FORMAT, || format!("run {}", run.id))
+    pub fn decode(run: &RunRecord) -> Result<Self, Unreadable> {
+        format::decode(&run.header, || format!("run {}", run.id))
+    }
+
+    /// Whether it was asked for as a backfill. A schedule's own catching up has that trigger too.
+    pub fn is_backfill(&self) -> bool {
+        self.trigger == Trigger::Backfill && self.schedule.is_none()
+    }
+}
+
+/// What a run still needs of an engine.
+#[derive(Default)]
+pub(crate) struct Remaining {
+    /// For attempts that may have left a workload.
+    pub live: Needs,
+    /// For attempts that may yet be launched.
+    pub ahead: Needs,
+    pub is_cancelled: bool,
+}
+
+impl Needs {
+    /// The name of the executor that runs a task.
+    pub fn executor_of<'a>(&'a self, manifest: &'a Manifest) -> &'a str {
+        manifest.executor().unwrap_or(&self.default_executor)
+    }
+
+    /// The default one first, if it is used.
+    pub fn executor_names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.executors.keys().cloned().collect();
+        names.sort_by_key(|name| *name != self.default_executor);
+        names
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.executors.is_empty() && self.pools.is_empty()
+    }
+
+    pub fn copy_executor(&mut self, from: &Self, name: &str) {
+        if !self.executors.contains_key(name)
+            && let Some(scope) = from.executors.get(name)
+        {
+            self.executors.insert(name.to_owned(), scope.clone());
+        }
+    }
+
+    pub fn add_pool(&mut self, pool: Option<&str>) {
+        if let Some(pool) = pool
+            && !self.pools.contains(pool)
+        {
+            self.pools.insert(pool.to_owned());
+        }
     }
 }
 

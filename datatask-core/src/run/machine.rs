@@ -1,12 +1,15 @@
 //! Drives a run from its beginning to its end, and cuts it short.
 
-use std::collections::{HashMap, VecDeque};
-
-use super::record::{Halt, Record, Time};
-use super::{Header, Model, Reuse};
-use crate::executor::RunFacts;
-use crate::store::CancelRequest;
-use crate::{Pipeline, RunId, RunState, StepState, Stop};
+use super::gates::Gates;
+use super::record::{Ended, Halt, Record, Then, Time};
+use super::rules::{self, Verdict};
+use super::values::{Values, masked_output};
+use super::{AttemptNumber, Header, Model, NodeId, Remaining, Reuse, retry};
+use crate::attempt::{Attempt, BadInput, Outcome, RunFacts, Stop};
+use crate::definition::Pipeline;
+use crate::id::{AttemptId, RunId};
+use crate::records::CancelRequest;
+use crate::state::{Reason, RunState, StepState};
 
 /// Makes a run's decisions. Its driver stores [`records`](Self::records) and acts on
 /// [`effects`](Self::effects).
@@ -15,35 +18,38 @@ pub(crate) struct Machine {
     pub header: Header,
     pub records: Vec<Record>,
     pub effects: Vec<Effect>,
-    pub(super) facts: RunFacts,
-    pub(super) random: fastrand::Rng,
-    /// By `for-each` step, for those with a `max-parallel`.
-    gates: HashMap<u32, Gate>,
+    facts: RunFacts,
+    random: fastrand::Rng,
+    gates: Gates,
+    /// It still records how attempts end, but leaves what follows to the next owner.
+    is_detaching: bool,
 }
 
 /// Something for the driver to do about a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     /// Call [`Machine::launch`] when there is room.
-    Ready(u32),
+    Ready(NodeId),
     /// Call [`Machine::retry_is_due`] at this time.
-    RetryAt(u32, Time),
+    RetryAt(NodeId, Time),
     /// Follow an attempt that an earlier owner launched.
-    Attach(u32),
+    Attach(NodeId),
     /// Once the records so far are stored, ask its attempt to stop.
-    Stop(u32, Stop),
+    Stop(NodeId, Stop),
     /// Once the records so far are stored, release its attempt and call [`Machine::released`].
-    Release(u32),
+    Release(NodeId),
 }
 
-#[derive(Default)]
-struct Gate {
-    admitted: u32,
-    queue: VecDeque<u32>,
+/// An attempt that is under way, as a new owner finds it.
+pub(crate) struct Attachment {
+    pub attempt: Attempt,
+    pub handle: Option<String>,
+    pub started_at: Option<Time>,
 }
 
 impl Machine {
-    /// The id seeds the jitter of retries. Nothing is decided yet: call [`create`](Self::create) or [`resume`](Self::resume).
+    /// The id seeds the jitter of retries. Nothing is decided yet: call [`create`](Self::create),
+    /// [`resume`](Self::resume) or [`abandon`](Self::abandon).
     pub fn new(id: RunId, header: Header, model: Model) -> Self {
         let seed = id
             .as_str()
@@ -56,35 +62,40 @@ impl Machine {
             records: Vec::new(),
             effects: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
-            gates: HashMap::new(),
+            gates: Gates::default(),
+            is_detaching: false,
         }
     }
 
     pub fn create(&mut self, at: Time, warnings: impl IntoIterator<Item = String>) {
         let target = self.model.plan.target().to_owned();
         self.record(Record::Created { at, target });
-        warnings
-            .into_iter()
-            .for_each(|message| self.record(Record::Warned { at, message }));
-    }
-
-    /// Leaves the queue. All that is kept from an earlier run has only kept steps upstream, so it
-    /// is decided here, and `reuse` need not be stored.
-    pub fn begin(&mut self, at: Time, reuse: &mut Reuse) {
-        if self.model.state == RunState::Queued {
-            self.record(Record::Begun { at });
-            self.advance_reusing(at, reuse);
+        for message in warnings {
+            self.record(Record::Warned { at, message });
         }
     }
 
-    /// Picks up a model that was read from its journal.
-    pub fn resume(&mut self, at: Time) {
-        for node in 0..self.model.nodes.len() as u32 {
+    /// Leaves the queue. All that is kept from an earlier run has nothing upstream that runs, so it
+    /// is decided here, and `reuse` need not be stored.
+    pub fn begin(&mut self, at: Time, reuse: Option<Reuse>) {
+        if self.model.state == RunState::Queued && !self.is_detaching {
+            self.record(Record::Begun { at });
+            self.decide_all(at, reuse);
+            self.finish_if_done(at);
+        }
+    }
+
+    /// Picks up a model that was read from its journal. A `halt` comes before any other decision.
+    pub fn resume(&mut self, at: Time, halt: Option<(Halt, String)>) {
+        if let Some((halt, message)) = halt {
+            self.record_halt(at, halt, message);
+        }
+        // The attempts to stop are found again below, once each is attached to.
+        self.effects.clear();
+        for node in self.model.node_ids() {
             match self.model.attempt(node) {
                 Some(attempt) if attempt.finished_at.is_none() => {
-                    self.gate(node)
-                        .into_iter()
-                        .for_each(|(gate, _)| gate.admitted += 1);
+                    self.gates.count(&self.model, node);
                     // If the reason still holds, the new owner's executor gives it again.
                     self.waiting(at, node, None);
                     self.effects.push(Effect::Attach(node));
@@ -95,21 +106,77 @@ impl Machine {
                 None => {}
             }
         }
-        if self.model.state == RunState::Running {
+        if self.model.state == RunState::Running || self.model.halt.is_some() {
             self.advance(at);
         }
     }
 
+    /// Ends a model that was read from its journal in `state`, at once. Its attempts are released
+    /// without being heard from.
+    pub fn abandon(&mut self, at: Time, state: RunState, message: String) {
+        self.record_halt(at, Halt::Force, message.clone());
+        self.record(Record::Warned { at, message });
+        self.effects.clear();
+        let then = Then::State(if state == RunState::Cancelled {
+            StepState::Cancelled
+        } else {
+            StepState::Failed
+        });
+        for node in self.model.node_ids() {
+            let Some(attempt) = self.model.attempt(node).filter(|attempt| !attempt.released) else {
+                continue;
+            };
+            if attempt.finished_at.is_none() {
+                let outcome = Outcome::failed(Reason::Interrupted, "its run was abandoned");
+                self.record_end(at, node, attempt.number, None, outcome, then);
+            }
+            self.effects.push(Effect::Release(node));
+        }
+        if !self.model.state.is_final() {
+            self.decide_all(at, None);
+            self.record(Record::Finished { at, state });
+        }
+    }
+
+    pub fn detach(&mut self) {
+        self.is_detaching = true;
+    }
+
+    /// What an engine must have for the work that is left.
+    pub fn remaining(&self) -> Remaining {
+        let (model, needs) = (&self.model, &self.header.needs);
+        let mut remaining = Remaining::default();
+        for node in model.node_ids() {
+            let step = model.step_of(node);
+            let executor = needs.executor_of(&model.plan.task(step).manifest);
+            if model.attempt(node).is_some_and(|attempt| !attempt.released) {
+                remaining.live.copy_executor(needs, executor);
+            }
+            if !model.state_of(node).is_final() && rules::may_outlive_halt(model, node) {
+                remaining.ahead.copy_executor(needs, executor);
+                remaining.ahead.add_pool(model.plan.pool(step));
+            }
+        }
+        remaining.is_cancelled = model.halt >= Some(Halt::Cancel);
+        remaining
+    }
+
     pub fn cancel(&mut self, at: Time, request: CancelRequest) {
+        if let Some((halt, message)) = self.halt_for(request) {
+            self.halt(at, halt, message);
+        }
+    }
+
+    pub fn halt_for(&self, request: CancelRequest) -> Option<(Halt, String)> {
         let (halt, message) = match request {
             CancelRequest::Force => (Halt::Force, "the run was cancelled by force"),
             CancelRequest::Cancel => (Halt::Cancel, "the run was cancelled"),
             CancelRequest::Supersede if self.model.state == RunState::Queued => {
                 (Halt::Cancel, "a newer tick took its place in the queue")
             }
-            CancelRequest::Supersede => return,
+            CancelRequest::Supersede => return None,
         };
-        self.halt(at, halt, message.to_owned());
+        Some((halt, message.to_owned()))
     }
 
     /// Cuts the run short, unless it already is for as strong a reason.
@@ -119,19 +186,214 @@ impl Machine {
         }
     }
 
+    /// Records the intent to launch a ready node. `None` if it has ended meanwhile, or ends now
+    /// for want of a value.
+    pub fn launch(&mut self, at: Time, node: NodeId) -> Option<Attempt> {
+        if self.model.state_of(node).is_final() {
+            return None;
+        }
+        let number = self.next_number(node);
+        match self.values(node).attempt(number) {
+            Ok(attempt) => {
+                let step = self.model.named(node);
+                self.record(Record::Launched { at, step, number });
+                Some(attempt)
+            }
+            Err(error) => {
+                self.leave_gate(node);
+                self.refuse(at, node, error.to_string());
+                self.advance(at);
+                None
+            }
+        }
+    }
+
+    pub fn attachment(&self, node: NodeId) -> Result<Attachment, BadInput> {
+        let model = &self.model;
+        Ok(Attachment {
+            attempt: self.values(node).attempt(self.number(node))?,
+            handle: model.detail(node).and_then(|detail| detail.handle.clone()),
+            started_at: model.attempt(node).and_then(|attempt| attempt.started_at),
+        })
+    }
+
+    /// The id of the node's latest attempt.
+    pub fn attempt_id(&self, node: NodeId) -> AttemptId {
+        let name = self.model.name(node).clone();
+        AttemptId::new(self.facts.id.clone(), name, self.number(node).get())
+    }
+
+    pub fn checkpointed(&mut self, node: NodeId, handle: String) {
+        self.record(Record::Checkpointed { node, handle });
+    }
+
+    pub fn waiting(&mut self, at: Time, node: NodeId, reason: Option<String>) {
+        let detail = self.model.detail(node);
+        if detail.and_then(|detail| detail.waiting.as_ref()) != reason.as_ref() {
+            self.record(Record::Waiting {
+                at,
+                step: self.model.named(node),
+                number: self.number(node),
+                reason,
+            });
+        }
+    }
+
+    pub fn started(&mut self, at: Time, node: NodeId, since: Time) {
+        if self.has_started(node) {
+            return self.waiting(at, node, None);
+        }
+        self.record(Record::Started {
+            at: since,
+            step: self.model.named(node),
+            number: self.number(node),
+        });
+    }
+
+    pub fn logged(&mut self, node: NodeId) {
+        if let Some(attempt) = self.model.attempt(node)
+            && !attempt.logged
+        {
+            let (step, number) = (self.model.named(node), attempt.number);
+            self.record(Record::Logged { step, number });
+        }
+    }
+
+    /// Returns why the attempt failed, now that the reason for any stop is known.
+    pub fn ended(
+        &mut self,
+        at: Time,
+        node: NodeId,
+        started: Option<Time>,
+        mut outcome: Outcome,
+    ) -> Option<Reason> {
+        let then = match outcome.reason {
+            None => Then::State(StepState::Succeeded),
+            Some(Reason::Cancelled) => {
+                if let Some((_, cause)) = &self.model.cause {
+                    outcome.message = Some(format!("stopped: {cause}"));
+                }
+                if self.model.halt == Some(Halt::Timeout) {
+                    outcome.reason = Some(Reason::Timeout);
+                }
+                Then::State(self.state_when_stopped())
+            }
+            Some(_) => self.after_failure(at, node, &outcome),
+        };
+        let reason = outcome.reason;
+        self.warn_of_masked_outputs(at, node, &outcome);
+        let started = started.filter(|_| !self.has_started(node));
+        self.record_end(at, node, self.number(node), started, outcome, then);
+        self.effects.push(Effect::Release(node));
+        self.leave_gate(node);
+        self.advance(at);
+        reason
+    }
+
+    /// `failure` is why the attempt's workload can never be removed, which forbids a retry.
+    pub fn released(&mut self, at: Time, node: NodeId, failure: Option<String>) {
+        self.record(Record::Released(node));
+        let Some(failure) = failure else {
+            return self.await_retry(node);
+        };
+        let message = format!(
+            "could not clean up after the step `{}`: {failure}",
+            self.model.name(node)
+        );
+        self.record(Record::Warned { at, message });
+        if !self.model.state_of(node).is_final() {
+            let message = "not retried, because its last attempt could not be removed".to_owned();
+            self.settle(at, node, StepState::Failed, Some(message));
+            self.advance(at);
+        }
+    }
+
+    pub fn retry_is_due(&mut self, node: NodeId) {
+        if !self.model.state_of(node).is_final() {
+            self.make_ready(node);
+        }
+    }
+
+    fn advance(&mut self, at: Time) {
+        if !self.is_detaching {
+            self.decide_all(at, None);
+            self.finish_if_done(at);
+        }
+    }
+
+    fn decide_all(&mut self, at: Time, mut reuse: Option<Reuse>) {
+        loop {
+            if self.model.has_failure
+                && self.model.halt.is_none()
+                && self.model.plan.pipeline().is_some_and(Pipeline::fail_fast)
+            {
+                let message = "a step failed, and `fail-fast` is set".to_owned();
+                self.record_halt(at, Halt::FailFast, message);
+            }
+            let Some(node) = self.model.decidable.pop_front() else {
+                return;
+            };
+            match self.model.state_of(node) {
+                StepState::Pending => self.decide(at, node, reuse.as_mut()),
+                StepState::Running => self.settle_group(at, node),
+                _ => {}
+            }
+        }
+    }
+
+    fn decide(&mut self, at: Time, node: NodeId, reuse: Option<&mut Reuse>) {
+        if let Some(kept) = reuse.and_then(|reuse| reuse.take(&self.model, node)) {
+            return self.record(Record::Kept {
+                at,
+                step: self.model.named(node),
+                outputs: kept.outputs,
+                masked: kept.masked,
+            });
+        }
+        match rules::judge(self.values(node)) {
+            Verdict::End(state, why) => self.settle(at, node, state, why),
+            Verdict::BadInput(message) => self.refuse(at, node, message),
+            Verdict::Expand(items) => {
+                let step = self.model.named(node);
+                self.record(Record::Expanded { at, step, items });
+            }
+            Verdict::Launch => self.make_ready(node),
+        }
+    }
+
+    fn settle_group(&mut self, at: Time, node: NodeId) {
+        if self.model.instance(node).is_none()
+            && let Some(group) = self.model.group(self.model.step_of(node))
+            && group.unfinished == 0
+        {
+            let (state, message) = rules::judge_group(&self.model, group);
+            self.settle(at, node, state, message);
+        }
+    }
+
+    fn finish_if_done(&mut self, at: Time) {
+        if self.model.unfinished_steps == 0 && !self.model.state.is_final() {
+            let state = match &self.model.cause {
+                Some((Halt::Cancel | Halt::Force, _)) => RunState::Cancelled,
+                None if !self.model.has_failure => RunState::Succeeded,
+                _ => RunState::Failed,
+            };
+            self.record(Record::Finished { at, state });
+        }
+    }
+
     /// This is the one scan of the graph, and happens at most three times in a run.
     fn record_halt(&mut self, at: Time, halt: Halt, message: String) -> bool {
-        let escalates = self
-            .model
-            .halt
-            .is_none_or(|present| halt > present && halt >= Halt::Cancel);
-        if !escalates || self.model.state.is_final() {
+        if !self.model.can_halt(halt) {
             return false;
         }
         self.record(Record::Halted { at, halt, message });
-        for node in 0..self.model.nodes.len() as u32 {
-            let facts = self.model.nodes[node as usize];
-            if facts.state.is_final() || facts.unfinished_parents > 0 || self.outlives_halt(node) {
+        for node in self.model.node_ids() {
+            let facts = self.model.node(node);
+            if facts.state.is_final()
+                || facts.unfinished_parents > 0
+                || rules::outlives_halt(&self.model, node)
+            {
                 continue;
             }
             match self.model.attempt(node) {
@@ -143,67 +405,81 @@ impl Machine {
         true
     }
 
-    fn stop_if_halted(&mut self, node: u32) {
-        if !self.outlives_halt(node) {
+    fn stop_if_halted(&mut self, node: NodeId) {
+        if !rules::outlives_halt(&self.model, node) {
             let forced = self.model.halt == Some(Halt::Force);
-            self.effects.push(Effect::Stop(
-                node,
-                if forced { Stop::Kill } else { Stop::Graceful },
-            ));
+            let stop = if forced { Stop::Kill } else { Stop::Graceful };
+            self.effects.push(Effect::Stop(node, stop));
         }
     }
 
-    pub(super) fn state_when_stopped(&self) -> StepState {
+    fn state_when_stopped(&self) -> StepState {
         match self.model.halt {
             None | Some(Halt::Timeout) => StepState::Failed,
             Some(_) => StepState::Cancelled,
         }
     }
 
-    pub(super) fn advance(&mut self, at: Time) {
-        self.advance_reusing(at, &mut Reuse::None);
+    fn after_failure(&mut self, at: Time, node: NodeId, outcome: &Outcome) -> Then {
+        let limits = self.model.plan.limits(self.model.step_of(node));
+        if rules::outlives_halt(&self.model, node)
+            && let Some(attempt) = self.model.attempt(node)
+            && let Some(delay) = retry::delay(&limits, attempt, outcome, &mut self.random)
+        {
+            return Then::RetryAt(at.after(delay));
+        }
+        Then::State(StepState::Failed)
     }
 
-    fn advance_reusing(&mut self, at: Time, reuse: &mut Reuse) {
-        loop {
-            if self.model.has_failure
-                && self.model.halt.is_none()
-                && self.model.plan.pipeline().is_some_and(Pipeline::fail_fast)
-            {
-                self.record_halt(
-                    at,
-                    Halt::FailFast,
-                    "a step failed, and `fail-fast` is set".to_owned(),
-                );
-            }
-            match self.model.decidable.pop_front() {
-                Some(node) => self.decide(at, node, reuse),
-                None => break,
-            }
-        }
-        if self.model.unfinished_steps == 0 && !self.model.state.is_final() {
-            let state = match &self.model.cause {
-                Some((Halt::Cancel | Halt::Force, _)) => RunState::Cancelled,
-                None if !self.model.has_failure => RunState::Succeeded,
-                _ => RunState::Failed,
-            };
-            self.record(Record::Finished { at, state });
+    fn await_retry(&mut self, node: NodeId) {
+        if !self.model.state_of(node).is_final()
+            && let Some(time) = self.model.detail(node).and_then(|detail| detail.retry_at)
+        {
+            self.effects.push(Effect::RetryAt(node, time));
         }
     }
 
-    pub(super) fn record(&mut self, record: Record) {
-        let applied = self.model.apply(&record);
-        debug_assert!(applied.is_some(), "{record:?} does not fit the run");
-        self.records.push(record);
+    fn warn_of_masked_outputs(&mut self, at: Time, node: NodeId, outcome: &Outcome) {
+        for (key, secret) in &outcome.masked {
+            let step = self.model.plan.step(self.model.step_of(node));
+            let message = masked_output(step.name(), key, secret);
+            if !self.model.warnings.contains(&message) {
+                self.record(Record::Warned { at, message });
+            }
+        }
     }
 
-    pub(super) fn settle(
+    /// Fails a node without launching it. Trying again would not help.
+    fn refuse(&mut self, at: Time, node: NodeId, message: String) {
+        let outcome = Outcome::failed(Reason::BadInput, message);
+        let then = Then::State(StepState::Failed);
+        self.record_end(at, node, self.next_number(node), None, outcome, then);
+    }
+
+    fn record_end(
         &mut self,
         at: Time,
-        node: u32,
-        state: StepState,
-        message: Option<String>,
+        node: NodeId,
+        number: AttemptNumber,
+        started: Option<Time>,
+        outcome: Outcome,
+        then: Then,
     ) {
+        self.record(Record::Ended(Ended {
+            at: outcome.finished_at.map_or(at, Time::from),
+            step: self.model.named(node),
+            number,
+            started,
+            reason: outcome.reason,
+            code: outcome.exit_code,
+            message: outcome.message,
+            outputs: outcome.outputs,
+            masked: outcome.masked,
+            then,
+        }));
+    }
+
+    fn settle(&mut self, at: Time, node: NodeId, state: StepState, message: Option<String>) {
         self.record(Record::Settled {
             at,
             step: self.model.named(node),
@@ -212,29 +488,46 @@ impl Machine {
         });
     }
 
-    /// The gate that an instance must pass, and how many it admits.
-    fn gate(&mut self, node: u32) -> Option<(&mut Gate, u32)> {
-        let step = self.model.instance(node)?.step;
-        let limit = self.model.plan.step(step).get_max_parallel()?;
-        Some((self.gates.entry(step).or_default(), limit))
+    fn record(&mut self, record: Record) {
+        let applied = self.model.apply(&record);
+        debug_assert!(applied.is_some(), "{record:?} does not fit the run");
+        self.records.push(record);
     }
 
-    pub(super) fn make_ready(&mut self, node: u32) {
-        match self.gate(node) {
-            Some((gate, limit)) if gate.admitted >= limit => return gate.queue.push_back(node),
-            Some((gate, _)) => gate.admitted += 1,
-            None => {}
+    fn make_ready(&mut self, node: NodeId) {
+        if self.gates.enter(&self.model, node) {
+            self.effects.push(Effect::Ready(node));
         }
-        self.effects.push(Effect::Ready(node));
     }
 
-    /// Hands the place of an instance whose attempt has ended to the next.
-    pub(super) fn leave_gate(&mut self, node: u32) {
-        if let Some((gate, _)) = self.gate(node) {
-            match gate.queue.pop_front() {
-                Some(next) => self.effects.push(Effect::Ready(next)),
-                None => gate.admitted -= 1,
-            }
+    fn leave_gate(&mut self, node: NodeId) {
+        if let Some(next) = self.gates.leave(&self.model, node) {
+            self.effects.push(Effect::Ready(next));
         }
+    }
+
+    fn values(&self, node: NodeId) -> Values<'_> {
+        Values {
+            model: &self.model,
+            facts: &self.facts,
+            params: &self.header.params,
+            node,
+        }
+    }
+
+    fn has_started(&self, node: NodeId) -> bool {
+        let attempt = self.model.attempt(node);
+        attempt.is_some_and(|attempt| attempt.started_at.is_some())
+    }
+
+    /// Of the latest attempt of a node that has one.
+    fn number(&self, node: NodeId) -> AttemptNumber {
+        let attempt = self.model.attempt(node);
+        attempt.map_or(AttemptNumber::FIRST, |attempt| attempt.number)
+    }
+
+    fn next_number(&self, node: NodeId) -> AttemptNumber {
+        let attempt = self.model.attempt(node);
+        attempt.map_or(AttemptNumber::FIRST, |attempt| attempt.number.next())
     }
 }

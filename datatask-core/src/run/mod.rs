@@ -4,26 +4,30 @@
 //! way whether they are new or read back from a journal, so a change to the rules cannot rewrite an
 //! old run.
 
-mod attempts;
 mod event;
+mod gates;
+mod group;
 mod header;
+mod ids;
+mod items;
 mod machine;
 mod model;
 mod record;
-mod report;
+mod retry;
 mod reuse;
 mod rules;
-mod state_machine;
+mod snapshot;
 mod status;
 mod summary;
 mod values;
 
 pub use event::{Event, EventCursor, EventKind};
-pub(crate) use header::{Header, Needs};
-pub(crate) use machine::{Effect, Machine};
+pub(crate) use header::{Header, Needs, Remaining};
+pub(crate) use ids::{AttemptNumber, NodeId};
+pub(crate) use machine::{Attachment, Effect, Machine};
 pub(crate) use model::Model;
 pub(crate) use record::{Halt, Named, Record, Then, Time};
 pub(crate) use reuse::Reuse;
-pub use state_machine::StateMachine;
+pub(crate) use snapshot::Snapshot;
 pub use status::{AttemptStatus, RunStatus, StepStatus};
 pub use summary::RunSummary;

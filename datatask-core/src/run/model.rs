@@ -1,15 +1,20 @@
 //! What is known about a run: the sum of its records.
 
-use std::collections::{HashMap, VecDeque};
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::group::Group;
 use super::record::{Ended, Halt, Named, Record, Then, Time};
-use crate::{Error, Outputs, Plan, Reason, RunState, StepState};
+use super::{AttemptNumber, NodeId, items};
+use crate::attempt::Outputs;
+use crate::definition::ForEach;
+use crate::format::Unreadable;
+use crate::plan::{Plan, StepId};
+use crate::records::RunProgress;
+use crate::state::{Reason, RunState, StepState};
 
-/// Nodes are the plan's steps, in order, and then the instances of `for-each` steps.
 pub(crate) struct Model {
     pub plan: Plan,
     pub state: RunState,
@@ -19,19 +24,21 @@ pub(crate) struct Model {
     /// The first reason to halt, which names the run's end.
     pub(super) cause: Option<(Halt, String)>,
     pub(super) warnings: Vec<String>,
-    pub(super) nodes: Vec<Node>,
-    pub(super) instances: Vec<Instance>,
-    pub(super) groups: HashMap<u32, Group>,
-    pub(super) attempts: Vec<AttemptFacts>,
-    pub(super) outputs: HashMap<u32, Outputs>,
-    pub(super) messages: HashMap<u32, String>,
-    pub(super) failed: Vec<u32>,
+    nodes: Vec<Node>,
+    instances: Vec<Instance>,
+    pub(super) item_bytes: usize,
+    groups: HashMap<StepId, Group>,
+    attempts: Vec<AttemptFacts>,
+    produced: HashMap<NodeId, Produced>,
+    pub(super) messages: HashMap<NodeId, String>,
+    /// In the order of their declaration.
+    pub(super) failed: BTreeSet<(StepId, NodeId)>,
     /// Some step failed that was not allowed to.
     pub(super) has_failure: bool,
     pub(super) unfinished_steps: usize,
-    pub(super) unreleased: usize,
+    unreleased: usize,
     /// Nodes that may need a decision, since all that they wait for has ended.
-    pub(super) decidable: VecDeque<u32>,
+    pub(super) decidable: VecDeque<NodeId>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,10 +46,18 @@ pub(super) struct Node {
     pub state: StepState,
     pub kept: bool,
     /// This node has been launched, here or in the run that it is kept from.
-    pub launched: bool,
+    launched: bool,
     pub upstream: Upstream,
     pub unfinished_parents: u32,
-    pub last_attempt: Option<u32>,
+    last_attempt: Option<AttemptIndex>,
+}
+
+pub(super) enum Role<'a> {
+    /// A step that does its work itself.
+    Single,
+    /// A step whose instances do its work.
+    Group(&'a ForEach),
+    Instance(&'a Instance),
 }
 
 /// What happened anywhere upstream of a step, and among its direct dependencies.
@@ -55,20 +70,25 @@ pub(super) struct Upstream {
 }
 
 pub(super) struct Instance {
-    pub step: u32,
-    pub name: Arc<str>,
+    pub step: StepId,
+    name: Arc<str>,
     pub item: Value,
 }
 
-pub(super) struct Group {
-    pub nodes: Range<u32>,
-    pub unfinished: u32,
+#[derive(Clone, Default)]
+pub(super) struct Produced {
+    pub outputs: Outputs,
+    /// By key, the secret that was masked in its value.
+    pub masked: BTreeMap<String, String>,
 }
 
-#[derive(Default)]
+/// A place in [`Model::attempts`].
+#[derive(Clone, Copy)]
+struct AttemptIndex(u32);
+
 pub(super) struct AttemptFacts {
-    pub number: u32,
-    pub previous: Option<u32>,
+    pub number: AttemptNumber,
+    previous: Option<AttemptIndex>,
     /// Of this attempt and those before it.
     pub interruptions: u32,
     pub launched_at: Option<Time>,
@@ -106,8 +126,8 @@ impl Node {
 impl Model {
     /// A queued run, before any record.
     pub fn new(plan: Plan) -> Self {
-        let parents = |step| plan.graph().parents(step).len();
-        let steps = 0..plan.len() as u32;
+        let parents = |step| plan.parents(step).len();
+        let roots = plan.step_ids().filter(|&step| parents(step) == 0);
         Self {
             state: RunState::Queued,
             started_at: None,
@@ -115,32 +135,29 @@ impl Model {
             halt: None,
             cause: None,
             warnings: Vec::new(),
-            nodes: steps
-                .clone()
-                .map(|step| Node::pending(parents(step)))
-                .collect(),
+            nodes: plan.step_ids().map(parents).map(Node::pending).collect(),
             instances: Vec::new(),
+            item_bytes: 0,
             groups: HashMap::new(),
             attempts: Vec::with_capacity(plan.len()),
-            outputs: HashMap::new(),
+            produced: HashMap::new(),
             messages: HashMap::new(),
-            failed: Vec::new(),
+            failed: BTreeSet::new(),
             has_failure: false,
             unfinished_steps: plan.len(),
             unreleased: 0,
-            decidable: steps.filter(|&step| parents(step) == 0).collect(),
+            decidable: roots.map(NodeId::from).collect(),
             plan,
         }
     }
 
     /// Applies a stored journal entry.
-    pub fn replay(&mut self, entry: &[u8]) -> Result<(), Error> {
+    pub fn replay(&mut self, entry: &[u8]) -> Result<(), Unreadable> {
         for record in Record::decode(entry)? {
             if self.apply(&record).is_none() {
-                return Err(Error::corrupt(
-                    "a run's journal",
-                    format_args!("{record:?} does not fit the run"),
-                ));
+                let record: String = format!("{record:?}").chars().take(200).collect();
+                let cause = format!("{record} does not fit the run");
+                return Err(Unreadable::damaged("a run's journal", cause));
             }
         }
         Ok(())
@@ -151,28 +168,30 @@ impl Model {
         match record {
             Record::Created { .. } => {}
             Record::Warned { message, .. } => self.warnings.push(message.clone()),
-            Record::Begun { at } => (self.state, self.started_at) = (RunState::Running, Some(*at)),
+            Record::Begun { at } => {
+                self.state = RunState::Running;
+                self.started_at = Some(*at);
+            }
             Record::Expanded { step, items, .. } => self.expand(step, items)?,
-            Record::Launched { at, step, n } => {
-                self.add_attempt(step.0, *n)?.launched_at = Some(*at);
-                self.nodes[step.0 as usize].launched = true;
+            Record::Launched { at, step, number } => {
+                self.add_attempt(step.node(), *number)?.launched_at = Some(*at);
+                self.nodes[step.node().index()].launched = true;
                 self.unreleased += 1;
             }
             Record::Checkpointed { node, handle } => {
                 self.detail_mut(*node)?.handle = Some(handle.clone())
             }
             Record::Waiting { step, reason, .. } => {
-                self.detail_mut(step.0)?.waiting.clone_from(reason)
+                self.detail_mut(step.node())?.waiting.clone_from(reason)
             }
             Record::Started { at, step, .. } => {
-                let attempt = self.attempt_mut(step.0)?;
+                let attempt = self.attempt_mut(step.node())?;
                 attempt.started_at = Some(*at);
-                attempt
-                    .detail
-                    .iter_mut()
-                    .for_each(|detail| detail.waiting = None);
+                if let Some(detail) = &mut attempt.detail {
+                    detail.waiting = None;
+                }
             }
-            Record::Logged { step, .. } => self.attempt_mut(step.0)?.logged = true,
+            Record::Logged { step, .. } => self.attempt_mut(step.node())?.logged = true,
             Record::Ended(ended) => self.end_attempt(ended)?,
             Record::Released(node) => {
                 self.attempt_mut(*node)?.released = true;
@@ -184,85 +203,95 @@ impl Model {
                 message,
                 ..
             } => {
-                self.messages
-                    .extend(message.clone().map(|message| (step.0, message)));
-                self.settle(step.0, *state)?;
+                if let Some(message) = message {
+                    self.messages.insert(step.node(), message.clone());
+                }
+                self.settle(step.node(), *state)?;
             }
-            Record::Kept { step, outputs, .. } => {
-                let node = self.nodes.get_mut(step.0 as usize)?;
-                (node.kept, node.launched) = (true, true);
-                self.outputs.insert(step.0, outputs.clone());
-                self.settle(step.0, StepState::Succeeded)?;
+            Record::Kept {
+                step,
+                outputs,
+                masked,
+                ..
+            } => {
+                let node = self.nodes.get_mut(step.node().index())?;
+                node.kept = true;
+                node.launched = true;
+                self.set_outputs(step.node(), outputs, masked);
+                self.settle(step.node(), StepState::Succeeded)?;
             }
             Record::Halted { halt, message, .. } => {
                 self.halt = Some(*halt);
                 self.cause.get_or_insert_with(|| (*halt, message.clone()));
             }
-            Record::Finished { at, state } => (self.state, self.finished_at) = (*state, Some(*at)),
+            Record::Finished { at, state } => {
+                self.state = *state;
+                self.finished_at = Some(*at);
+            }
         }
         Some(())
     }
 
-    fn expand(&mut self, Named(step, name): &Named, items: &[Value]) -> Option<()> {
-        let first = self.nodes.len() as u32;
-        self.nodes[..self.plan.len()].get_mut(*step as usize)?.state = StepState::Running;
+    fn expand(&mut self, named: &Named, items: &[Value]) -> Option<()> {
+        let node = named.node();
+        let step = self.plan.step_at(node.index())?;
+        let first = self.nodes.len();
+        self.nodes[node.index()].state = StepState::Running;
         for (position, item) in items.iter().enumerate() {
-            let name = format!("{name}[{position}]").into();
+            self.item_bytes += items::size(item);
             self.instances.push(Instance {
-                step: *step,
-                name,
+                step,
+                name: format!("{}[{position}]", named.name()).into(),
                 item: item.clone(),
             });
             self.nodes.push(Node::pending(0));
         }
-        let nodes = first..self.nodes.len() as u32;
-        self.decidable.extend(nodes.clone());
-        self.decidable.extend(items.is_empty().then_some(*step));
-        self.groups.insert(
-            *step,
-            Group {
-                nodes,
-                unfinished: items.len() as u32,
-            },
-        );
+        let group = Group::new(first..self.nodes.len());
+        self.decidable.extend(group.nodes());
+        if items.is_empty() {
+            self.decidable.push_back(node);
+        }
+        self.groups.insert(step, group);
         Some(())
     }
 
-    fn add_attempt(&mut self, node: u32, number: u32) -> Option<&mut AttemptFacts> {
-        let node = self
-            .nodes
-            .get_mut(node as usize)
-            .filter(|node| !node.state.is_final())?;
+    fn add_attempt(&mut self, node: NodeId, number: AttemptNumber) -> Option<&mut AttemptFacts> {
+        let interruptions = self.attempt(node).map_or(0, |last| last.interruptions);
+        let index = AttemptIndex(self.attempts.len() as u32);
+        let node = self.unfinished_mut(node)?;
         node.state = StepState::Running;
-        let previous = node.last_attempt.replace(self.attempts.len() as u32);
-        let interruptions =
-            previous.map_or(0, |previous| self.attempts[previous as usize].interruptions);
+        let previous = node.last_attempt.replace(index);
         self.attempts.push(AttemptFacts {
             number,
             previous,
             interruptions,
-            ..AttemptFacts::default()
+            launched_at: None,
+            started_at: None,
+            finished_at: None,
+            reason: None,
+            exit_code: None,
+            released: false,
+            logged: false,
+            detail: None,
         });
         self.attempts.last_mut()
     }
 
     fn end_attempt(&mut self, ended: &Ended) -> Option<()> {
-        let node = ended.step.0;
-        if self
-            .attempt_mut(node)
-            .is_none_or(|attempt| attempt.number != ended.n)
-        {
-            self.add_attempt(node, ended.n)?.released = true;
+        let node = ended.step.node();
+        let was_launched = self
+            .attempt(node)
+            .is_some_and(|attempt| attempt.number == ended.number);
+        if !was_launched {
+            self.add_attempt(node, ended.number)?.released = true;
         }
         let attempt = self.attempt_mut(node)?;
         attempt.started_at = attempt.started_at.or(ended.started);
         attempt.finished_at = Some(ended.at);
-        (attempt.reason, attempt.exit_code) = (ended.reason, ended.code);
+        attempt.reason = ended.reason;
+        attempt.exit_code = ended.code;
         attempt.interruptions += u32::from(ended.reason == Some(Reason::Interrupted));
-        let retry_at = match ended.then {
-            Then::RetryAt(time) => Some(time),
-            Then::State(_) => None,
-        };
+        let retry_at = ended.then.retry_at();
         attempt.detail = (ended.message.is_some() || retry_at.is_some()).then(|| {
             Box::new(Detail {
                 message: ended.message.clone(),
@@ -270,74 +299,177 @@ impl Model {
                 ..Detail::default()
             })
         });
-        if !ended.outputs.is_empty() {
-            self.outputs.insert(node, ended.outputs.clone());
-        } else if ended.n > 1 {
-            self.outputs.remove(&node);
+        if ended.number > AttemptNumber::FIRST {
+            self.produced.remove(&node);
         }
+        self.set_outputs(node, &ended.outputs, &ended.masked);
         match ended.then {
             Then::State(state) => self.settle(node, state),
             Then::RetryAt(_) => Some(()),
         }
     }
 
-    fn settle(&mut self, node: u32, state: StepState) -> Option<()> {
-        let facts = self
-            .nodes
-            .get_mut(node as usize)
-            .filter(|node| !node.state.is_final())?;
+    fn set_outputs(&mut self, node: NodeId, outputs: &Outputs, masked: &BTreeMap<String, String>) {
+        if !outputs.is_empty() {
+            let produced = Produced {
+                outputs: outputs.clone(),
+                masked: masked.clone(),
+            };
+            self.produced.insert(node, produced);
+        }
+    }
+
+    fn settle(&mut self, node: NodeId, state: StepState) -> Option<()> {
+        let facts = self.unfinished_mut(node)?;
         facts.state = state;
         let Node {
             launched, upstream, ..
         } = *facts;
         let step = self.step_of(node);
+        let is_instance = self.instance(node).is_some();
         let failed = state == StepState::Failed && !self.plan.step(step).allows_failure();
         self.has_failure |= failed;
-        if state == StepState::Failed && !self.groups.contains_key(&node) {
-            self.failed.push(node);
+        if state == StepState::Failed && (is_instance || self.group(step).is_none()) {
+            self.failed.insert((step, node));
         }
-        if step != node {
-            self.nodes[step as usize].launched |= launched;
+        if is_instance {
+            self.nodes[step.index()].launched |= launched;
             let group = self.groups.get_mut(&step)?;
-            group.unfinished -= 1;
-            self.decidable
-                .extend((group.unfinished == 0).then_some(step));
+            group.unfinished = group.unfinished.checked_sub(1)?;
+            if group.unfinished == 0 {
+                self.decidable.push_back(step.into());
+            }
             return Some(());
         }
-        self.unfinished_steps -= 1;
-        for &child in self.plan.graph().children(step) {
-            let waiter = &mut self.nodes[child as usize];
+        self.unfinished_steps = self.unfinished_steps.checked_sub(1)?;
+        for child in self.plan.children(step) {
+            let waiter = &mut self.nodes[child.index()];
             waiter.upstream.failed |= upstream.failed || failed;
             waiter.upstream.cancelled |= upstream.cancelled || state == StepState::Cancelled;
             waiter.upstream.launched |= upstream.launched || launched;
             waiter.upstream.a_parent_was_not_skipped |= state != StepState::Skipped;
-            waiter.unfinished_parents -= 1;
+            waiter.unfinished_parents = waiter.unfinished_parents.checked_sub(1)?;
             if waiter.unfinished_parents == 0 {
-                self.decidable.push_back(child);
+                self.decidable.push_back(child.into());
             }
         }
         Some(())
     }
 
-    pub(super) fn instance(&self, node: u32) -> Option<&Instance> {
+    fn unfinished_mut(&mut self, node: NodeId) -> Option<&mut Node> {
+        let node = self.nodes.get_mut(node.index())?;
+        (!node.state.is_final()).then_some(node)
+    }
+
+    fn attempt_mut(&mut self, node: NodeId) -> Option<&mut AttemptFacts> {
+        let index = self.nodes.get(node.index())?.last_attempt?;
+        self.attempts.get_mut(index.0 as usize)
+    }
+
+    fn detail_mut(&mut self, node: NodeId) -> Option<&mut Detail> {
+        Some(self.attempt_mut(node)?.detail.get_or_insert_default())
+    }
+
+    /// Steps and instances together.
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(super) fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.size()).map(NodeId::at)
+    }
+
+    pub(super) fn node(&self, node: impl Into<NodeId>) -> &Node {
+        &self.nodes[node.into().index()]
+    }
+
+    pub fn state_of(&self, node: impl Into<NodeId>) -> StepState {
+        self.node(node).state
+    }
+
+    pub(super) fn role(&self, node: NodeId) -> Role<'_> {
+        if let Some(instance) = self.instance(node) {
+            return Role::Instance(instance);
+        }
+        let for_each = self.plan.step(self.step_of(node)).get_for_each();
+        for_each.map_or(Role::Single, Role::Group)
+    }
+
+    pub(super) fn instance(&self, node: NodeId) -> Option<&Instance> {
         self.instances
-            .get((node as usize).checked_sub(self.plan.len())?)
+            .get(node.index().checked_sub(self.plan.len())?)
+    }
+
+    /// The instances of a `for-each` step, once its items are known.
+    pub(super) fn group(&self, step: StepId) -> Option<&Group> {
+        self.groups.get(&step)
     }
 
     /// The plan's step that a node is, or is an instance of.
-    pub fn step_of(&self, node: u32) -> u32 {
-        self.instance(node).map_or(node, |instance| instance.step)
-    }
-
-    pub fn name(&self, node: u32) -> &Arc<str> {
-        match self.instance(node) {
-            Some(instance) => &instance.name,
-            None => self.plan.step(node).shared_name(),
+    pub fn step_of(&self, node: NodeId) -> StepId {
+        match self.plan.step_at(node.index()) {
+            Some(step) => step,
+            None => self.instances[node.index() - self.plan.len()].step,
         }
     }
 
-    pub fn state_of(&self, node: u32) -> StepState {
-        self.nodes[node as usize].state
+    pub fn name(&self, node: NodeId) -> &Arc<str> {
+        match self.instance(node) {
+            Some(instance) => &instance.name,
+            None => self.plan.step(self.step_of(node)).shared_name(),
+        }
+    }
+
+    pub(super) fn named(&self, node: NodeId) -> Named {
+        Named::new(node, self.name(node).clone())
+    }
+
+    /// The step or instance of this name.
+    pub fn find(&self, name: &str) -> Option<NodeId> {
+        let step = self.plan.find_step(name).map(NodeId::from);
+        step.or_else(|| self.find_instance(name))
+    }
+
+    pub(super) fn find_instance(&self, name: &str) -> Option<NodeId> {
+        let (step, position) = name.strip_suffix(']')?.rsplit_once('[')?;
+        let group = self.group(self.plan.find_step(step)?)?;
+        let node = group.node(position.parse().ok()?)?;
+        (&**self.name(node) == name).then_some(node)
+    }
+
+    pub(super) fn produced(&self, node: NodeId) -> Option<&Produced> {
+        self.produced.get(&node)
+    }
+
+    pub(super) fn has_masked_outputs(&self) -> bool {
+        self.produced.values().any(|each| !each.masked.is_empty())
+    }
+
+    /// The node's latest attempt.
+    pub(super) fn attempt(&self, node: NodeId) -> Option<&AttemptFacts> {
+        let index = self.nodes.get(node.index())?.last_attempt?;
+        self.attempts.get(index.0 as usize)
+    }
+
+    /// The node's attempts, newest first.
+    pub(super) fn attempts(&self, node: NodeId) -> impl Iterator<Item = &AttemptFacts> {
+        std::iter::successors(self.attempt(node), |attempt| {
+            self.attempts.get(attempt.previous?.0 as usize)
+        })
+    }
+
+    pub(super) fn detail(&self, node: NodeId) -> Option<&Detail> {
+        self.attempt(node)?.detail.as_deref()
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Whether `halt` would cut the run shorter than it is already.
+    pub fn can_halt(&self, halt: Halt) -> bool {
+        let escalates = |present| halt > present && halt >= Halt::Cancel;
+        self.halt.is_none_or(escalates) && !self.state.is_final()
     }
 
     /// Whether it has ended, and left nothing to clean up.
@@ -345,26 +477,12 @@ impl Model {
         self.state.is_final() && self.unreleased == 0
     }
 
-    pub(super) fn named(&self, node: u32) -> Named {
-        Named(node, self.name(node).clone())
-    }
-
-    /// The node's latest attempt.
-    pub(super) fn attempt(&self, node: u32) -> Option<&AttemptFacts> {
-        self.attempts
-            .get(self.nodes.get(node as usize)?.last_attempt? as usize)
-    }
-
-    fn attempt_mut(&mut self, node: u32) -> Option<&mut AttemptFacts> {
-        self.attempts
-            .get_mut(self.nodes.get(node as usize)?.last_attempt? as usize)
-    }
-
-    pub(super) fn detail(&self, node: u32) -> Option<&Detail> {
-        self.attempt(node)?.detail.as_deref()
-    }
-
-    fn detail_mut(&mut self, node: u32) -> Option<&mut Detail> {
-        Some(self.attempt_mut(node)?.detail.get_or_insert_default())
+    pub fn progress(&self) -> RunProgress {
+        RunProgress {
+            state: self.state,
+            started_at: self.started_at.map(Time::to_utc),
+            finished_at: self.finished_at.map(Time::to_utc),
+            open: !self.is_closed(),
+        }
     }
 }

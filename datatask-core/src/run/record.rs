@@ -1,5 +1,8 @@
 //! The decisions that a run's journal holds. An entry is a JSON list of them: a stored format.
+//!
+//! Every stored name is spelt out, so that renaming something in Rust cannot change it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +10,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, Outputs, Reason, RunState, StepState};
+use super::{AttemptNumber, NodeId};
+use crate::attempt::Outputs;
+use crate::format::Unreadable;
+use crate::state::{Reason, RunState, StepState};
 
 /// Microseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,98 +45,165 @@ impl From<DateTime<Utc>> for Time {
 
 /// A step or an instance. The name is here so that events can be read without the plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Named(pub u32, pub Arc<str>);
+pub(crate) struct Named(NodeId, Arc<str>);
+
+impl Named {
+    pub fn new(node: NodeId, name: Arc<str>) -> Self {
+        Self(node, name)
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.0
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.1
+    }
+}
 
 /// Why a run is being cut short. It only ever escalates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(crate) enum Halt {
+    #[serde(rename = "fail-fast")]
     FailFast,
+    #[serde(rename = "timeout")]
     Timeout,
+    #[serde(rename = "cancel")]
     Cancel,
+    #[serde(rename = "force")]
     Force,
 }
 
 /// What follows an attempt.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(crate) enum Then {
+    #[serde(rename = "state")]
     State(StepState),
+    #[serde(rename = "retry-at")]
     RetryAt(Time),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(crate) enum Record {
+    #[serde(rename = "created")]
     Created {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "target")]
         target: String,
     },
+    #[serde(rename = "warned")]
     Warned {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "message")]
         message: String,
     },
     /// The run left the queue.
+    #[serde(rename = "begun")]
     Begun {
+        #[serde(rename = "at")]
         at: Time,
     },
     /// A `for-each` step got an instance for each item, numbered after all earlier nodes.
+    #[serde(rename = "expanded")]
     Expanded {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "step")]
         step: Named,
+        #[serde(rename = "items")]
         items: Vec<Value>,
     },
-    /// The intent to launch attempt `n`.
+    /// The intent to launch an attempt.
+    #[serde(rename = "launched")]
     Launched {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "step")]
         step: Named,
-        n: u32,
+        #[serde(rename = "n")]
+        number: AttemptNumber,
     },
+    #[serde(rename = "checkpointed")]
     Checkpointed {
-        node: u32,
+        #[serde(rename = "node")]
+        node: NodeId,
+        #[serde(rename = "handle")]
         handle: String,
     },
     /// Why the attempt waits, or that it no longer does.
+    #[serde(rename = "waiting")]
     Waiting {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "step")]
         step: Named,
-        n: u32,
+        #[serde(rename = "n")]
+        number: AttemptNumber,
+        #[serde(rename = "reason")]
         reason: Option<String>,
     },
+    #[serde(rename = "started")]
     Started {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "step")]
         step: Named,
-        n: u32,
+        #[serde(rename = "n")]
+        number: AttemptNumber,
     },
     /// The attempt has a log.
+    #[serde(rename = "logged")]
     Logged {
+        #[serde(rename = "step")]
         step: Named,
-        n: u32,
+        #[serde(rename = "n")]
+        number: AttemptNumber,
     },
+    #[serde(rename = "ended")]
     Ended(Ended),
     /// The node's last attempt has left nothing behind, or nothing that can be removed.
-    Released(u32),
+    #[serde(rename = "released")]
+    Released(NodeId),
     /// A step ended other than by an attempt.
+    #[serde(rename = "settled")]
     Settled {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "step")]
         step: Named,
+        #[serde(rename = "state")]
         state: StepState,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(rename = "message", default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
     },
     /// A step keeps its success from the run that this one retries.
+    #[serde(rename = "kept")]
     Kept {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "step")]
         step: Named,
+        #[serde(rename = "outputs")]
         outputs: Outputs,
+        #[serde(rename = "masked", default, skip_serializing_if = "BTreeMap::is_empty")]
+        masked: BTreeMap<String, String>,
     },
+    #[serde(rename = "halted")]
     Halted {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "halt")]
         halt: Halt,
+        #[serde(rename = "message")]
         message: String,
     },
+    #[serde(rename = "finished")]
     Finished {
+        #[serde(rename = "at")]
         at: Time,
+        #[serde(rename = "state")]
         state: RunState,
     },
 }
@@ -138,21 +211,37 @@ pub(crate) enum Record {
 /// An attempt's end. One that was never launched has only this record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ended {
+    #[serde(rename = "at")]
     pub at: Time,
+    #[serde(rename = "step")]
     pub step: Named,
-    pub n: u32,
+    #[serde(rename = "n")]
+    pub number: AttemptNumber,
     /// Given if no [`Record::Started`] came before.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "started", default, skip_serializing_if = "Option::is_none")]
     pub started: Option<Time>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "reason", default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "code", default, skip_serializing_if = "Option::is_none")]
     pub code: Option<i32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "message", default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    #[serde(default, skip_serializing_if = "Outputs::is_empty")]
+    #[serde(rename = "outputs", default, skip_serializing_if = "Outputs::is_empty")]
     pub outputs: Outputs,
+    /// By key, the secret that was masked in an output.
+    #[serde(rename = "masked", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub masked: BTreeMap<String, String>,
+    #[serde(rename = "then")]
     pub then: Then,
+}
+
+impl Then {
+    pub fn retry_at(self) -> Option<Time> {
+        match self {
+            Self::RetryAt(time) => Some(time),
+            Self::State(_) => None,
+        }
+    }
 }
 
 impl Record {
@@ -163,7 +252,7 @@ impl Record {
         entry
     }
 
-    pub fn decode(entry: &[u8]) -> Result<Vec<Self>, Error> {
-        serde_json::from_slice(entry).map_err(|error| Error::corrupt("a run's journal", error))
+    pub fn decode(entry: &[u8]) -> Result<Vec<Self>, Unreadable> {
+        serde_json::from_slice(entry).map_err(|error| Unreadable::damaged("a run's journal", error))
     }
 }

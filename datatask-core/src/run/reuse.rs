@@ -1,86 +1,141 @@
 //! Which results of an earlier run a retry keeps.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 
-use super::Model;
-use crate::definition::RunIf;
-use crate::{Invalid, Outputs, Plan, StepState};
+use super::model::{Produced, Role};
+use super::{Model, NodeId};
+use crate::definition::{Invalid, RunIf};
+use crate::plan::{Plan, StepId};
+use crate::state::StepState;
 
-pub(crate) enum Reuse {
-    None,
-    Results {
-        steps: HashMap<u32, Outputs>,
-        /// By step and the item's JSON. Equal items are matched in order.
-        instances: HashMap<(u32, String), VecDeque<Outputs>>,
-    },
+/// A success is kept if its step need not run again, and everything upstream of it has ended as it
+/// did before without running: kept, or skipped again.
+pub(crate) struct Reuse {
+    earlier: Arc<Model>,
+    /// The step or the earlier instance that the retry was told to start from.
+    from_step: Option<StepId>,
+    from_instance: Option<NodeId>,
+    /// Outputs that were masked and that the plan uses. Only running their step again can mend them.
+    unusable: HashSet<(String, String)>,
+    /// By step, once it has been judged: whether all upstream of it is as it was.
+    has_same_inputs: Vec<bool>,
+    /// Earlier instances that may be kept, by step and the item's JSON. Equal items match in order.
+    instances: HashMap<(StepId, String), VecDeque<NodeId>>,
+    /// By `for-each` step: whether it has the same instances, with the same results.
+    same_groups: HashMap<StepId, bool>,
 }
 
 impl Reuse {
-    /// Keeps each step of `plan` that succeeded in `earlier`, unless it must run again or lies
-    /// downstream of one that must. `from` names one more that must, or one instance.
-    pub fn new(earlier: &Model, plan: &Plan, from: Option<&str>) -> Result<Self, Invalid> {
-        let from_step = from.and_then(|name| plan.graph().index_of(name));
-        let from_instance = match from.filter(|_| from_step.is_none()) {
-            None => None,
-            Some(name) => {
-                let mut instances = earlier.plan.len() as u32..earlier.nodes.len() as u32;
-                let found = instances.find(|&node| &**earlier.name(node) == name);
-                Some(found.ok_or_else(|| Invalid::because(plan.no_such_step(name)))?)
-            }
-        };
-        let (mut steps, mut instances) = (HashMap::new(), HashMap::<_, VecDeque<_>>::new());
-        let outputs = |node| earlier.outputs.get(&node).cloned().unwrap_or_default();
-        let succeeded =
-            |node| earlier.state_of(node) == StepState::Succeeded && Some(node) != from_instance;
-        let mut is_clean = vec![false; plan.len()];
-        for &step in plan.graph().order() {
-            let own = plan.step(step);
-            let must_run = own.reruns()
-                || plan.run_if(step) != RunIf::Success
-                || from_step == Some(step)
-                || plan
-                    .graph()
-                    .parents(step)
-                    .iter()
-                    .any(|&parent| !is_clean[parent as usize]);
-            let Some(old) = earlier
-                .plan
-                .graph()
-                .index_of(own.name())
-                .filter(|_| !must_run)
-            else {
-                continue;
-            };
-            let same_list = own.get_for_each() == earlier.plan.step(old).get_for_each();
-            let mut clean = same_list && succeeded(old);
-            if own.get_for_each().is_none() {
-                steps.extend(clean.then(|| (step, outputs(old))));
-            } else if let Some(group) = earlier.groups.get(&old) {
-                clean &= from_instance.is_none_or(|node| !group.nodes.contains(&node));
-                for node in group.nodes.clone().filter(|&node| succeeded(node)) {
-                    let item = earlier
-                        .instance(node)
-                        .map(|instance| instance.item.to_string());
-                    instances
-                        .entry((step, item.unwrap_or_default()))
-                        .or_default()
-                        .push_back(outputs(node));
-                }
-            }
-            is_clean[step as usize] = clean;
+    /// `from` names one more step of `plan`, or one instance of `earlier`, that must run again.
+    pub fn new(earlier: Arc<Model>, plan: &Plan, from: Option<&str>) -> Result<Self, Invalid> {
+        let from_step = from.and_then(|name| plan.find_step(name));
+        let mut from_instance = None;
+        if let Some(name) = from
+            && from_step.is_none()
+        {
+            let found = earlier.find_instance(name);
+            from_instance = Some(found.ok_or_else(|| Invalid::because(plan.no_such_step(name)))?);
         }
-        Ok(Self::Results { steps, instances })
+        let mut unusable = HashSet::new();
+        if earlier.has_masked_outputs() {
+            unusable = plan.used_outputs();
+        }
+        Ok(Self {
+            earlier,
+            from_step,
+            from_instance,
+            unusable,
+            has_same_inputs: vec![false; plan.len()],
+            instances: HashMap::new(),
+            same_groups: HashMap::new(),
+        })
     }
 
-    pub(super) fn take(&mut self, model: &Model, node: u32) -> Option<Outputs> {
-        let Self::Results { steps, instances } = self else {
-            return None;
+    /// What a node of the new run keeps. Each is asked about once, after its dependencies have ended.
+    pub(super) fn take(&mut self, model: &Model, node: NodeId) -> Option<Produced> {
+        let step = model.step_of(node);
+        let old = match model.role(node) {
+            Role::Instance(instance) => {
+                let matches = self.instances.get_mut(&(step, instance.item.to_string()))?;
+                matches.pop_front()?
+            }
+            Role::Group(_) => {
+                let old = self.earlier_step_to_keep(model, step)?;
+                self.note_instances(step, old);
+                return None;
+            }
+            Role::Single => {
+                let old = self.earlier_step_to_keep(model, step)?;
+                let was_single = matches!(self.earlier.role(old.into()), Role::Single);
+                (was_single && self.may_keep(old.into())).then_some(old.into())?
+            }
         };
-        match model.instance(node) {
-            Some(instance) => instances
-                .get_mut(&(instance.step, instance.item.to_string()))?
-                .pop_front(),
-            None => steps.remove(&node),
+        Some(self.earlier.produced(old).cloned().unwrap_or_default())
+    }
+
+    fn earlier_step_to_keep(&mut self, model: &Model, step: StepId) -> Option<StepId> {
+        let plan = &model.plan;
+        let same_inputs = self.from_step != Some(step)
+            && plan
+                .parents(step)
+                .all(|parent| self.is_as_before(model, parent));
+        self.has_same_inputs[step.index()] = same_inputs;
+        let always_runs = plan.step(step).reruns() || plan.run_if(step) != RunIf::Success;
+        if !same_inputs || always_runs {
+            return None;
         }
+        self.earlier.plan.find_step(plan.step(step).name())
+    }
+
+    fn note_instances(&mut self, step: StepId, old: StepId) {
+        let earlier = self.earlier.clone();
+        for node in earlier.group(old).iter().flat_map(|group| group.nodes()) {
+            if let Some(instance) = earlier.instance(node)
+                && self.may_keep(node)
+            {
+                let key = (step, instance.item.to_string());
+                self.instances.entry(key).or_default().push_back(node);
+            }
+        }
+    }
+
+    fn may_keep(&self, old: NodeId) -> bool {
+        let earlier = &self.earlier;
+        let step = earlier.plan.step(earlier.step_of(old)).name();
+        let is_unusable = |key: &String| self.unusable.contains(&(step.to_owned(), key.clone()));
+        earlier.state_of(old) == StepState::Succeeded
+            && self.from_instance != Some(old)
+            && !earlier
+                .produced(old)
+                .is_some_and(|produced| produced.masked.keys().any(is_unusable))
+    }
+
+    /// Whether a step that has ended with nothing launched leaves its dependants as they were.
+    fn is_as_before(&mut self, model: &Model, step: StepId) -> bool {
+        let earlier = &self.earlier;
+        let Some(old) = earlier.plan.find_step(model.plan.step(step).name()) else {
+            return false;
+        };
+        let state = model.state_of(step);
+        if !self.has_same_inputs[step.index()]
+            || state != earlier.state_of(old)
+            || !matches!(state, StepState::Succeeded | StepState::Skipped)
+        {
+            return false;
+        }
+        *self.same_groups.entry(step).or_insert_with(|| {
+            fn results(model: &Model, step: StepId) -> impl Iterator<Item = impl PartialEq> {
+                let nodes = model
+                    .group(step)
+                    .into_iter()
+                    .flat_map(|group| group.nodes());
+                nodes.map(|node| {
+                    let item = model.instance(node).map(|instance| &instance.item);
+                    (item, model.state_of(node))
+                })
+            }
+            results(model, step).eq(results(earlier, old))
+        })
     }
 }

@@ -1,139 +1,141 @@
-//! What becomes of a step once all that it waits for has ended.
+//! What becomes of a node once all that it waits for has ended.
 
-use super::record::{Halt, Record, Time};
-use super::{Machine, Reuse};
-use crate::StepState;
-use crate::definition::RunIf;
-use crate::definition::template::{self, Variable};
+use serde_json::Value;
 
-impl Machine {
-    pub(super) fn decide(&mut self, at: Time, node: u32, reuse: &mut Reuse) {
-        match self.model.state_of(node) {
-            StepState::Pending => {}
-            StepState::Running => return self.settle_group(at, node),
-            _ => return,
-        }
-        if let Some(outputs) = reuse.take(&self.model, node) {
-            return self.record(Record::Kept {
-                at,
-                step: self.model.named(node),
-                outputs,
-            });
-        }
-        if let Some((state, why)) = self.reason_not_to_run(node) {
-            return self.settle(at, node, state, why.map(str::to_owned));
-        }
-        match self.unmet_condition(node) {
-            Ok(Some(why)) => self.settle(at, node, StepState::Skipped, Some(why)),
-            Ok(None) => match self.items(node) {
-                Ok(Some(items)) => self.record(Record::Expanded {
-                    at,
-                    step: self.model.named(node),
-                    items,
-                }),
-                Ok(None) => self.make_ready(node),
-                Err(message) => self.refuse(at, node, format!("for-each: {message}")),
-            },
-            Err(message) => self.refuse(at, node, format!("when: {message}")),
-        }
+use super::group::Group;
+use super::model::Role;
+use super::record::Halt;
+use super::values::Values;
+use super::{Model, NodeId};
+use crate::definition::template::{self, Place, Variable};
+use crate::definition::{ForEach, RunIf, When};
+use crate::plan::Work;
+use crate::state::StepState;
+
+pub(super) enum Verdict {
+    /// It ends in this state with no attempt, maybe with a reason.
+    End(StepState, Option<String>),
+    /// It fails for want of a usable value.
+    BadInput(String),
+    Expand(Vec<Value>),
+    Launch,
+}
+
+/// Judges a pending node.
+pub(super) fn judge(values: Values<'_>) -> Verdict {
+    let Values { model, node, .. } = values;
+    if let Some((state, why)) = reason_not_to_run(model, node) {
+        return Verdict::End(state, why.map(str::to_owned));
     }
-
-    fn reason_not_to_run(&self, node: u32) -> Option<(StepState, Option<&'static str>)> {
-        let step = self.model.step_of(node);
-        let upstream = self.model.nodes[step as usize].upstream;
-        let run_if = self.model.plan.run_if(step);
-        if run_if == RunIf::Success && upstream.failed {
-            return Some((StepState::Blocked, None));
-        }
-        if !self.outlives_halt(node) {
-            return Some((StepState::Cancelled, None));
-        }
-        // A branch that a timeout or `fail-fast` cut short has not done its work either.
-        let went_wrong =
-            upstream.failed || upstream.cancelled || self.model.halt == Some(Halt::Timeout);
-        let why = match run_if {
-            RunIf::Failure if !went_wrong => "nothing upstream failed",
-            RunIf::Success
-                if !upstream.a_parent_was_not_skipped
-                    && !self.model.plan.graph().parents(step).is_empty() =>
-            {
-                "all its dependencies were skipped"
-            }
-            _ => return None,
-        };
-        Some((StepState::Skipped, Some(why)))
+    match unmet_condition(values) {
+        Ok(None) => {}
+        Ok(Some(why)) => return Verdict::End(StepState::Skipped, Some(why)),
+        Err(message) => return Verdict::BadInput(format!("when: {message}")),
     }
-
-    /// Whether the node may start or go on, however the run has been cut short.
-    pub(super) fn outlives_halt(&self, node: u32) -> bool {
-        let Some(halt) = self.model.halt else {
-            return true;
-        };
-        let step = self.model.step_of(node);
-        let run_if = self.model.plan.run_if(step);
-        match halt {
-            Halt::FailFast | Halt::Timeout => run_if != RunIf::Success,
-            Halt::Cancel => {
-                run_if == RunIf::Always && self.model.nodes[step as usize].upstream.launched
-            }
-            Halt::Force => false,
-        }
+    match model.role(node) {
+        Role::Group(for_each) => match values.items(for_each) {
+            Ok(items) => Verdict::Expand(items),
+            Err(message) => Verdict::BadInput(format!("for-each: {message}")),
+        },
+        Role::Single | Role::Instance(_) => match model.plan.work(model.step_of(node)) {
+            Work::Task(_) => Verdict::Launch,
+        },
     }
+}
 
-    /// Why `when` skips the node. One that uses `item` is judged for each instance.
-    fn unmet_condition(&self, node: u32) -> Result<Option<String>, String> {
-        let step = self.model.step_of(node);
-        let Some(when) = self.model.plan.when(step) else {
-            return Ok(None);
-        };
-        let texts = std::iter::once(&when.input).chain(&when.values);
-        let mut expressions = texts.flat_map(|text| template::expressions(text).flatten());
-        let per_item = self.model.plan.step(step).get_for_each().is_some()
-            && expressions
-                .any(|used| matches!(used.variable, Variable::Item | Variable::ItemKey(_)));
-        if per_item != (node != step) {
-            return Ok(None);
-        }
-        let input = self.expand(node, &when.input)?;
-        let values: Result<Vec<_>, _> = when
-            .values
-            .iter()
-            .map(|text| self.expand(node, text))
-            .collect();
-        let holds = values?.contains(&input) != when.negated;
-        Ok((!holds).then(|| {
-            format!(
-                "`when` does not hold for {:?}",
-                input.chars().take(200).collect::<String>()
-            )
-        }))
+fn reason_not_to_run(model: &Model, node: NodeId) -> Option<(StepState, Option<&'static str>)> {
+    let step = model.step_of(node);
+    let upstream = model.node(step).upstream;
+    let run_if = model.plan.run_if(step);
+    if run_if == RunIf::Success && upstream.failed {
+        return Some((StepState::Blocked, None));
     }
+    if !outlives_halt(model, node) {
+        return Some((StepState::Cancelled, None));
+    }
+    // A branch that a timeout or `fail-fast` cut short has not done its work either.
+    let went_wrong = upstream.failed || upstream.cancelled || model.halt == Some(Halt::Timeout);
+    let all_skipped = !upstream.a_parent_was_not_skipped && model.plan.parents(step).len() > 0;
+    let why = match run_if {
+        RunIf::Failure if !went_wrong => "nothing upstream failed",
+        RunIf::Success if all_skipped => "all its dependencies were skipped",
+        _ if is_gap(model, node) => "its item is null, as where an earlier instance gave no output",
+        _ => return None,
+    };
+    Some((StepState::Skipped, Some(why)))
+}
 
-    fn settle_group(&mut self, at: Time, step: u32) {
-        let Some(group) = self
-            .model
-            .groups
-            .get(&step)
-            .filter(|group| group.unfinished == 0)
-        else {
-            return;
-        };
-        let count = |state| {
-            group
-                .nodes
-                .clone()
-                .filter(|&node| self.model.state_of(node) == state)
-                .count()
-        };
-        let (state, message) = match (count(StepState::Failed), count(StepState::Cancelled)) {
-            (0, 0) => (StepState::Succeeded, None),
-            (0, _) if self.model.halt != Some(Halt::Timeout) => (StepState::Cancelled, None),
-            (0, _) => (StepState::Failed, Some("the run timed out".to_owned())),
-            (failed, _) => (
-                StepState::Failed,
-                Some(format!("{failed} of {} items failed", group.nodes.len())),
-            ),
-        };
-        self.settle(at, step, state, message);
+/// Whether the node is the instance for a `null` in a list that a step output.
+fn is_gap(model: &Model, node: NodeId) -> bool {
+    model.instance(node).is_some_and(|instance| {
+        let for_each = model.plan.step(instance.step).get_for_each();
+        instance.item.is_null() && matches!(for_each, Some(ForEach::Value(_)))
+    })
+}
+
+/// Whether the node may start or go on, however the run has been cut short.
+pub(super) fn outlives_halt(model: &Model, node: NodeId) -> bool {
+    // After a cancel, there is nothing to tidy up unless something upstream was launched.
+    may_outlive_halt(model, node)
+        && (model.halt != Some(Halt::Cancel) || model.node(model.step_of(node)).upstream.launched)
+}
+
+/// Like [`outlives_halt`], for a node whose dependencies may not have ended yet.
+pub(super) fn may_outlive_halt(model: &Model, node: NodeId) -> bool {
+    let run_if = || model.plan.run_if(model.step_of(node));
+    match model.halt {
+        None => true,
+        Some(Halt::FailFast | Halt::Timeout) => run_if() != RunIf::Success,
+        Some(Halt::Cancel) => run_if() == RunIf::Always,
+        Some(Halt::Force) => false,
+    }
+}
+
+/// Why `when` skips the node. One that uses `item` is judged for each instance.
+fn unmet_condition(values: Values<'_>) -> Result<Option<String>, String> {
+    let Values { model, node, .. } = values;
+    let Some(when) = model.plan.when(model.step_of(node)) else {
+        return Ok(None);
+    };
+    let place = match model.role(node) {
+        Role::Group(_) if uses_item(when) => return Ok(None),
+        Role::Instance(_) if !uses_item(when) => return Ok(None),
+        // Up to 10,000 instances are judged at once, so each may put less text together.
+        Role::Instance(_) => &Place::ARGUMENT,
+        Role::Single | Role::Group(_) => &Place::VALUE,
+    };
+    let input = values.expand(place, &when.input)?;
+    let mut is_listed = false;
+    for text in &when.values {
+        is_listed |= values.expand(place, text)? == input;
+    }
+    if is_listed != when.negated {
+        return Ok(None);
+    }
+    let start: String = input.chars().take(200).collect();
+    Ok(Some(format!("`when` does not hold for {start:?}")))
+}
+
+fn uses_item(when: &When) -> bool {
+    std::iter::once(&when.input)
+        .chain(&when.values)
+        .flat_map(|text| template::expressions(text).flatten())
+        .any(|used| matches!(used.variable, Variable::Item | Variable::ItemKey(_)))
+}
+
+/// How a `for-each` step ends, once all its instances have.
+pub(super) fn judge_group(model: &Model, group: &Group) -> (StepState, Option<String>) {
+    let count = |state| {
+        let nodes = group.nodes();
+        nodes.filter(|&node| model.state_of(node) == state).count()
+    };
+    match (count(StepState::Failed), count(StepState::Cancelled)) {
+        (0, 0) => (StepState::Succeeded, None),
+        (0, _) if model.halt != Some(Halt::Timeout) => (StepState::Cancelled, None),
+        (0, _) => (StepState::Failed, Some("the run timed out".to_owned())),
+        (failed, _) => (
+            StepState::Failed,
+            Some(format!("{failed} of {} items failed", group.nodes().len())),
+        ),
     }
 }

@@ -7,18 +7,23 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::RunSummary;
-use crate::{Outputs, Reason, RunId, RunState, StepState};
+use crate::attempt::Outputs;
+use crate::id::RunId;
+use crate::state::{Reason, RunState, StepState};
 
-/// A run at one moment. It serialises as its [summary](RunSummary), with `message`, `warnings`
-/// and `steps`.
+/// A run at one moment. It serialises as its [summary](RunSummary), with `message`, `warnings`,
+/// `retries` and `steps`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RunStatus {
     #[serde(flatten)]
     pub(super) summary: RunSummary,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) message: Option<String>,
-    pub(super) warnings: Vec<String>,
-    pub(super) steps: Vec<StepStatus>,
+    pub(crate) warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) retries: Vec<RunId>,
+    /// Shared by all who read a large run at once.
+    pub(super) steps: Arc<Vec<StepStatus>>,
 }
 
 impl RunStatus {
@@ -52,6 +57,11 @@ impl RunStatus {
         &self.warnings
     }
 
+    /// The runs that retry it, oldest first.
+    pub fn retries(&self) -> &[RunId] {
+        &self.retries
+    }
+
     /// Its steps in the order of their declaration, each `for-each` followed by its instances.
     pub fn steps(&self) -> &[StepStatus] {
         &self.steps
@@ -83,6 +93,8 @@ pub(super) struct StepExtras {
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_of: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,6 +134,11 @@ impl StepStatus {
     /// What it waits for, other than its dependencies: a slot, a retry, an image, room in the cluster.
     pub fn waiting(&self) -> Option<&str> {
         self.extras.as_ref()?.waiting.as_deref()
+    }
+
+    /// Why it waits, failed or did not run, in words for a person: `not run, because extract failed`.
+    pub fn explanation(&self) -> Option<&str> {
+        self.extras.as_ref()?.explanation.as_deref()
     }
 
     /// The `for-each` step that it is an instance of.

@@ -6,8 +6,9 @@ use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
 use super::Header;
-use crate::store::StoredRun;
-use crate::{RunId, RunState, Trigger};
+use crate::id::RunId;
+use crate::records::StoredRun;
+use crate::state::{RunState, Trigger};
 
 /// A run without its steps. It serialises with a kebab-case key for each method.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -31,6 +32,8 @@ pub struct RunSummary {
     only: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     revisions: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    executors: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) waiting: Option<String>,
     position: u64,
@@ -85,6 +88,7 @@ impl RunSummary {
             retry_of: header.retry_of,
             only: header.only,
             revisions: header.revisions,
+            executors: header.needs.executor_names(),
             waiting,
             position,
         }
@@ -158,6 +162,11 @@ impl RunSummary {
     /// The commit at which each Git repository was read.
     pub fn revisions(&self) -> &BTreeMap<String, String> {
         &self.revisions
+    }
+
+    /// The names of the executors that its steps use. That of the steps which name none is first.
+    pub fn executors(&self) -> &[String] {
+        &self.executors
     }
 
     /// Why nothing is happening to it: it is queued, or no engine holds it.

@@ -1,34 +1,53 @@
-//! The `${{ }}` values of a run.
+//! The `${{ }}` values that one node of a run sees.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Machine, Model};
-use crate::definition::template::{self, Variable};
-use crate::definition::{EnvValue, EnvVar, ForEach, MAX_ITEMS, MAX_STEPS, TOO_DEEP, is_too_deep};
-use crate::executor::Inputs;
-use crate::{Attempt, AttemptId, StepState};
+use super::{AttemptNumber, Model, NodeId, items};
+use crate::attempt::{Attempt, BadInput, Inputs, RunFacts, expand_variable, to_argument};
+use crate::definition::items::{item_key, read_items};
+use crate::definition::template::{self, Found, Place, Variable};
+use crate::definition::{ForEach, MAX_ITEMS, MAX_STEPS, TOO_DEEP, is_too_deep};
+use crate::id::AttemptId;
+use crate::plan::StepId;
 
 /// Well under what a variable can carry, so that many failures do not fail the alert too.
 const MAX_FAILED_STEPS_BYTES: usize = 32 << 10;
 
-impl Machine {
-    pub(super) fn resolve(&self, node: u32, number: u32) -> Result<Attempt, String> {
+const LIST: Place = Place {
+    max_bytes: items::MAX_STEP_BYTES,
+    too_large: items::TOO_LARGE,
+    fallback: "[]",
+};
+
+const ITEM: Place = Place {
+    fallback: Place::VALUE.fallback,
+    ..LIST
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Values<'a> {
+    pub model: &'a Model,
+    pub facts: &'a RunFacts,
+    /// The run's params.
+    pub params: &'a BTreeMap<String, String>,
+    pub node: NodeId,
+}
+
+impl<'a> Values<'a> {
+    pub fn attempt(self, number: AttemptNumber) -> Result<Attempt, BadInput> {
         let plan = &self.model.plan;
-        let step = self.model.step_of(node);
-        let (own, task) = (plan.step(step), plan.task(step));
-        let inputs = match task.is_literal && own.get_env().is_empty() {
-            true => None,
-            false => Some(Box::new(
-                self.inputs(node)
-                    .map_err(|(key, message)| format!("{key}: {message}"))?,
-            )),
-        };
-        let id = AttemptId::new(self.facts.id.clone(), self.model.name(node).clone(), number);
+        let step = self.model.step_of(self.node);
+        let task = plan.task(step);
+        let mut inputs = None;
+        if !task.is_literal || !plan.step(step).get_env().is_empty() {
+            inputs = Some(Box::new(self.inputs(step)?));
+        }
+        let name = self.model.name(self.node).clone();
         Ok(Attempt::new(
-            id,
+            AttemptId::new(self.facts.id.clone(), name, number.get()),
             task.manifest.clone(),
             task.folder.clone(),
             self.facts.scheduled_time,
@@ -36,87 +55,102 @@ impl Machine {
         ))
     }
 
-    fn inputs(&self, node: u32) -> Result<Inputs, (String, String)> {
+    fn inputs(self, step: StepId) -> Result<Inputs, BadInput> {
         let plan = &self.model.plan;
-        let step = self.model.step_of(node);
-        let expand = |kind, name: &str, text| {
-            self.expand(node, text)
-                .map_err(|message| (format!("{kind}.{name}"), message))
-        };
-        let mut params = match plan.pipeline() {
-            Some(_) => BTreeMap::new(),
-            None => self.header.params.clone(),
-        };
-        for (name, text) in plan.step(step).get_params() {
-            params.insert(name.clone(), expand("params", name, text)?);
+        let mut params = BTreeMap::new();
+        if plan.pipeline().is_none() {
+            for (name, value) in self.params {
+                params.insert(name.clone(), Cow::from(value));
+            }
         }
-        let env = plan
-            .step(step)
-            .get_env()
-            .iter()
-            .map(|variable| match variable.value() {
-                EnvValue::Text(text) => Ok(EnvVar::new(
-                    variable.name(),
-                    expand("env", variable.name(), text)?,
-                )),
-                EnvValue::Secret(_) => Ok(variable.clone()),
-            });
-        let env = env.collect::<Result<_, (String, String)>>()?;
+        for (name, text) in plan.step(step).get_params() {
+            let value = self
+                .expand(&Place::VALUE, text)
+                .map_err(|message| BadInput::new(format!("params.{name}"), message))?;
+            params.insert(name.clone(), value);
+        }
+        let mut env = Vec::new();
+        for variable in plan.step(step).get_env() {
+            env.push(expand_variable(variable, |text, name| {
+                to_argument(self.expand(&Place::ARGUMENT, text)?, name)
+            })?);
+        }
         Inputs::resolve(&plan.task(step).manifest, params, env, &|variable| {
-            self.value(node, variable)
+            self.value(variable)
         })
     }
 
     /// Expands text of the pipeline's, which sees the run's params.
-    pub(super) fn expand(&self, node: u32, text: &str) -> Result<String, String> {
-        let expanded = template::expand(text, |variable| match variable {
-            Variable::Param(name) => self.header.params.get(name).cloned(),
-            other => self.value(node, other),
-        });
-        expanded.map(Cow::into_owned)
+    pub fn expand(self, place: &Place, text: &'a str) -> Result<Cow<'a, str>, String> {
+        place.expand(text, |variable| match variable {
+            Variable::Param(name) => Ok(self.params.get(name).map(Cow::from)),
+            other => self.value(other),
+        })
     }
 
-    fn value(&self, node: u32, variable: &Variable) -> Option<String> {
-        let model = &self.model;
-        let index = |step: &str| {
-            model
-                .plan
-                .graph()
-                .index_of(step)
-                .filter(|&step| model.state_of(step).is_final())
+    fn value(self, variable: &Variable) -> Found<'a> {
+        let model = self.model;
+        let ended = |name: &str| {
+            let step = model.plan.find_step(name)?;
+            model.state_of(step).is_final().then_some(step)
         };
-        match variable {
-            Variable::Output { step, key } => model.output(index(step)?, key),
-            Variable::State { step } => Some(model.state_of(index(step)?).to_string()),
-            Variable::Item => Some(text_of(&model.instance(node)?.item)),
-            Variable::ItemKey(key) => model
-                .instance(node)?
-                .item
-                .get(key)
-                .filter(|value| !value.is_null())
-                .map(text_of),
-            Variable::FailedSteps => Some(model.failed_steps()),
-            fixed => self.facts.value(fixed),
+        let item = || model.instance(self.node).map(|instance| &instance.item);
+        Ok(match variable {
+            Variable::Output { step, key } => match ended(step) {
+                Some(step) => self.output(step, key)?,
+                None => None,
+            },
+            Variable::State { step } => {
+                ended(step).map(|step| model.state_of(step).as_str().into())
+            }
+            Variable::Item => item().map(items::text),
+            Variable::ItemKey(key) => item().and_then(|item| item_key(item, key).map(Cow::Owned)),
+            Variable::FailedSteps => Some(self.failed_steps().into()),
+            fixed => return self.facts.value(fixed),
+        })
+    }
+
+    fn output(self, step: StepId, key: &str) -> Found<'a> {
+        let model = self.model;
+        let (value, secret) = match (model.group(step), model.produced(step.into())) {
+            (Some(group), _) => (group.list(model, key), group.masked_secret(model, key)),
+            (None, Some(produced)) => (
+                produced.outputs.get(key),
+                produced.masked.get(key).map(String::as_str),
+            ),
+            (None, None) => (None, None),
+        };
+        match secret {
+            Some(secret) => Err(masked_output(model.plan.step(step).name(), key, secret)),
+            None => Ok(value.map(Cow::from)),
         }
     }
 
-    /// The items of a `for-each` step; `None` for any other node.
-    pub(super) fn items(&self, node: u32) -> Result<Option<Vec<Value>>, String> {
-        let for_each = self
-            .model
-            .plan
-            .step(self.model.step_of(node))
-            .get_for_each();
-        let items = match for_each.filter(|_| self.model.instance(node).is_none()) {
-            None => return Ok(None),
-            Some(ForEach::List(items)) => {
-                let mut items = items.clone();
-                self.expand_within(node, &mut items)?;
-                items
+    fn failed_steps(self) -> String {
+        let mut names = String::new();
+        for &(_, node) in &self.model.failed {
+            if !names.is_empty() {
+                names.push(',');
             }
-            Some(ForEach::Value(expression)) => {
-                let text = self.expand(node, expression)?;
-                serde_json::from_str(&text).map_err(|error| {
+            if names.len() > MAX_FAILED_STEPS_BYTES {
+                return names + "…";
+            }
+            names.push_str(self.model.name(node));
+        }
+        names
+    }
+
+    pub fn items(self, for_each: &'a ForEach) -> Result<Vec<Value>, String> {
+        let room = items::MAX_RUN_BYTES.saturating_sub(self.model.item_bytes);
+        let room = room.min(items::MAX_STEP_BYTES);
+        let items = match for_each {
+            ForEach::List(items) => self.written_items(items, room)?,
+            ForEach::Value(expression) => {
+                let text = self.expand(&LIST, expression)?;
+                if text.len() > room {
+                    return Err(items::TOO_LARGE.to_owned());
+                }
+                read_items(&text).map_err(|error| {
                     let start: String = text.chars().take(80).collect();
                     format!("{start:?} is not a JSON list such as [\"a\", \"b\"]: {error}")
                 })?
@@ -127,7 +161,7 @@ impl Machine {
                 "{} items are over the limit of 10,000; process them in batches",
                 items.len()
             ))
-        } else if self.model.nodes.len() + items.len() > MAX_STEPS {
+        } else if self.model.size() + items.len() > MAX_STEPS {
             Err(
                 "the run would be over the limit of 1,000,000 steps; process items in batches"
                     .to_owned(),
@@ -135,60 +169,35 @@ impl Machine {
         } else if items.iter().any(is_too_deep) {
             Err(format!("an item is {TOO_DEEP}"))
         } else {
-            Ok(Some(items))
+            Ok(items)
         }
     }
 
-    fn expand_within(&self, node: u32, items: &mut [Value]) -> Result<(), String> {
+    /// Stops at the first value that would take the items past `room` bytes.
+    fn written_items(self, written: &[Value], room: usize) -> Result<Vec<Value>, String> {
+        let spend = |room: usize, bytes| room.checked_sub(bytes).ok_or(items::TOO_LARGE);
+        let mut room = spend(room, written.iter().map(items::size).sum())?;
+        let mut items = written.to_vec();
         let mut rest: Vec<&mut Value> = items.iter_mut().collect();
         while let Some(value) = rest.pop() {
             match value {
                 Value::String(text) if template::is_template(text) => {
-                    *text = self.expand(node, text)?
+                    let expanded = self.expand(&ITEM, text)?;
+                    room = spend(room + text.len(), expanded.len())?;
+                    *text = expanded.into_owned();
                 }
                 Value::Array(list) => rest.extend(list),
                 Value::Object(fields) => rest.extend(fields.values_mut()),
                 _ => {}
             }
         }
-        Ok(())
+        Ok(items)
     }
 }
 
-impl Model {
-    /// A step's output. That of a `for-each` is a JSON list, with `null` for an instance without it.
-    pub(super) fn output(&self, step: u32, key: &str) -> Option<String> {
-        let of = |node| self.outputs.get(&node).and_then(|outputs| outputs.get(key));
-        let Some(group) = self.groups.get(&step) else {
-            return of(step).map(str::to_owned);
-        };
-        let values: Vec<_> = group.nodes.clone().map(of).collect();
-        let none_ran = group
-            .nodes
-            .clone()
-            .all(|node| self.state_of(node) == StepState::Skipped);
-        (none_ran || values.iter().any(Option::is_some)).then(|| Value::from(values).to_string())
-    }
-
-    fn failed_steps(&self) -> String {
-        let mut failed = self.failed.clone();
-        failed.sort_unstable_by_key(|&node| (self.step_of(node), node));
-        let mut names = String::new();
-        for node in failed {
-            if !names.is_empty() {
-                names.push(',');
-            }
-            if names.len() > MAX_FAILED_STEPS_BYTES {
-                return names + "…";
-            }
-            names.push_str(self.name(node));
-        }
-        names
-    }
-}
-
-fn text_of(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
+/// Why an output that masking has changed cannot be used.
+pub(super) fn masked_output(step: &str, key: &str, secret: &str) -> String {
+    format!(
+        "the output `{key}` of the step `{step}` holds the value of {secret}, so it was masked and cannot be used; if that value is no secret, set `\"mask\": false` on its `env` entry"
+    )
 }

@@ -7,7 +7,6 @@ pub mod conformance;
 mod error;
 mod memory;
 mod query;
-mod records;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,13 +14,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use error::{StoreError, StoreErrorKind};
-pub use memory::MemoryStore;
-pub use query::RunQuery;
-pub use records::{
+pub use crate::records::{
     CancelRequest, FeedEntry, FeedPage, Lease, LogChunk, LogCut, NewRun, RunProgress, RunRecord,
     RunWrite, ScheduleRecord, StoredRun, Tick,
 };
+pub use error::{StoreError, StoreErrorKind};
+pub use memory::MemoryStore;
+pub use query::RunQuery;
 
 use crate::{AttemptId, RunId};
 

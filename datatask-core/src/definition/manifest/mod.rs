@@ -16,7 +16,7 @@ use super::schedule::Timing;
 use super::{
     AttemptLimits, Cpu, EnvVar, Labels, Memory, Params, Published, Schedule, User, Volume,
 };
-use crate::executor::Feature;
+use crate::definition::feature::Feature;
 pub use builder::ManifestBuilder;
 use keywords::Signal;
 pub use keywords::{Kind, PullPolicy};

@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::poll_immediate;
 
-use super::call::Call;
+use super::call::{Call, Method};
 use super::deadlines::Deadlines;
 use super::relay::Relay;
-use super::{News, Run};
-use crate::engine::shared::Shared;
+use crate::definition::AttemptLimits;
+use crate::engine::inbox::AttemptEvent;
 use crate::executor::{Supervisor, Update};
-use crate::run::Time;
+use crate::run::{NodeId, Time};
 use crate::{Attempt, Context, Executor};
 
 const START_TIMEOUT: Duration = Duration::from_secs(600);
@@ -25,7 +25,7 @@ pub(super) enum Origin {
     },
 }
 
-pub(super) struct Job {
+pub(super) struct AttemptTask {
     executor: Arc<dyn Executor>,
     attempt: Attempt,
     pub context: Context,
@@ -33,92 +33,76 @@ pub(super) struct Job {
     relay: Relay,
     timeout: Option<Duration>,
     start_timeout: Duration,
-    is_inherited: bool,
+    first_call: Method,
 }
 
-impl Job {
-    /// Boxed, since it is moved several times on the way to its task.
+impl AttemptTask {
+    /// Boxed, since it is moved several times before it is spawned.
     pub fn new(
-        shared: Arc<Shared>,
-        run: &Run,
-        node: u32,
+        executor: Arc<dyn Executor>,
         attempt: Attempt,
+        limits: &AttemptLimits,
+        relay: Relay,
         origin: Origin,
     ) -> Box<Self> {
-        let limits = run
-            .machine
-            .model
-            .plan
-            .limits(run.machine.model.step_of(node));
-        let is_inherited = matches!(origin, Origin::Inherited { .. });
-        let (context, supervisor) = match origin {
-            Origin::New => Context::new(),
-            Origin::Inherited { handle, started_at } => {
-                let (context, supervisor) = Context::resume(handle, None);
-                started_at
-                    .into_iter()
-                    .for_each(|time| supervisor.assume_started(time.to_utc()));
-                (context, supervisor)
-            }
+        let (first_call, handle, started_at) = match origin {
+            Origin::New => (Method::Run, None, None),
+            Origin::Inherited { handle, started_at } => (Method::Attach, handle, started_at),
         };
+        let (context, supervisor) = Context::resume(handle, None);
+        if let Some(time) = started_at {
+            supervisor.assume_started(time.to_utc());
+        }
         Box::new(Self {
-            executor: run.executor(node).clone(),
+            executor,
             attempt,
             context,
             supervisor,
-            relay: Relay::new(shared, run.held.key, node),
+            relay,
             timeout: limits.timeout,
             start_timeout: limits.start_timeout.unwrap_or(START_TIMEOUT),
-            is_inherited,
+            first_call,
         })
     }
 
-    pub fn node(&self) -> u32 {
+    pub fn node(&self) -> NodeId {
         self.relay.node
     }
 
     pub async fn run(mut self: Box<Self>) {
-        let Self {
-            ref executor,
-            ref attempt,
-            ref context,
-            ref supervisor,
-            ref mut relay,
-            timeout,
-            start_timeout,
-            is_inherited,
-        } = *self;
+        let this = &mut *self;
+        let (relay, supervisor, id) = (&mut this.relay, &this.supervisor, this.attempt.id());
         let call = Call {
-            executor: &**executor,
-            attempt,
-            context,
+            executor: &*this.executor,
+            attempt: &this.attempt,
+            context: &this.context,
             supervisor,
         };
-        if is_inherited {
-            match Box::pin(relay.resume(attempt.id())).await {
+        if this.first_call == Method::Attach {
+            match Box::pin(relay.resume(id)).await {
                 Ok(cursor) => supervisor.assume_log_cursor(cursor),
                 Err(error) => {
-                    tracing::warn!(attempt = %attempt.id(), %error, "cannot find where its log ends")
+                    tracing::warn!(attempt = %id, %error, "cannot find where its log ends")
                 }
             }
         }
-        let mut first = call.ask(is_inherited);
+        let mut first = call.ask(this.first_call);
         // An attempt that ends at once is spared the timers and their memory.
         let outcome = match poll_immediate(&mut first).await {
             Some(Ok(Ok(outcome))) => outcome,
             answer => {
-                let first = answer.map_or_else(
-                    || first.boxed(),
-                    |answer| std::future::ready(answer).boxed(),
-                );
+                let first = match answer {
+                    Some(answer) => std::future::ready(answer).boxed(),
+                    None => first.boxed(),
+                };
                 let deadlines =
-                    Deadlines::new(supervisor, attempt, timeout, start_timeout, is_inherited);
-                Box::pin(call.supervise(first, relay, deadlines)).await
+                    Deadlines::new(call, this.timeout, this.start_timeout, this.first_call);
+                Box::pin(deadlines.supervise(first, relay)).await
             }
         };
         loop {
             if !relay.is_free() {
-                Box::pin(relay.send_logs(attempt.id())).await;
+                Box::pin(relay.send_logs(id)).await;
             }
             match supervisor.try_next() {
                 Some(logs @ Update::Logs(_)) => relay.pass_on(logs),
@@ -126,9 +110,7 @@ impl Job {
                 None => break,
             }
         }
-        relay.tell(News::Ended(
-            supervisor.started_at().map(Time::from),
-            supervisor.redact(outcome),
-        ));
+        let started = supervisor.started_at().map(Time::from);
+        relay.send(AttemptEvent::Ended(started, supervisor.redact(outcome)));
     }
 }

@@ -1,213 +1,156 @@
-//! Stores what runs have decided, and only then acts on it.
+//! Gets writes into the store, and finds out whose fault it is when they fail.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use backon::Retryable;
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use backon::BackoffBuilder;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::run::Action;
-use super::{Driver, Run, patient_backoff};
-use crate::RunState;
-use crate::engine::metrics;
-use crate::engine::shared::{End, Shared};
-use crate::run::{Record, Time};
-use crate::store::{LogChunk, LogCut, RunWrite};
+use crate::Store;
+use crate::engine::background::catch_panic;
+use crate::engine::clock::LeaseTerm;
+use crate::engine::lifecycle::outage_backoff;
+use crate::engine::monitor::Monitor;
+use crate::health::{Fault, FaultKind};
+use crate::store::{RunWrite, StoreError, StoreErrorKind};
 
-/// How long log lines and progress may wait for a commit.
-const LAZY_DELAY: Duration = Duration::from_millis(25);
+/// A call that takes longer is dropped and made again, which is safe.
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub(super) type Commit = BoxFuture<'static, Vec<Part>>;
+/// Until a batch has failed this often as unavailable, it is taken for an outage without asking.
+const FAILURES_TO_SUSPECT: usize = 3;
 
-/// One run's part of a commit.
-pub(super) struct Part {
-    key: u64,
-    actions: Vec<Action>,
-    /// The run had ended and tried every release, as of this write.
-    is_over: bool,
-    closes: bool,
-    finishes: bool,
-    accepted: bool,
+/// A write that fails as unavailable for this long, while the store takes others, is refused.
+const REFUSED_AFTER: Duration = Duration::from_secs(300);
+const SUSPECT_PAUSE: Duration = Duration::from_secs(5);
+
+pub(super) struct Committer {
+    pub store: Arc<dyn Store>,
+    pub monitor: Arc<Monitor>,
+    pub term: LeaseTerm,
 }
 
-/// Waits for the commit in flight, for ever if there is none. Cancel safe.
-pub(super) async fn finished(commit: &mut Option<Commit>) -> Vec<Part> {
-    let parts = match commit {
-        Some(commit) => commit.await,
-        None => std::future::pending().await,
-    };
-    *commit = None;
-    parts
+pub(super) enum Verdict {
+    /// With until when the lease is sure to hold.
+    Accepted(Instant),
+    /// Another engine has the run.
+    Lost,
+    /// With the store's reason.
+    Refused(String),
 }
 
-impl Driver {
-    pub(super) fn begin_commit(&mut self) -> Option<Commit> {
-        if !std::mem::take(&mut self.urgent) || self.dirty.is_empty() {
-            if !self.dirty.is_empty() {
-                self.alarms.commit_within(LAZY_DELAY);
-            }
-            return None;
-        }
-        self.unsaved_log_bytes = 0;
-        let mut writes = Vec::with_capacity(self.dirty.len());
-        let mut parts = Vec::with_capacity(self.dirty.len());
-        let mut log_room = Vec::new();
-        for key in self.dirty.drain(..) {
-            let Some(run) = self.runs.get_mut(&key) else {
-                continue;
+impl Committer {
+    /// Repeats a commit for as long as the store is at fault. `None` if one of the writes seems to be.
+    pub async fn commit_batch(&self, writes: &[RunWrite]) -> Option<Vec<Verdict>> {
+        let mut delays = None;
+        for failures in 1.. {
+            let error = match self.call(writes).await {
+                Ok(verdicts) => return Some(verdicts),
+                Err(error) => error,
             };
-            run.is_dirty = false;
-            let was_final = run
-                .progress
-                .as_ref()
-                .is_some_and(|progress| progress.state.is_final());
-            let write = next_write(run, self.shared.settings.max_log_bytes);
-            let is_idle =
-                write.entry.is_none() && write.logs.is_empty() && run.unsaved.actions.is_empty();
-            if is_idle && !run.is_over() {
-                continue;
+            let is_suspect = match error.kind() {
+                StoreErrorKind::Refused => true,
+                StoreErrorKind::Unavailable if failures < FAILURES_TO_SUSPECT => false,
+                _ => Box::pin(self.takes_empty_write(&writes[0])).await,
+            };
+            if is_suspect {
+                break;
             }
-            writes.push(write);
-            log_room.extend(run.unsaved.log_room.take());
-            parts.push(Part {
-                key,
-                actions: std::mem::take(&mut run.unsaved.actions),
-                is_over: run.is_over(),
-                closes: run.machine.model.is_closed(),
-                finishes: !was_final && run.machine.model.state.is_final(),
-                accepted: false,
-            });
+            let delays = delays.get_or_insert_with(|| outage_backoff().build());
+            sleep(delays.next().unwrap_or_default()).await;
         }
-        let shared = self.shared.clone();
-        (!writes.is_empty()).then(|| {
-            async move {
-                let verdicts = store(&shared, &writes).await;
-                parts
-                    .iter_mut()
-                    .zip(verdicts)
-                    .for_each(|(part, accepted)| part.accepted = accepted);
-                drop(log_room);
-                parts
-            }
-            .boxed()
-        })
+        None
     }
 
-    pub(super) fn act_on(&mut self, parts: Vec<Part>) {
-        for part in parts {
-            match part.accepted {
-                true => self.act_on_part(part),
-                false => self.lose(part.key),
+    /// Commits one write of a batch that failed, for as long as that may help.
+    pub async fn commit_alone(&self, write: &RunWrite) -> Verdict {
+        let run = &write.lease.run;
+        let _shown = FailingRun(&self.monitor, run.as_str());
+        let mut failing_since = None;
+        loop {
+            let error = match self.call(std::slice::from_ref(write)).await {
+                Ok(mut verdicts) => return verdicts.pop().unwrap_or(Verdict::Lost),
+                Err(error) => error,
+            };
+            if error.kind() == StoreErrorKind::Refused {
+                return Verdict::Refused(error.to_string());
             }
-        }
-        self.shared.committed.notify_waiters();
-    }
-
-    fn act_on_part(&mut self, part: Part) {
-        let Some(run) = self.runs.get_mut(&part.key) else {
-            return;
-        };
-        run.held.queued.store(
-            run.machine.model.state == RunState::Queued,
-            Ordering::Relaxed,
-        );
-        run.held.commits.fetch_add(1, Ordering::Release);
-        run.held.changed.notify_waiters();
-        if part.finishes {
-            let model = &run.machine.model;
-            let since = model
-                .started_at
-                .unwrap_or_else(|| Time::from(run.held.record.created_at));
-            metrics::run_finished(model.state, model.finished_at.unwrap_or(since).since(since));
-            tracing::info!(run = %run.held.record.id, target = run.held.record.target, state = %model.state, "run ended");
-            self.shared.queue_moved.notify_one();
-        }
-        if part.is_over && !part.closes {
-            run.held.end(End::AskTheStore);
-        }
-        for action in part.actions {
-            self.act(part.key, action);
-        }
-        if part.closes
-            && let Some(run) = self.remove(part.key)
-        {
-            run.held.end(End::Closed(Arc::new(run.machine.model)));
-        }
-    }
-
-    fn act(&mut self, key: u64, action: Action) {
-        let Some(run) = self.runs.get_mut(&key) else {
-            return;
-        };
-        match action {
-            Action::Start(job) => {
-                if let Some(live) = run.live.get_mut(&job.node()) {
-                    live.task = Some(tokio::spawn(job.run()));
+            if !self.takes_empty_write(write).await {
+                failing_since = None;
+            } else if let Some(since) = failing_since {
+                let may_pass = error.kind() == StoreErrorKind::Unavailable;
+                if !may_pass || Instant::now() > since + REFUSED_AFTER {
+                    return Verdict::Refused(error.to_string());
                 }
+                self.monitor.report(Fault::new(
+                    FaultKind::FailingRun,
+                    run,
+                    format!("its write keeps failing, though the store takes others: {error}"),
+                    "mend the store within five minutes, or the run fails",
+                ));
+            } else {
+                failing_since = Some(Instant::now());
             }
-            Action::Stop(node, stop) => run
-                .live
-                .get(&node)
-                .into_iter()
-                .for_each(|live| live.context.request_stop(stop)),
-            Action::Confirm(checkpoint, _storing) => checkpoint.confirm(),
-            Action::Release(node) => self.release(key, node),
+            sleep(SUSPECT_PAUSE).await;
         }
     }
-}
 
-fn next_write(run: &mut Run, max_log_bytes: u64) -> RunWrite {
-    let mut write = RunWrite::new(run.held.lease.clone(), run.sequence);
-    let progress = run.machine.model.progress();
-    if run.progress.as_ref() != Some(&progress) {
-        write.progress = Some(progress.clone());
-        run.progress = Some(progress);
+    /// Whether the store works, judged by a write that changes nothing but the lease.
+    async fn takes_empty_write(&self, like: &RunWrite) -> bool {
+        let nothing = RunWrite::new(like.lease.clone(), like.sequence);
+        self.call(&[nothing]).await.is_ok()
     }
-    if write.progress.is_some() || !run.machine.records.is_empty() {
-        write.entry = Some(Record::encode(&run.machine.records));
-        run.machine.records.clear();
-        run.sequence += 1;
-    }
-    write.logs = std::mem::take(&mut run.unsaved.logs);
-    write.cuts = cuts(&write.logs, max_log_bytes);
-    write
-}
 
-/// Keeps the first and the last half of the cap, and always the last chunk, which has the cursor.
-fn cuts(chunks: &[LogChunk], cap: u64) -> Vec<LogCut> {
-    let end = |chunk: &LogChunk| chunk.offset + chunk.data.len() as u64;
-    let mut seen = HashSet::new();
-    let last_of_each = chunks
-        .iter()
-        .rev()
-        .filter(|chunk| end(chunk) > cap && seen.insert(&chunk.attempt));
-    let cut = |chunk: &LogChunk| {
-        LogCut::new(
-            chunk.attempt.clone(),
-            cap / 2..chunk.offset.min(end(chunk) - cap / 2),
-        )
-    };
-    last_of_each
-        .map(cut)
-        .filter(|cut| !cut.offsets.is_empty())
-        .collect()
-}
-
-/// Repeats the commit until the store answers. Nothing else can be done for these runs meanwhile.
-async fn store(shared: &Shared, writes: &[RunWrite]) -> Vec<bool> {
-    let commit = || shared.store.commit(writes, shared.settings.lease);
-    let mut result = commit().await;
-    loop {
-        match result {
-            Ok(verdicts) => return verdicts,
-            Err(error) => {
-                tracing::warn!(%error, "the store is away; launches are paused until it is back")
+    async fn call(&self, writes: &[RunWrite]) -> Result<Vec<Verdict>, StoreError> {
+        let mut asked_at = Instant::now();
+        self.monitor.commit_began(asked_at);
+        let commit = catch_panic(async { self.store.commit(writes, self.term.ttl()).await });
+        let result = match timeout(CALL_TIMEOUT, commit).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(panic)) => {
+                let message = format!("the store panicked: {panic}");
+                Err(StoreError::new(StoreErrorKind::Corrupt, message))
             }
+            Err(_) => Err(StoreError::new(
+                StoreErrorKind::Unavailable,
+                "the store did not answer a commit in five minutes",
+            )),
+        };
+        match &result {
+            Err(error) if error.kind() != StoreErrorKind::Refused => {
+                self.monitor.commit_failed(error)
+            }
+            _ => self.monitor.commit_answered(),
         }
-        result = Box::pin(commit.retry(patient_backoff())).await;
-        tracing::info!("the store is back");
+        let accepted = result?;
+        if asked_at.elapsed() > self.term.renewal_pause() {
+            asked_at = Box::pin(self.renew(writes)).await.unwrap_or(asked_at);
+        }
+        let verdict = |is_accepted| {
+            if is_accepted {
+                Verdict::Accepted(asked_at + self.term.safe())
+            } else {
+                Verdict::Lost
+            }
+        };
+        Ok(accepted.into_iter().map(verdict).collect())
+    }
+
+    /// After a slow commit nobody knows when the leases began, and steps are about to start on them.
+    async fn renew(&self, writes: &[RunWrite]) -> Option<Instant> {
+        let leases: Vec<_> = writes.iter().map(|write| write.lease.clone()).collect();
+        let asked_at = Instant::now();
+        let renewal = self.store.renew(&leases, self.term.ttl());
+        let renewed = timeout(self.term.ttl(), renewal).await;
+        matches!(renewed, Ok(Ok(_))).then_some(asked_at)
+    }
+}
+
+/// Clears a run's fault however its commit ends.
+struct FailingRun<'a>(&'a Monitor, &'a str);
+
+impl Drop for FailingRun<'_> {
+    fn drop(&mut self) {
+        self.0.clear(FaultKind::FailingRun, self.1);
     }
 }

@@ -1,162 +1,186 @@
-//! One attempt's time to start, to run and to stop.
+//! Holds one attempt to its time to start, to run and to stop.
 
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use futures_util::future::BoxFuture;
 use humantime::format_duration;
 use tokio::time::{Instant, sleep_until};
 
-use super::deadline;
-use crate::executor::Supervisor;
-use crate::{Attempt, Outcome, Reason, Stop};
+use super::call::{Answer, Call, Method};
+use super::relay::Relay;
+use crate::engine::clock::deadline;
+use crate::executor::Update;
+use crate::{Outcome, Reason, Stop};
 
 /// How long past its grace an executor may take over a stop, before its attempt is given up.
 const TIME_TO_STOP: Duration = Duration::from_secs(60);
 const TIME_TO_KILL: Duration = Duration::from_secs(20);
 
 pub(super) struct Deadlines<'a> {
-    supervisor: &'a Supervisor,
+    call: Call<'a>,
     timeout: Option<Duration>,
     start_timeout: Duration,
-    grace: Duration,
-    is_inherited: bool,
-    has_started: bool,
-    /// That of the start, and then that of the timeout.
-    limit: Option<Instant>,
-    missed: Option<Missed>,
-    stop: Option<Stop>,
-    give_up_at: Option<Instant>,
+    first_call: Method,
+    phase: Phase,
+    /// When the present phase runs out.
+    ends_at: Option<Instant>,
 }
 
-#[derive(Clone, Copy)]
-enum Missed {
-    Start,
-    Timeout(Duration),
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Starting,
+    /// It missed its `start-timeout`, and is stopped unless it turns out to have started.
+    Late,
+    Running,
+    /// With the timeout that it is stopped for, if any.
+    Stopping(Stop, Option<Duration>),
 }
 
 impl<'a> Deadlines<'a> {
     pub fn new(
-        supervisor: &'a Supervisor,
-        attempt: &Attempt,
+        call: Call<'a>,
         timeout: Option<Duration>,
         start_timeout: Duration,
-        is_inherited: bool,
+        first_call: Method,
     ) -> Self {
         let mut deadlines = Self {
-            supervisor,
+            call,
             timeout,
             start_timeout,
-            grace: attempt.manifest().stop_grace(),
-            is_inherited,
-            has_started: false,
-            limit: Some(deadline(start_timeout)),
-            missed: None,
-            stop: None,
-            give_up_at: None,
+            first_call,
+            phase: Phase::Starting,
+            ends_at: Some(deadline(start_timeout)),
         };
-        if let Some(time) = supervisor.started_at() {
-            deadlines.started(time);
+        if let Some(time) = call.supervisor.started_at() {
+            deadlines.on_started(time);
         }
         deadlines
     }
 
-    /// Also said when a running attempt can be followed again, and so can at last be stopped.
-    pub fn started(&mut self, time: DateTime<Utc>) {
-        if let Some(Stop::Graceful) = self.stop {
-            self.stopping(Stop::Graceful);
-        }
-        if !std::mem::replace(&mut self.has_started, true) {
-            // A new attempt is timed from when we hear of its start, since the backend's clock may differ.
-            let spent = (Utc::now() - time)
-                .to_std()
-                .ok()
-                .filter(|_| self.is_inherited);
-            self.limit = self
-                .timeout
-                .map(|timeout| deadline(timeout.saturating_sub(spent.unwrap_or_default())));
+    /// Follows the call that has begun as `first` to its outcome, passing its updates on.
+    pub async fn supervise(mut self, first: BoxFuture<'a, Answer>, relay: &mut Relay) -> Outcome {
+        let Call {
+            supervisor,
+            attempt,
+            ..
+        } = self.call;
+        let mut work = std::pin::pin!(self.call.outcome(first));
+        let outcome = loop {
+            let (is_free, waits_for_store) = (relay.is_free(), relay.waits_for_store());
+            // Waiting for the store is not failing to start, so that deadline stands still meanwhile.
+            let paused_at = (waits_for_store && self.phase == Phase::Starting).then(Instant::now);
+            tokio::select! {
+                biased;
+                outcome = &mut work => break outcome,
+                stop = supervisor.stop_stronger_than(self.stop()) => self.on_stop(stop),
+                () = at(self.ends_at), if paused_at.is_none() => {
+                    if self.gives_up() {
+                        tracing::warn!(attempt = %attempt.id(), "its executor did not stop it in time");
+                        break Outcome::stopped();
+                    }
+                    self.on_deadline();
+                }
+                update = supervisor.next(), if is_free => {
+                    if let Update::Started(time) = update {
+                        self.on_started(time);
+                    }
+                    relay.pass_on(update);
+                }
+                () = relay.wait_for_store(attempt.id()), if waits_for_store => {}
+            }
+            if let (Some(since), Phase::Starting) = (paused_at, self.phase) {
+                self.ends_at = self.ends_at.map(|time| time + since.elapsed());
+            }
+        };
+        self.explain(outcome)
+    }
+
+    fn stop(&self) -> Option<Stop> {
+        match self.phase {
+            Phase::Stopping(stop, _) => Some(stop),
+            _ => None,
         }
     }
 
-    pub fn stop(&self) -> Option<Stop> {
-        self.stop
+    fn on_started(&mut self, time: DateTime<Utc>) {
+        match self.phase {
+            Phase::Starting | Phase::Late => {
+                // A new attempt is timed from when we hear of its start, since the backend's clock may differ.
+                let spent = match self.first_call {
+                    Method::Run => Duration::ZERO,
+                    Method::Attach => (Utc::now() - time).to_std().unwrap_or_default(),
+                };
+                self.phase = Phase::Running;
+                self.ends_at = self.timeout.map(|it| deadline(it.saturating_sub(spent)));
+            }
+            // Its backend is available again, so the grace begins only now.
+            Phase::Stopping(Stop::Graceful, _) => self.on_stop(Stop::Graceful),
+            Phase::Running | Phase::Stopping(Stop::Kill, _) => {}
+        }
     }
 
-    pub fn stopping(&mut self, stop: Stop) {
-        self.stop = Some(stop);
-        self.give_up_at = Some(deadline(match stop {
-            Stop::Graceful => self.grace.saturating_add(TIME_TO_STOP),
+    fn on_stop(&mut self, stop: Stop) {
+        let timed_out = match self.phase {
+            Phase::Stopping(_, timed_out) => timed_out,
+            _ => None,
+        };
+        self.phase = Phase::Stopping(stop, timed_out);
+        let grace = self.call.attempt.manifest().stop_grace();
+        self.ends_at = Some(deadline(match stop {
+            Stop::Graceful => grace.saturating_add(TIME_TO_STOP),
             Stop::Kill => TIME_TO_KILL,
         }));
     }
 
-    /// Waiting for the store is not failing to start, so that deadline stands still meanwhile.
-    pub fn limit_reached(&self, waits_for_store: bool) -> impl Future<Output = ()> + use<> {
-        at(self
-            .limit
-            .filter(|_| self.stop.is_none() && (self.has_started || !waits_for_store)))
-    }
-
-    pub fn waited_for_store(&mut self, time: Duration) {
-        if !self.has_started {
-            self.limit = self.limit.map(|limit| limit + time);
+    fn on_deadline(&mut self) {
+        match self.phase {
+            Phase::Starting => {
+                self.call.supervisor.stop_unless_started();
+                self.phase = Phase::Late;
+                self.ends_at = Some(deadline(TIME_TO_STOP));
+            }
+            Phase::Running => {
+                self.call.supervisor.stop(Stop::Graceful);
+                self.phase = Phase::Stopping(Stop::Graceful, self.timeout);
+                self.on_stop(Stop::Graceful);
+            }
+            Phase::Late | Phase::Stopping(..) => self.ends_at = Some(deadline(TIME_TO_STOP)),
         }
     }
 
-    pub fn enforce(&mut self) {
-        self.limit = None;
-        match self.timeout.filter(|_| self.has_started) {
-            Some(timeout) => {
-                self.missed = Some(Missed::Timeout(timeout));
-                self.supervisor.stop(Stop::Graceful);
-            }
-            None => {
-                self.missed = Some(Missed::Start);
-                self.supervisor.stop_unless_started();
-                self.give_up_at = Some(deadline(TIME_TO_STOP));
-            }
-        }
-    }
-
-    pub fn patience_ended(&self) -> impl Future<Output = ()> + use<> {
-        at(self.give_up_at)
-    }
-
-    /// An executor that says why it waits is not hung, and its job may well have succeeded. Only a
-    /// forced cancel gives such an attempt up.
-    pub fn gives_up(&mut self, may_be_running: bool) -> bool {
-        self.give_up_at = Some(deadline(TIME_TO_STOP));
-        match self.stop {
-            _ if !may_be_running => true,
-            Some(Stop::Kill) => true,
-            Some(Stop::Graceful) => self.supervisor.reason_to_wait().is_none(),
-            None => false,
+    /// Whether to stop waiting for the executor, now that the phase has run out. One that says why it
+    /// waits is not hung, and its job may well have succeeded: only a forced cancel gives that up.
+    fn gives_up(&self) -> bool {
+        match self.phase {
+            Phase::Starting | Phase::Running => false,
+            _ if !self.call.may_be_running() => true,
+            Phase::Late => false,
+            Phase::Stopping(Stop::Graceful, _) => self.call.supervisor.reason_to_wait().is_none(),
+            Phase::Stopping(Stop::Kill, _) => true,
         }
     }
 
     /// Names the deadline that a stop was for. The run's machine explains any other stop.
-    pub fn explain(&self, mut outcome: Outcome) -> Outcome {
-        let (reason, message) = match self
-            .missed
-            .filter(|_| outcome.reason == Some(Reason::Cancelled))
-        {
-            Some(Missed::Timeout(timeout)) => (
-                Reason::Timeout,
-                format!("timed out after {}", format_duration(timeout)),
-            ),
-            Some(Missed::Start) if self.stop.is_none() => {
-                let why = self
-                    .supervisor
-                    .reason_to_wait()
-                    .map(|why| format!(": {why}"));
-                let within = format_duration(self.start_timeout);
-                (
-                    Reason::CannotStart,
-                    format!("did not start within {within}{}", why.unwrap_or_default()),
-                )
+    fn explain(&self, mut outcome: Outcome) -> Outcome {
+        if outcome.reason != Some(Reason::Cancelled) {
+            return outcome;
+        }
+        match self.phase {
+            Phase::Stopping(_, Some(timeout)) => {
+                outcome.reason = Some(Reason::Timeout);
+                outcome.message = Some(format!("timed out after {}", format_duration(timeout)));
             }
-            _ => return outcome,
-        };
-        (outcome.reason, outcome.message) = (Some(reason), Some(message));
+            Phase::Late | Phase::Running if self.call.supervisor.start_was_overdue() => {
+                let within = format_duration(self.start_timeout);
+                outcome.reason = Some(Reason::CannotStart);
+                outcome.message = Some(match self.call.supervisor.reason_to_wait() {
+                    Some(why) => format!("did not start within {within}: {why}"),
+                    None => format!("did not start within {within}"),
+                });
+            }
+            _ => {}
+        }
         outcome
     }
 }

@@ -2,19 +2,43 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::{Message, News};
-use crate::engine::shared::{LOG_BYTES_IN_FLIGHT, Shared};
+use crate::engine::held::HoldId;
+use crate::engine::inbox::{AttemptEvent, Inbox, Message};
+use crate::engine::lifecycle::Lifecycle;
 use crate::executor::Update;
 use crate::logs::LogBatch;
+use crate::run::NodeId;
 use crate::store::LogChunk;
-use crate::{AttemptId, Error};
+use crate::{AttemptId, Error, Store};
+
+/// Executors wait while this much of their logs is on its way to the store.
+const LOG_BYTES_IN_FLIGHT: usize = 8 << 20;
+
+/// What the relays of all an engine's attempts share.
+pub(super) struct Outlet {
+    pub inbox: Inbox,
+    store: Arc<dyn Store>,
+    lifecycle: Lifecycle,
+    log_room: Arc<Semaphore>,
+}
+
+impl Outlet {
+    pub fn new(store: Arc<dyn Store>, lifecycle: Lifecycle, inbox: Inbox) -> Self {
+        Self {
+            inbox,
+            store,
+            lifecycle,
+            log_room: Arc::new(Semaphore::new(LOG_BYTES_IN_FLIGHT)),
+        }
+    }
+}
 
 pub(super) struct Relay {
-    pub shared: Arc<Shared>,
-    pub key: u64,
-    pub node: u32,
+    outlet: Arc<Outlet>,
+    hold: HoldId,
+    pub node: NodeId,
     lines: u64,
     bytes: u64,
     cursor: Option<String>,
@@ -25,10 +49,10 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn new(shared: Arc<Shared>, key: u64, node: u32) -> Self {
+    pub fn new(outlet: Arc<Outlet>, hold: HoldId, node: NodeId) -> Self {
         Self {
-            shared,
-            key,
+            outlet,
+            hold,
             node,
             lines: 0,
             bytes: 0,
@@ -40,34 +64,30 @@ impl Relay {
 
     /// Goes on from the stored log, and returns its cursor.
     pub async fn resume(&mut self, attempt: &AttemptId) -> Result<Option<String>, Error> {
-        let last = self
-            .shared
-            .patiently(|| async { Ok(self.shared.store.last_log_chunk(attempt).await?) })
-            .await?;
-        if let Some(chunk) = last {
-            (self.lines, self.bytes, self.cursor) = (
-                chunk.lines.end,
-                chunk.offset + chunk.data.len() as u64,
-                chunk.cursor,
-            );
+        let read = || async { Ok(self.outlet.store.last_log_chunk(attempt).await?) };
+        if let Some(chunk) = self.outlet.lifecycle.retry_unavailable(read).await? {
+            self.lines = chunk.lines.end;
+            self.bytes = chunk.offset + chunk.data.len() as u64;
+            self.cursor = chunk.cursor;
         }
         Ok(self.cursor.clone())
     }
 
-    pub fn tell(&self, news: News) {
-        self.shared
-            .send(Message::Attempt(self.key, self.node, news));
+    pub fn send(&self, event: AttemptEvent) {
+        self.outlet
+            .inbox
+            .send(Message::Attempt(self.hold, self.node, event));
     }
 
     /// Only while it [`is_free`](Self::is_free).
     pub fn pass_on(&mut self, update: Update) {
         match update {
-            Update::Waiting(reason) => self.tell(News::Waiting(reason)),
-            Update::Started(time) => self.tell(News::Started(time.into())),
+            Update::Waiting(reason) => self.send(AttemptEvent::Waiting(reason)),
+            Update::Started(time) => self.send(AttemptEvent::Started(time.into())),
             Update::Checkpoint(checkpoint) => {
                 let (storing, stored) = oneshot::channel();
                 self.storing = Some(stored);
-                self.tell(News::Checkpoint(checkpoint, storing));
+                self.send(AttemptEvent::Checkpoint(checkpoint, storing));
             }
             Update::Logs(batch) => self.held_back = Some(batch),
         }
@@ -98,7 +118,7 @@ impl Relay {
             return;
         };
         let room = self
-            .shared
+            .outlet
             .log_room
             .clone()
             .acquire_many_owned(size.min(LOG_BYTES_IN_FLIGHT) as u32)
@@ -110,7 +130,8 @@ impl Relay {
 
     fn send_chunk(&mut self, attempt: &AttemptId, batch: LogBatch, room: OwnedSemaphorePermit) {
         let (lines, offset) = (self.lines..self.lines + u64::from(batch.lines), self.bytes);
-        (self.lines, self.bytes) = (lines.end, offset + batch.data.len() as u64);
+        self.lines = lines.end;
+        self.bytes += batch.data.len() as u64;
         self.cursor = batch.cursor.or(self.cursor.take());
         let chunk = LogChunk {
             attempt: attempt.clone(),
@@ -119,6 +140,6 @@ impl Relay {
             data: batch.data,
             cursor: self.cursor.clone(),
         };
-        self.tell(News::Logs(Box::new(chunk), room));
+        self.send(AttemptEvent::Logs(Box::new(chunk), room));
     }
 }

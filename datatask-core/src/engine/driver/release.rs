@@ -1,72 +1,82 @@
-//! Removes what attempts left, however long their backend is away.
+//! Removes what an attempt left, however long its backend is unavailable.
 
-use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::Retryable;
-use futures_util::FutureExt;
+use futures_util::future::poll_immediate;
 use tokio::time::timeout;
 
-use super::call::panic_message;
-use super::{Driver, Message, News, patient_backoff};
-use crate::engine::shared::Shared;
+use crate::engine::background::catch_panic;
+use crate::engine::held::HoldId;
+use crate::engine::inbox::{AttemptEvent, Inbox, Message};
+use crate::engine::lifecycle::outage_backoff;
+use crate::run::NodeId;
 use crate::{AttemptId, Executor, ExecutorError};
 
 /// A run's end is reported without a release that takes longer.
 const SLOW: Duration = Duration::from_secs(60);
 
-impl Driver {
-    pub(super) fn release(&mut self, key: u64, node: u32) {
-        let Some(run) = self.runs.get_mut(&key) else {
-            return;
-        };
-        let (executor, attempt) = (run.executor(node).clone(), run.machine.attempt_id(node));
-        let mut release = Box::pin(release(self.shared.clone(), executor, attempt, key, node));
-        // Most executors without a backend have nothing to wait for, and are spared a task.
-        if let Some(news) = release.as_mut().now_or_never() {
-            return self.hear(key, node, news);
-        }
-        let shared = self.shared.clone();
-        let task = tokio::spawn(async move {
-            let news = match timeout(SLOW, &mut release).await {
-                Ok(news) => news,
-                Err(_) => {
-                    shared.send(Message::Attempt(key, node, News::ReleaseDelayed));
-                    release.await
-                }
-            };
-            shared.send(Message::Attempt(key, node, news));
-        });
-        run.releases.insert(node, task);
-    }
+pub(super) struct Release {
+    pub executor: Arc<dyn Executor>,
+    pub attempt: AttemptId,
+    pub inbox: Inbox,
+    pub hold: HoldId,
+    pub node: NodeId,
 }
 
-async fn release(
-    shared: Arc<Shared>,
-    executor: Arc<dyn Executor>,
-    attempt: AttemptId,
-    key: u64,
-    node: u32,
-) -> News {
-    let try_once = || async {
-        let result = AssertUnwindSafe(async { executor.release(&attempt).await })
-            .catch_unwind()
-            .await;
-        result.unwrap_or_else(|panic| Err(ExecutorError::permanent(panic_message(&*panic))))
-    };
-    let result = match try_once().await {
-        Err(error) if error.is_transient() => {
-            tracing::warn!(%attempt, %error, "cannot clean up yet; trying again until the backend answers");
-            shared.send(Message::Attempt(key, node, News::ReleaseDelayed));
-            let again = try_once.retry(patient_backoff());
-            Box::pin(again.when(ExecutorError::is_transient)).await
+impl Release {
+    pub async fn run(self) {
+        let mut first = pin!(self.try_once());
+        let result = match poll_immediate(&mut first).await {
+            Some(Ok(())) => Ok(()),
+            Some(failed) => Box::pin(self.persist(std::future::ready(failed))).await,
+            None => Box::pin(self.persist(first)).await,
+        };
+        let failure = result.err().map(|error| error.to_string());
+        if let Some(error) = &failure {
+            let attempt = &self.attempt;
+            tracing::warn!(%attempt, error, "cannot clean up; remove what the attempt left by hand");
         }
-        result => result,
-    };
-    let failure = result.err().map(|error| error.to_string());
-    if let Some(error) = &failure {
-        tracing::warn!(%attempt, error, "cannot clean up; remove what the attempt left by hand");
+        self.send(AttemptEvent::Released(failure));
     }
-    News::Released(failure)
+
+    async fn persist(
+        &self,
+        first: impl Future<Output = Result<(), ExecutorError>>,
+    ) -> Result<(), ExecutorError> {
+        let mut first = pin!(first);
+        let result = match timeout(SLOW, &mut first).await {
+            Ok(result) => result,
+            Err(_) => {
+                self.send(AttemptEvent::ReleaseDelayed);
+                first.await
+            }
+        };
+        match result {
+            Err(error) if error.is_transient() => {
+                let attempt = &self.attempt;
+                tracing::warn!(%attempt, %error, "cannot clean up yet; trying again until the backend answers");
+                self.send(AttemptEvent::ReleaseDelayed);
+                let again = (|| self.try_once()).retry(outage_backoff());
+                again.when(ExecutorError::is_transient).await
+            }
+            result => result,
+        }
+    }
+
+    async fn try_once(&self) -> Result<(), ExecutorError> {
+        let result = catch_panic(async { self.executor.release(&self.attempt).await }).await;
+        result.unwrap_or_else(|panic| {
+            Err(ExecutorError::permanent(format!(
+                "the executor panicked: {panic}"
+            )))
+        })
+    }
+
+    fn send(&self, event: AttemptEvent) {
+        self.inbox
+            .send(Message::Attempt(self.hold, self.node, event));
+    }
 }

@@ -4,143 +4,256 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::alarms::{Alarm, Alarms};
-use super::attempt::Job;
-use super::slots::ReadyQueue;
+use super::attempt::{AttemptTask, Origin};
+use super::relay::{Outlet, Relay};
+use super::release::Release;
+use super::slots::{Lane, ReadyQueue};
+use super::timers::{Timer, Timers};
+use super::unsaved::{Action, Unsaved, cuts};
+use crate::engine::clock::deadline;
+use crate::engine::held::{Held, HoldId};
+use crate::engine::inbox::{Adoption, AttemptEvent, Message};
 use crate::engine::resources::Resources;
-use crate::engine::shared::Held;
-use crate::executor::Checkpoint;
-use crate::run::{Halt, Machine, Time};
-use crate::store::{LogChunk, RunProgress};
-use crate::{Context, Executor, Pipeline, Stop};
+use crate::run::{Attachment, Halt, Machine, NodeId, Record, Time};
+use crate::store::{RunProgress, RunWrite};
+use crate::{Attempt, Context, Executor, Outcome, Pipeline, Reason, RunState};
 
 /// A run that is taken over past its timeout has this long to find that its attempts had ended.
 const TIME_TO_ATTACH: Duration = Duration::from_secs(5);
 
-/// Consecutive batches of a log are stored together up to this size.
-const CHUNK_BYTES: usize = 256 << 10;
-
-pub(in crate::engine) struct Run {
-    pub(super) held: Arc<Held>,
-    pub(super) machine: Machine,
-    /// By the index of the plan's task.
+pub(super) struct Run {
+    pub held: Arc<Held>,
+    pub machine: Machine,
+    /// By the plan's task.
     executors: Vec<Arc<dyn Executor>>,
     /// How many entries the journal has, with the one being committed.
-    pub(super) sequence: u64,
+    sequence: u64,
     /// As of that entry. `None` until this owner has written one.
-    pub(super) progress: Option<RunProgress>,
-    pub(super) unsaved: Unsaved,
-    pub(super) is_dirty: bool,
+    progress: Option<RunProgress>,
+    is_taken_over: bool,
+    pub unsaved: Unsaved,
+    /// It has changed since its last write.
+    pub is_dirty: bool,
+    /// A write of its own is on its way, and the next must wait for it.
+    pub is_writing: bool,
     /// By lane.
-    pub(super) ready: Vec<ReadyQueue>,
-    pub(super) live: HashMap<u32, Live>,
-    pub(super) max_parallel: usize,
-    pub(super) releases: HashMap<u32, JoinHandle<()>>,
+    pub ready: Vec<ReadyQueue>,
+    pub live: HashMap<NodeId, Live>,
+    pub max_parallel: usize,
+    pub releases: HashMap<NodeId, JoinHandle<()>>,
     /// Releases that have neither ended nor been delayed.
-    pub(super) awaited_releases: HashSet<u32>,
+    pub awaited_releases: HashSet<NodeId>,
     deadline: Option<Instant>,
-    pub(super) timeout_alarm: Option<Instant>,
+    pub timeout_timer: Option<Instant>,
 }
 
 /// An attempt that holds a slot.
 pub(super) struct Live {
-    pub lane: usize,
+    pub lane: Lane,
     pub since: Time,
     pub context: Context,
     /// Absent until its launch is stored.
     pub task: Option<JoinHandle<()>>,
 }
 
-/// What goes in a run's next commit, beside its machine's records, and what waits for that.
-#[derive(Default)]
-pub(super) struct Unsaved {
-    pub logs: Vec<LogChunk>,
-    pub log_room: Option<OwnedSemaphorePermit>,
+/// What follows once a run's write is stored.
+pub(super) struct Receipt {
+    pub hold: HoldId,
     pub actions: Vec<Action>,
-}
-
-pub(super) enum Action {
-    Start(Box<Job>),
-    Stop(u32, Stop),
-    Release(u32),
-    Confirm(Checkpoint, oneshot::Sender<()>),
-}
-
-impl Unsaved {
-    pub fn add_logs(&mut self, chunk: LogChunk, room: OwnedSemaphorePermit) {
-        match &mut self.log_room {
-            Some(taken) => taken.merge(room),
-            None => self.log_room = Some(room),
-        }
-        let mut recent = self.logs.iter_mut().rev().take(64);
-        match recent.find(|earlier| earlier.attempt == chunk.attempt) {
-            Some(earlier) if earlier.data.len() + chunk.data.len() <= CHUNK_BYTES => {
-                earlier.data.extend(chunk.data);
-                (earlier.lines.end, earlier.cursor) = (chunk.lines.end, chunk.cursor);
-            }
-            _ => self.logs.push(chunk),
-        }
-    }
+    /// The run had ended and tried every release, as of this write.
+    pub is_over: bool,
+    pub closes: bool,
+    pub leaves_queue: bool,
+    pub finishes: bool,
+    _log_room: Option<OwnedSemaphorePermit>,
 }
 
 impl Run {
-    pub fn new(held: Arc<Held>, machine: Machine, sequence: u64, resources: &Resources) -> Self {
+    pub fn new(adoption: Adoption, resources: &Resources) -> Self {
+        let Adoption {
+            held,
+            machine,
+            sequence,
+            progress,
+        } = adoption;
         let plan = &machine.model.plan;
-        let executor = |task: &crate::plan::PlannedTask| {
-            resources
-                .executor_for(&task.manifest, &machine.header.needs)
-                .clone()
-        };
         let max_parallel = plan.pipeline().and_then(Pipeline::max_parallel);
         Self {
-            executors: plan.tasks().iter().map(executor).collect(),
+            executors: resources.executors_for(plan, &machine.header.needs),
             max_parallel: max_parallel.map_or(usize::MAX, |limit| limit as usize),
-            progress: (held.lease.epoch == 1).then(|| RunProgress {
-                open: true,
-                ..machine.model.progress()
-            }),
+            is_taken_over: progress.is_none(),
+            progress,
             held,
             machine,
             sequence,
             unsaved: Unsaved::default(),
             is_dirty: false,
+            is_writing: false,
             ready: Vec::new(),
             live: HashMap::new(),
             releases: HashMap::new(),
             awaited_releases: HashSet::new(),
             deadline: None,
-            timeout_alarm: None,
+            timeout_timer: None,
         }
     }
 
-    pub(super) fn executor(&self, node: u32) -> &Arc<dyn Executor> {
+    fn executor(&self, node: NodeId) -> Arc<dyn Executor> {
         let model = &self.machine.model;
-        &self.executors[model.plan.task_index(model.step_of(node))]
+        self.executors[model.plan.task_id(model.step_of(node)).index()].clone()
     }
 
     /// Whether it has ended, and each release has been tried.
-    pub(super) fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         self.awaited_releases.is_empty() && self.machine.model.state.is_final()
     }
 
-    /// Sets the alarm for the run's timeout, once it has begun.
-    pub(super) fn watch_timeout(&mut self, now: Time, alarms: &mut Alarms) {
+    /// Says whether an attempt was launched, and so takes a slot in `lane`.
+    pub fn launch(&mut self, outlet: &Arc<Outlet>, now: Time, node: NodeId, lane: Lane) -> bool {
+        if self.deadline.is_some_and(|time| time <= Instant::now()) {
+            self.time_out(now);
+        }
+        let Some(attempt) = self.machine.launch(now, node) else {
+            return false;
+        };
+        self.add_attempt(outlet, now, node, lane, attempt, Origin::New);
+        true
+    }
+
+    /// Follows an attempt of an earlier owner's.
+    pub fn attach(&mut self, outlet: &Arc<Outlet>, now: Time, node: NodeId, lane: Lane) {
+        match self.machine.attachment(node) {
+            Ok(Attachment {
+                attempt,
+                handle,
+                started_at,
+            }) => {
+                let origin = Origin::Inherited { handle, started_at };
+                self.add_attempt(outlet, now, node, lane, attempt, origin);
+            }
+            Err(error) => {
+                self.add_live(now, node, lane, Context::new().0);
+                let message = format!("cannot attach to it again: {error}");
+                let ended =
+                    AttemptEvent::Ended(None, Outcome::failed(Reason::Interrupted, message));
+                outlet
+                    .inbox
+                    .send(Message::Attempt(self.held.id, node, ended));
+            }
+        }
+    }
+
+    fn add_attempt(
+        &mut self,
+        outlet: &Arc<Outlet>,
+        now: Time,
+        node: NodeId,
+        lane: Lane,
+        attempt: Attempt,
+        origin: Origin,
+    ) {
+        let model = &self.machine.model;
+        let limits = model.plan.limits(model.step_of(node));
+        let relay = Relay::new(outlet.clone(), self.held.id, node);
+        let task = AttemptTask::new(self.executor(node), attempt, &limits, relay, origin);
+        self.add_live(now, node, lane, task.context.clone());
+        self.unsaved.actions.push(Action::Start(task));
+    }
+
+    fn add_live(&mut self, since: Time, node: NodeId, lane: Lane, context: Context) {
+        let live = Live {
+            lane,
+            since,
+            context,
+            task: None,
+        };
+        self.live.insert(node, live);
+    }
+
+    /// Takes all that is unsaved. `None` if there is nothing to store, and nothing waits.
+    pub fn next_write(&mut self, max_log_bytes: u64) -> Option<(RunWrite, Receipt)> {
+        let stored_state = self.progress.as_ref().map(|progress| progress.state);
+        let mut write = RunWrite::new(self.held.lease.clone(), self.sequence);
+        let progress = self.machine.model.progress();
+        let state = progress.state;
+        if self.progress.as_ref() != Some(&progress) {
+            write.progress = Some(progress.clone());
+            self.progress = Some(progress);
+        }
+        if write.progress.is_some() || !self.machine.records.is_empty() {
+            write.entry = Some(Record::encode(&self.machine.records));
+            self.machine.records.clear();
+            self.sequence += 1;
+        }
+        let unsaved = std::mem::take(&mut self.unsaved);
+        write.cuts = cuts(&unsaved.logs, max_log_bytes);
+        write.logs = unsaved.logs;
+        let is_idle = write.entry.is_none() && write.logs.is_empty() && unsaved.actions.is_empty();
+        if is_idle && !self.is_over() {
+            return None;
+        }
+        let receipt = Receipt {
+            hold: self.held.id,
+            actions: unsaved.actions,
+            is_over: self.is_over(),
+            closes: self.machine.model.is_closed(),
+            leaves_queue: state != RunState::Queued
+                && stored_state.is_none_or(|state| state == RunState::Queued),
+            finishes: state.is_final() && !stored_state.is_some_and(RunState::is_final),
+            _log_room: unsaved.log_room,
+        };
+        Some((write, receipt))
+    }
+
+    /// Does what waited for a write.
+    pub fn act(&mut self, outlet: &Outlet, action: Action) {
+        match action {
+            Action::Start(task) => {
+                if let Some(live) = self.live.get_mut(&task.node()) {
+                    live.task = Some(tokio::spawn(task.run()));
+                }
+            }
+            Action::Stop(node, stop) => {
+                if let Some(live) = self.live.get(&node) {
+                    live.context.request_stop(stop);
+                }
+            }
+            Action::Confirm(checkpoint, _storing) => checkpoint.confirm(),
+            Action::Release(node) => {
+                let release = Release {
+                    executor: self.executor(node),
+                    attempt: self.machine.attempt_id(node),
+                    inbox: outlet.inbox.clone(),
+                    hold: self.held.id,
+                    node,
+                };
+                self.releases.insert(node, tokio::spawn(release.run()));
+            }
+        }
+    }
+
+    /// The attempts whose tasks have been started.
+    pub fn followed(&self) -> impl Iterator<Item = (NodeId, &Context)> {
+        let followed = self.live.iter().filter(|(_, live)| live.task.is_some());
+        followed.map(|(node, live)| (*node, &live.context))
+    }
+
+    /// Sets the timer for the run's timeout, once it has begun.
+    pub fn watch_timeout(&mut self, now: Time, timers: &mut Timers) {
         if self.deadline.is_none()
             && let Some(timeout) = self.timeout()
             && let Some(started_at) = self.machine.model.started_at
         {
-            let left = timeout.saturating_sub(now.since(started_at));
-            let least = if self.held.lease.epoch > 1 && left.is_zero() {
-                TIME_TO_ATTACH
-            } else {
-                Duration::ZERO
-            };
-            self.deadline = Some(super::deadline(left));
-            self.timeout_alarm = Some(alarms.set(left.max(least), Alarm::Timeout(self.held.key)));
+            let mut left = timeout.saturating_sub(now.since(started_at));
+            self.deadline = Some(deadline(left));
+            if self.is_taken_over && left.is_zero() {
+                left = TIME_TO_ATTACH;
+            }
+            self.timeout_timer = Some(timers.set(left, Timer::Timeout(self.held.id)));
         }
     }
 
@@ -148,23 +261,16 @@ impl Run {
         self.machine.model.plan.pipeline()?.timeout()
     }
 
-    pub(super) fn is_overdue(&self) -> bool {
-        self.deadline
-            .is_some_and(|deadline| deadline <= Instant::now())
-    }
-
-    pub(super) fn time_out(&mut self, now: Time) {
+    pub fn time_out(&mut self, now: Time) {
         if let Some(timeout) = self.timeout() {
-            let message = format!(
-                "the run timed out after {}",
-                humantime::format_duration(timeout)
-            );
+            let timeout = humantime::format_duration(timeout);
+            let message = format!("the run timed out after {timeout}");
             self.machine.halt(now, Halt::Timeout, message);
         }
     }
 
     /// Detaches from its attempts and releases. They have let go once the tasks have ended.
-    pub(super) fn abort_tasks(&mut self) -> Vec<JoinHandle<()>> {
+    pub fn abort_tasks(&mut self) -> Vec<JoinHandle<()>> {
         let attempts = self.live.values_mut().filter_map(|live| live.task.take());
         let tasks = attempts.chain(self.releases.drain().map(|(_, task)| task));
         tasks.inspect(JoinHandle::abort).collect()

@@ -3,28 +3,36 @@
 //! Each pool is a lane, as are the steps with no pool. Lanes take turns, and so do the runs in each.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::Run;
+use super::run::Run;
+use crate::engine::held::HoldId;
 use crate::engine::metrics;
 use crate::engine::resources::Resources;
+use crate::run::NodeId;
+
+/// The steps with no pool are lane 0, and each pool is one more.
+#[derive(Clone, Copy)]
+pub(super) struct Lane(usize);
 
 /// One run's ready nodes in one lane. Some may have been cancelled since.
 #[derive(Default)]
 pub(super) struct ReadyQueue {
-    nodes: VecDeque<u32>,
+    nodes: VecDeque<NodeId>,
     is_listed: bool,
 }
 
-struct Lane {
+struct LaneState {
     limit: usize,
     used: usize,
-    runs: VecDeque<u64>,
+    runs: VecDeque<HoldId>,
 }
 
 pub(super) struct Slots {
-    lanes: Vec<Lane>,
+    resources: Arc<Resources>,
+    lanes: Vec<LaneState>,
     next_lane: usize,
     limit: usize,
     used: usize,
@@ -33,16 +41,17 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub fn new(limit: usize, pools: &[(String, usize)]) -> Self {
-        let limits = std::iter::once(limit).chain(pools.iter().map(|(_, slots)| *slots));
+    pub fn new(limit: usize, resources: Arc<Resources>) -> Self {
+        let limits = std::iter::once(limit).chain(resources.pools.iter().map(|(_, slots)| *slots));
         let lanes = limits
-            .map(|limit| Lane {
+            .map(|limit| LaneState {
                 limit,
                 used: 0,
                 runs: VecDeque::new(),
             })
             .collect();
         Self {
+            resources,
             lanes,
             next_lane: 0,
             limit,
@@ -52,17 +61,17 @@ impl Slots {
         }
     }
 
-    pub fn lane_of(run: &Run, node: u32, resources: &Resources) -> usize {
+    pub fn lane_of(&self, run: &Run, node: NodeId) -> Lane {
         let model = &run.machine.model;
         let pool = model
             .plan
             .pool(model.step_of(node))
-            .and_then(|pool| resources.pool_index(pool));
-        pool.map_or(0, |pool| pool + 1)
+            .and_then(|pool| self.resources.pool_index(pool));
+        Lane(pool.map_or(0, |pool| pool + 1))
     }
 
-    pub fn enqueue(&mut self, run: &mut Run, node: u32, resources: &Resources) {
-        let lane = Self::lane_of(run, node, resources);
+    pub fn enqueue(&mut self, run: &mut Run, node: NodeId) {
+        let Lane(lane) = self.lane_of(run, node);
         if run.ready.len() <= lane {
             run.ready.resize_with(lane + 1, ReadyQueue::default);
         }
@@ -75,12 +84,12 @@ impl Slots {
         let queue = &mut run.ready[lane];
         if !queue.is_listed && !queue.nodes.is_empty() {
             queue.is_listed = true;
-            self.lanes[lane].runs.push_back(run.held.key);
+            self.lanes[lane].runs.push_back(run.held.id);
         }
     }
 
     /// The run, node and lane whose turn it is, if there is room for any.
-    pub fn next(&mut self, runs: &mut HashMap<u64, Box<Run>>) -> Option<(u64, u32, usize)> {
+    pub fn next(&mut self, runs: &mut HashMap<HoldId, Box<Run>>) -> Option<(HoldId, NodeId, Lane)> {
         while self.used < self.limit {
             let has_turn = |&lane: &usize| {
                 !self.lanes[lane].runs.is_empty() && self.lanes[lane].used < self.lanes[lane].limit
@@ -88,8 +97,8 @@ impl Slots {
             let lane = (self.next_lane..self.lanes.len())
                 .chain(0..self.next_lane)
                 .find(has_turn)?;
-            let key = self.lanes[lane].runs.pop_front()?;
-            let Some(run) = runs.get_mut(&key) else {
+            let hold = self.lanes[lane].runs.pop_front()?;
+            let Some(run) = runs.get_mut(&hold) else {
                 continue;
             };
             run.ready[lane].is_listed = false;
@@ -100,29 +109,31 @@ impl Slots {
                 self.waiting -= 1;
                 self.next_lane = lane + 1;
                 self.list(run, lane);
-                return Some((key, node, lane));
+                return Some((hold, node, Lane(lane)));
             }
         }
         None
     }
 
-    pub fn take(&mut self, lane: usize) {
+    pub fn take(&mut self, Lane(lane): Lane) {
         self.used += 1;
         self.lanes[lane].used += 1;
     }
 
-    pub fn give_back(&mut self, run: &mut Run, lane: usize) {
+    pub fn give_back(&mut self, run: &mut Run, Lane(lane): Lane) {
         self.used -= 1;
         self.lanes[lane].used -= 1;
-        (0..run.ready.len()).for_each(|lane| self.list(run, lane));
+        for lane in 0..run.ready.len() {
+            self.list(run, lane);
+        }
     }
 
     /// Frees all that a run which is no longer ours held or waited for.
     pub fn forget(&mut self, run: &Run) {
         self.used -= run.live.len();
-        run.live
-            .values()
-            .for_each(|live| self.lanes[live.lane].used -= 1);
+        for live in run.live.values() {
+            self.lanes[live.lane.0].used -= 1;
+        }
         self.waiting -= run
             .ready
             .iter()

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
+use super::follower::OnOutage;
 use super::log_page::line_count;
 use super::{Follower, LogPage, stream_wrapper};
-use crate::run::{Named, Record, Then};
+use crate::run::{AttemptNumber, Named, NodeId, Record, Then};
 use crate::{AttemptId, Error, LogLine};
 
 /// Which lines [`RunHandle::logs`](crate::RunHandle::logs) gives. By default, all that are stored
@@ -84,7 +85,8 @@ impl Logs {
 }
 
 struct Source {
-    node: u32,
+    node: NodeId,
+    number: AttemptNumber,
     attempt: AttemptId,
     next_line: u64,
 }
@@ -95,9 +97,9 @@ struct Selection {
     query: LogQuery,
     sources: VecDeque<Source>,
     /// The sources that may still grow.
-    live: HashSet<(u32, u32)>,
+    live: HashSet<(NodeId, AttemptNumber)>,
     /// The latest attempt of each selected node, if the query names a step.
-    latest: HashMap<u32, u32>,
+    latest: HashMap<NodeId, AttemptNumber>,
     step_is_for_each: bool,
     step_is_known: bool,
     ended: bool,
@@ -107,25 +109,32 @@ impl Selection {
     fn note(&mut self, run: &crate::RunId, record: Record) {
         match record {
             Record::Expanded { step, .. } => self.step_is_for_each |= self.is_the_step(&step),
-            Record::Launched { step, n, .. }
+            Record::Launched { step, number, .. }
                 if self.query.step.is_some() && self.selects(&step) =>
             {
                 self.step_is_known = true;
-                self.latest.insert(step.0, n);
+                self.latest.insert(step.node(), number);
             }
-            Record::Logged { step, n }
-                if self.selects(&step) && self.query.attempt.is_none_or(|wanted| wanted == n) =>
+            Record::Logged { step, number }
+                if self.selects(&step)
+                    && self
+                        .query
+                        .attempt
+                        .is_none_or(|wanted| wanted == number.get()) =>
             {
-                self.live.insert((step.0, n));
+                self.live.insert((step.node(), number));
                 self.sources.push_back(Source {
-                    node: step.0,
-                    attempt: AttemptId::new(run.clone(), step.1, n),
+                    node: step.node(),
+                    number,
+                    attempt: AttemptId::new(run.clone(), step.name().clone(), number.get()),
                     next_line: 0,
                 });
             }
             Record::Ended(ended) => {
-                self.live.remove(&(ended.step.0, ended.n));
-                if matches!(ended.then, Then::State(_)) || self.query.attempt == Some(ended.n) {
+                self.live.remove(&(ended.step.node(), ended.number));
+                if matches!(ended.then, Then::State(_))
+                    || self.query.attempt == Some(ended.number.get())
+                {
                     self.note_end_of(&ended.step);
                 }
             }
@@ -137,17 +146,18 @@ impl Selection {
 
     fn note_end_of(&mut self, step: &Named) {
         if self.is_the_step(step) {
-            (self.step_is_known, self.ended) = (true, true);
+            self.step_is_known = true;
+            self.ended = true;
         }
     }
 
     fn is_the_step(&self, step: &Named) -> bool {
-        self.query.step.as_deref() == Some(&*step.1)
+        self.query.step.as_deref() == Some(step.name())
     }
 
-    fn selects(&self, Named(_, name): &Named) -> bool {
+    fn selects(&self, node: &Named) -> bool {
         self.query.step.as_ref().is_none_or(|step| {
-            let rest = name.strip_prefix(step);
+            let rest = node.name().strip_prefix(step);
             rest.is_some_and(|rest| {
                 rest.is_empty() || (self.step_is_for_each && rest.starts_with('['))
             })
@@ -170,29 +180,21 @@ impl Reader {
         if !std::mem::replace(&mut self.begun, true) {
             self.begin().await?;
         }
-        let follow = self.selection.query.follow;
+        let (follow, on_outage) = (self.selection.query.follow, self.on_outage());
         loop {
             while self.turns < self.selection.sources.len()
                 && let Some(mut source) = self.selection.sources.pop_front()
             {
                 let read = || {
                     LogPage::read_lines(
-                        &*self.follower.shared.store,
+                        &*self.follower.reader.store,
                         &source.attempt,
                         source.next_line,
                         usize::MAX,
                     )
                 };
-                let page = if follow {
-                    self.follower.patiently(read).await?
-                } else {
-                    read().await?
-                };
-                let is_live = follow
-                    && self
-                        .selection
-                        .live
-                        .contains(&(source.node, source.attempt.number()));
+                let page = self.follower.call(on_outage, read).await?;
+                let is_live = follow && self.selection.live.contains(&(source.node, source.number));
                 let attempt = source.attempt.clone();
                 source.next_line = page.next;
                 if is_live {
@@ -218,12 +220,20 @@ impl Reader {
         }
     }
 
+    fn on_outage(&self) -> OnOutage {
+        if self.selection.query.follow {
+            OnOutage::Wait
+        } else {
+            OnOutage::Fail
+        }
+    }
+
     async fn catch_up(&mut self) -> Result<(), Error> {
         loop {
-            let (records, caught_up) = self.follower.read(self.selection.query.follow).await?;
-            records
-                .into_iter()
-                .for_each(|record| self.selection.note(&self.follower.id, record));
+            let (records, caught_up) = self.follower.read(self.on_outage()).await?;
+            for record in records {
+                self.selection.note(&self.follower.id, record);
+            }
             if caught_up {
                 return Ok(());
             }
@@ -240,11 +250,11 @@ impl Reader {
             ..
         } = &mut self.selection;
         if query.step.is_some() && query.attempt.is_none() {
-            sources.retain(|source| latest.get(&source.node) == Some(&source.attempt.number()));
+            sources.retain(|source| latest.get(&source.node) == Some(&source.number));
         }
         if let Some(tail) = query.tail {
             for source in sources {
-                source.next_line = line_count(&*self.follower.shared.store, &source.attempt)
+                source.next_line = line_count(&*self.follower.reader.store, &source.attempt)
                     .await?
                     .saturating_sub(tail);
             }
@@ -264,13 +274,9 @@ impl Reader {
             return Ok(());
         };
         if !step_is_known {
-            let shared = &self.follower.shared;
-            let model = shared.load(&self.follower.id).await?.model;
-            if (0..model.size() as u32).all(|node| **model.name(node) != **step) {
-                return Err(Error::NotFound(model.plan.no_such_step(step)));
-            }
+            self.follower.reader.step(&self.follower.id, step).await?;
         }
-        let count = latest.values().copied().max().unwrap_or(0);
+        let count = latest.values().max().map_or(0, |number| number.get());
         match query.attempt {
             Some(number) if number == 0 || (number > count && (*ended || !query.follow)) => {
                 Err(Error::NotFound(format!(

@@ -4,16 +4,37 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-use super::stored::{Stored, encode};
+use super::spec::{Stored, encode};
+use super::store::ScheduleStore;
 use crate::definition::Overlap;
+use crate::engine::admission::Admission;
+use crate::engine::clock::{Clock, LeaseTerm};
 use crate::engine::metrics;
-use crate::engine::shared::Shared;
-use crate::engine::submit::{Submission, tick_key};
-use crate::engine::upkeep::active_runs;
-use crate::run::{Header, Machine};
-use crate::store::{CancelRequest, StoredRun, Tick};
-use crate::ticks::Due;
-use crate::{Error, Plan, RunState, Trigger};
+use crate::engine::overlap::{ActiveRun, Line, Placement};
+use crate::engine::registry::Registry;
+use crate::engine::submission::tick_key;
+use crate::run::Machine;
+use crate::store::Tick;
+use crate::ticks::{Due, MISSED, SKIPPED};
+use crate::{Error, Plan, Store, Trigger};
+
+pub(in crate::engine) struct Scheduler {
+    pub store: Arc<dyn Store>,
+    pub schedules: Arc<ScheduleStore>,
+    pub admission: Arc<Admission>,
+    pub registry: Arc<Registry>,
+    pub clock: Clock,
+    pub term: LeaseTerm,
+}
+
+/// Why a schedule is looked at.
+pub(super) struct Wakeup {
+    pub now: DateTime<Utc>,
+    /// When this engine began to fire schedules.
+    pub firing_since: DateTime<Utc>,
+    /// What kept it from firing this one the last time.
+    pub last_failure: Option<String>,
+}
 
 /// A decision on its way to the store.
 struct Decision {
@@ -23,32 +44,37 @@ struct Decision {
     dropped_because: Option<String>,
 }
 
-impl Shared {
-    /// Deals with all that is due at `now`, and says when to come back.
+impl Decision {
+    fn drop_ticks(&mut self, first: DateTime<Utc>, last: DateTime<Utc>, reason: &str) {
+        self.stored.progress.drop_ticks(first, last, reason);
+        self.dropped_because = Some(reason.to_owned());
+    }
+}
+
+impl Scheduler {
+    /// Deals with all that is due, and says when to come back.
     pub(super) async fn fire(
-        self: &Arc<Self>,
+        &self,
         id: &str,
-        mut now: DateTime<Utc>,
-        since: DateTime<Utc>,
+        wakeup: Wakeup,
     ) -> Result<Option<DateTime<Utc>>, Error> {
+        let mut now = wakeup.now;
         loop {
-            let Some(stored) = self
-                .stored_schedule(id)
-                .await?
-                .filter(|stored| !stored.spec.paused)
-            else {
+            let stored = self.schedules.get(id).await?;
+            let Some(stored) = stored.filter(|stored| !stored.spec.paused) else {
                 return Ok(None);
             };
             // Ticks are judged as of the wake-up, so that one stays live while others are fired. If a
             // replica has gone past that, only the present time can tell whether the clock went back.
             if stored.progress.is_ahead_of(now) {
-                now = self.now().to_utc();
+                now = self.clock.utc();
             }
-            let due = stored.progress.due(&stored.spec.schedule, now, since);
-            let tick = Tick::new(id, stored.version, Vec::new());
+            let due = stored
+                .progress
+                .due(&stored.spec.schedule, now, wakeup.firing_since);
             let mut decision = Decision {
+                tick: Tick::new(id, stored.version, Vec::new()),
                 stored,
-                tick,
                 machines: Vec::new(),
                 dropped_because: None,
             };
@@ -56,134 +82,118 @@ impl Shared {
                 Due::Later(next) => return Ok(next),
                 Due::ClockWentBack => decision.stored.progress.skip_to(now),
                 Due::Missed(first, last) => {
-                    decision.drop_ticks(first, last, "no engine was firing schedules".to_owned());
+                    decision.drop_ticks(
+                        first,
+                        last,
+                        wakeup.last_failure.as_deref().unwrap_or(MISSED),
+                    );
                     decision.stored.progress.skip_to(last);
                 }
                 Due::Backlog(ticks) => {
-                    decision
-                        .add_runs(self, &ticks, Trigger::Backfill, true)
-                        .await?
+                    let queued = Placement {
+                        queued: true,
+                        ..Placement::default()
+                    };
+                    self.add_runs(&mut decision, &ticks, Trigger::Backfill, queued)
+                        .await?;
                 }
-                Due::Tick(time) => decision.add_live_tick(self, time).await?,
+                Due::Tick(time) => self.add_live_tick(&mut decision, time).await?,
             }
             // If another engine was quicker, the next turn finds nothing left to do.
-            decision.commit(self).await?;
+            self.commit(decision).await?;
         }
-    }
-}
-
-impl Decision {
-    fn drop_ticks(&mut self, first: DateTime<Utc>, last: DateTime<Utc>, reason: String) {
-        self.stored.progress.drop_ticks(first, last, &reason);
-        self.dropped_because = Some(reason);
     }
 
     async fn add_live_tick(
-        &mut self,
-        shared: &Arc<Shared>,
+        &self,
+        decision: &mut Decision,
         time: DateTime<Utc>,
     ) -> Result<(), Error> {
-        let overlap = self.stored.spec.schedule.overlap();
-        let mut active = Vec::new();
+        let Stored { id, spec, .. } = &decision.stored;
+        let overlap = spec.schedule.overlap();
+        let mut placement = Some(Placement::default());
         if overlap != Overlap::Allow {
-            active = shared
-                .store
-                .runs(&active_runs(&self.stored.spec.target))
-                .await?;
-            self.tick.active = Some(active.iter().map(|run| run.record.id.clone()).collect());
+            let active = ActiveRun::list(&*self.store, Some(&spec.target)).await?;
+            decision.tick.active = Some(active.iter().map(|run| run.id.clone()).collect());
+            placement =
+                Line::of(&active, spec.overlap_key.as_deref()).place_tick(id, overlap, time);
         }
-        if overlap == Overlap::Skip && !active.is_empty() {
-            self.drop_ticks(
-                time,
-                time,
-                "a run of its target was still active".to_owned(),
-            );
-            self.stored.progress.pass(time, time);
-            return Ok(());
+        match placement {
+            Some(placement) => {
+                self.add_runs(decision, &[time], Trigger::Schedule, placement)
+                    .await?
+            }
+            None => {
+                decision.drop_ticks(time, time, SKIPPED);
+                decision.stored.progress.pass(time, time);
+            }
         }
-        self.add_runs(shared, &[time], Trigger::Schedule, !active.is_empty())
-            .await?;
-        // A backfill may have run this very tick, and a tick without a run displaces nothing.
-        active.retain(|run| run.record.scheduled_time != time && !self.tick.runs.is_empty());
-        let id = &self.stored.id;
-        let is_waiting_tick = |run: &StoredRun| {
-            let is_ours = |header: Header| {
-                header.trigger == Trigger::Schedule && header.schedule.as_ref() == Some(id)
-            };
-            run.progress.state == RunState::Queued && Header::decode(&run.record).is_ok_and(is_ours)
-        };
-        let displaced = active.into_iter().filter_map(|run| match overlap {
-            Overlap::Replace => Some((run.record.id, CancelRequest::Cancel)),
-            _ => is_waiting_tick(&run).then_some((run.record.id, CancelRequest::Supersede)),
-        });
-        self.tick.cancels = displaced.collect();
         Ok(())
     }
 
-    /// Ticks whose runs cannot be planned are dropped; a catalog that is away only delays them.
+    /// Ticks whose runs cannot be planned are dropped; a catalog that is unavailable only delays them.
     async fn add_runs(
-        &mut self,
-        shared: &Arc<Shared>,
+        &self,
+        decision: &mut Decision,
         ticks: &[DateTime<Utc>],
         trigger: Trigger,
-        queued: bool,
+        placement: Placement,
     ) -> Result<(), Error> {
         let (Some(&first), Some(&last)) = (ticks.first(), ticks.last()) else {
             return Ok(());
         };
-        let Stored { id, spec, .. } = &self.stored;
-        let prepared = async {
-            let plan = Plan::load(&*shared.catalog, spec.run_target()).await?;
+        let Stored { id, spec, .. } = &decision.stored;
+        let prepare = async {
+            let plan = Plan::load(&*self.admission.catalog, spec.run_target()).await?;
             let mut prepared = Vec::with_capacity(ticks.len());
             for &time in ticks {
-                let mut submission =
-                    Submission::new(plan.clone(), trigger, time, Some(&spec.schedule));
-                (submission.header.params, submission.header.schedule) =
-                    (spec.params.clone(), Some(id.clone()));
-                (submission.labels, submission.key, submission.queued) =
-                    (spec.labels.clone(), Some(tick_key(id, time)), queued);
-                prepared.push(shared.prepare(submission).await?);
+                let mut submission = spec.submission(plan.clone(), trigger, time);
+                submission.header.schedule = Some(id.clone());
+                submission.header.behind_backfill = placement.behind_backfill;
+                submission.key = Some(tick_key(id, time));
+                submission.queued = placement.queued;
+                prepared.push(self.admission.prepare(submission).await?);
                 tokio::task::consume_budget().await;
             }
             Ok(prepared)
         };
-        match prepared.await {
+        match prepare.await {
             Ok(prepared) => {
-                (self.tick.runs, self.machines) = prepared.into_iter().unzip();
-                self.stored.progress.last_fired = Some(last);
+                for (run, machine) in prepared {
+                    decision.tick.runs.push(run);
+                    decision.machines.push(machine);
+                }
+                decision.tick.cancels = placement.cancels;
+                decision.stored.progress.last_fired = Some(last);
             }
             Err(error @ (Error::Invalid(_) | Error::NotFound(_))) => {
-                self.drop_ticks(first, last, error.to_string())
+                decision.drop_ticks(first, last, &error.to_string());
             }
             Err(error) => return Err(error),
         }
-        self.stored.progress.pass(first, last);
+        decision.stored.progress.pass(first, last);
         Ok(())
     }
 
-    async fn commit(mut self, shared: &Shared) -> Result<(), Error> {
-        self.tick.progress = encode(&self.stored.progress);
-        if !shared
-            .store
-            .commit_tick(&self.tick, shared.settings.lease)
-            .await?
-        {
+    async fn commit(&self, decision: Decision) -> Result<(), Error> {
+        let Decision {
+            stored, mut tick, ..
+        } = decision;
+        tick.progress = encode(&stored.progress);
+        if !self.store.commit_tick(&tick, self.term.ttl()).await? {
             return Ok(());
         }
-        if let Some(reason) = self.dropped_because {
-            tracing::warn!(schedule = self.stored.id, reason, "dropped a tick");
+        if let Some(reason) = decision.dropped_because {
+            tracing::warn!(schedule = stored.id, reason, "dropped a tick");
         }
-        for (run, machine) in self.tick.runs.into_iter().zip(self.machines) {
+        for (run, machine) in tick.runs.into_iter().zip(decision.machines) {
             // The tick's key may have been taken already, and then this run was not created.
-            if !matches!(shared.store.run(&run.record.id).await, Ok(None)) {
+            if !matches!(self.store.run(&run.record.id).await, Ok(None)) {
                 if machine.header.trigger == Trigger::Schedule {
-                    metrics::tick_fired(shared.now().since(run.record.scheduled_time.into()));
+                    metrics::tick_fired(self.clock.now().since(run.record.scheduled_time.into()));
                 }
-                shared.adopt_new(run, machine);
+                self.registry.adopt_new(run, machine);
             }
-        }
-        if !self.tick.cancels.is_empty() {
-            shared.queue_moved.notify_one();
         }
         Ok(())
     }

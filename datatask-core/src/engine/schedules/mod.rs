@@ -1,25 +1,29 @@
 //! Schedules: edited by the host or synced from files, and fired by any number of engines.
 
 mod fire;
+mod spec;
 mod status;
-mod stored;
+mod store;
 mod sync;
 mod timetable;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-
-pub(crate) use self::stored::Spec;
+use self::spec::Stored;
+use super::admission::Admission;
 use super::request::params_and_labels;
-use super::shared::Shared;
-use super::submit::{Submission, check_labels, check_name, fill_params};
+use super::submission::check_name;
 use crate::definition::Problem;
-use crate::{Error, Plan, RunId, Schedule, Target, Trigger};
+use crate::{Error, Plan, Schedule, Target, Trigger};
+pub(super) use fire::Scheduler;
+pub(crate) use spec::Spec;
+pub(super) use spec::encode;
 pub use status::ScheduleStatus;
+pub(super) use store::ScheduleStore;
+pub(super) use sync::ScheduleSync;
+pub(super) use timetable::Timetable;
 
 /// A schedule of the host's own, for [`Schedules::put`].
 #[derive(Clone, Debug)]
@@ -30,6 +34,7 @@ pub struct ScheduleRequest {
     schedule: Schedule,
     params: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
+    overlap_key: Option<String>,
 }
 
 impl ScheduleRequest {
@@ -41,10 +46,18 @@ impl ScheduleRequest {
             schedule,
             params: BTreeMap::new(),
             labels: BTreeMap::new(),
+            overlap_key: None,
         }
     }
 
     params_and_labels!();
+
+    /// Applies `overlap` only among the target's runs with this key, such as a tenant's name.
+    /// Without one, all the schedules of a target wait for each other.
+    pub fn overlap_key(mut self, key: impl Into<String>) -> Self {
+        self.overlap_key = Some(key.into());
+        self
+    }
 }
 
 /// The schedules in an engine's store. Edits take effect at once, in every engine on it.
@@ -59,13 +72,20 @@ impl ScheduleRequest {
 /// let export = Manifest::builder("export").required_param("customer").build()?;
 /// let nightly = Schedule::new("0 3 * * *")?.with_timezone("Europe/Paris")?;
 ///
-/// let request = ScheduleRequest::new("export/acme", export, nightly).param("customer", "acme");
+/// let request = ScheduleRequest::new("export/acme", export, nightly)
+///     .param("customer", "acme")
+///     .overlap_key("acme");
 /// assert!(engine.schedules().put(request).await?.next_tick().is_some());
 /// engine.schedules().pause("export/acme").await?;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Schedules(pub(super) Arc<Shared>);
+pub struct Schedules {
+    pub(super) store: Arc<ScheduleStore>,
+    pub(super) admission: Arc<Admission>,
+    /// Absent if the engine was given no catalog.
+    pub(super) sync: Option<Arc<ScheduleSync>>,
+}
 
 impl Schedules {
     /// Adds or replaces a schedule. Putting the same one again changes nothing, so a host can put
@@ -74,24 +94,21 @@ impl Schedules {
     /// # Errors
     /// Its runs could not be planned, or a param is unknown or unfilled.
     pub async fn put(&self, request: ScheduleRequest) -> Result<ScheduleStatus, Error> {
-        let ScheduleRequest {
-            id,
-            target,
-            schedule,
-            params,
-            labels,
-        } = request;
-        check_name("id", &id)?;
-        check_labels(&labels)?;
-        let plan = Plan::load(&*self.0.catalog, target).await?;
-        let definition = plan
-            .reference()
-            .is_none()
-            .then(|| plan.definition().clone());
-        let mut spec = Spec::new(plan.target().to_owned(), schedule);
-        (spec.definition, spec.params, spec.labels) = (definition, params, labels);
-        self.0.check_schedule(plan, &spec)?;
-        self.edit(&id, |old| {
+        check_name("id", &request.id)?;
+        if let Some(key) = &request.overlap_key {
+            check_name("overlap-key", key)?;
+        }
+        let plan = Plan::load(&*self.admission.catalog, request.target).await?;
+        let mut spec = Spec::new(plan.target().to_owned(), request.schedule);
+        if plan.reference().is_none() {
+            spec.definition = Some(plan.definition().clone());
+        }
+        spec.params = request.params;
+        spec.labels = request.labels;
+        spec.overlap_key = request.overlap_key;
+        let tick = spec.submission(plan, Trigger::Schedule, self.store.clock.utc());
+        self.admission.validate(tick).await?;
+        self.edit(&request.id, |old| {
             let mut spec = spec.clone();
             spec.paused = old.is_some_and(|old| old.paused);
             Some(spec)
@@ -102,7 +119,7 @@ impl Schedules {
     /// Removes a schedule, and says whether there was one. Its runs go on. A file's schedule comes
     /// back with the next sync: pause it, or edit the file.
     pub async fn remove(&self, id: &str) -> Result<bool, Error> {
-        self.0.remove_schedule(id).await
+        self.store.remove(id).await
     }
 
     /// Stops a schedule from firing. Its runs go on.
@@ -123,11 +140,12 @@ impl Schedules {
 
     /// Every schedule, ordered by id.
     pub async fn list(&self) -> Result<Vec<ScheduleStatus>, Error> {
-        let now = self.0.now().to_utc();
+        let now = self.store.clock.utc();
         Ok(self
-            .0
-            .stored_schedules()
+            .store
+            .list()
             .await?
+            .into_iter()
             .map(|stored| ScheduleStatus::new(stored, now))
             .collect())
     }
@@ -136,10 +154,15 @@ impl Schedules {
     /// in its files. An engine that fires schedules does this by itself. One that was given no
     /// catalog changes nothing.
     pub async fn sync(&self) -> Result<Vec<Problem>, Error> {
-        match self.0.settings.has_catalog {
-            true => self.0.sync_schedules().await,
-            false => Ok(Vec::new()),
+        match &self.sync {
+            Some(sync) => sync.sync().await,
+            None => Ok(Vec::new()),
         }
+    }
+
+    pub(super) async fn stored(&self, id: &str) -> Result<Stored, Error> {
+        check_name("id", id).map_err(|_| no_schedule(id))?;
+        self.store.get(id).await?.ok_or_else(|| no_schedule(id))
     }
 
     async fn set_paused(&self, id: &str, paused: bool) -> Result<ScheduleStatus, Error> {
@@ -156,43 +179,21 @@ impl Schedules {
         id: &str,
         edit: impl Fn(Option<&Spec>) -> Option<Spec>,
     ) -> Result<ScheduleStatus, Error> {
-        let missing = || Error::NotFound(format!("there is no schedule {id:?}"));
-        check_name("id", id).map_err(|_| missing())?;
-        let stored = self.0.edit_schedule(id, edit).await?.ok_or_else(missing)?;
+        check_name("id", id).map_err(|_| no_schedule(id))?;
+        let stored = self
+            .store
+            .edit(id, edit)
+            .await?
+            .ok_or_else(|| no_schedule(id))?;
         if stored.spec.withdrawn && !stored.spec.paused {
-            self.0.remove_schedule(id).await?;
+            self.store.remove(id).await?;
         }
-        Ok(ScheduleStatus::new(stored, self.0.now().to_utc()))
+        Ok(ScheduleStatus::new(stored, self.store.clock.utc()))
     }
 }
 
-impl Shared {
-    /// Finds now what would otherwise drop every tick. An engine with no executor cannot know all.
-    fn check_schedule(&self, plan: Plan, spec: &Spec) -> Result<(), crate::Invalid> {
-        plan.check_runnable()?;
-        if self.resources.executor_names().next().is_some() {
-            self.resources.accept(&plan)?;
-        }
-        let mut header = Submission::new(
-            plan.clone(),
-            Trigger::Schedule,
-            self.now().to_utc(),
-            Some(&spec.schedule),
-        )
-        .header;
-        header.params = spec.params.clone();
-        fill_params(&plan, &mut header, &RunId::random())
-    }
-}
-
-/// Planning calls the host's catalog and executors, whose panic must not end all scheduling.
-async fn unless_it_panics<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let result = AssertUnwindSafe(work).catch_unwind().await;
-    result.unwrap_or_else(|_| {
-        Err(Error::Conflict(
-            "a catalog or an executor panicked".to_owned(),
-        ))
-    })
+fn no_schedule(id: &str) -> Error {
+    Error::NotFound(format!("there is no schedule {id:?}"))
 }
 
 impl fmt::Debug for Schedules {

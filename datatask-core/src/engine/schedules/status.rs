@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
 
-use super::stored::Stored;
+use super::spec::Stored;
 use crate::{DroppedTicks, Schedule};
 
 /// A stored schedule. It serialises with a kebab-case key for each method, and the
@@ -19,6 +19,8 @@ pub struct ScheduleStatus {
     schedule: Schedule,
     params: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overlap_key: Option<String>,
     paused: bool,
     from_catalog: bool,
     next_tick: Option<DateTime<FixedOffset>>,
@@ -48,6 +50,7 @@ impl ScheduleStatus {
             schedule: spec.schedule,
             params: spec.params,
             labels: spec.labels,
+            overlap_key: spec.overlap_key,
             paused: spec.paused,
             from_catalog: spec.from_catalog,
             dropped: progress.dropped.into(),
@@ -78,6 +81,11 @@ impl ScheduleStatus {
     /// The labels of its runs.
     pub fn labels(&self) -> &BTreeMap<String, String> {
         &self.labels
+    }
+
+    /// The key among whose runs `overlap` applies, if it has one of its own.
+    pub fn overlap_key(&self) -> Option<&str> {
+        self.overlap_key.as_deref()
     }
 
     /// Whether it is paused.

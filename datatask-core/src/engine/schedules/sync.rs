@@ -1,18 +1,23 @@
 //! Keeps the stored schedules in step with the catalog's files.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::stored::Spec;
-use super::unless_it_panics;
+use super::spec::Spec;
+use super::store::ScheduleStore;
 use crate::catalog::CatalogError;
 use crate::definition::Problem;
-use crate::engine::shared::Shared;
-use crate::engine::submit::check_name;
-use crate::{Catalog, Error, Invalid, Plan, Reference};
+use crate::engine::admission::Admission;
+use crate::engine::background::catch_panic;
+use crate::engine::monitor::Monitor;
+use crate::engine::submission::check_name;
+use crate::health::{Fault, FaultKind};
+use crate::sync::lock;
+use crate::{Catalog, Error, Invalid, Plan, Reference, Trigger};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -20,12 +25,26 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A large catalog is looked at less often, so that looking takes a third of 1% of a core.
 const PAUSE_PER_LOOK: u32 = 300;
 
+/// How long the catalog may take over one file, before the next is read without it.
+const FILE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long an engine's start waits for the first sync, and how long any later one may take.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(600);
+
 const WITHDRAWN: &str =
     "no file has this schedule any more; it stays paused in case one does, and resuming removes it";
 
+pub(in crate::engine) struct ScheduleSync {
+    schedules: Arc<ScheduleStore>,
+    admission: Arc<Admission>,
+    monitor: Arc<Monitor>,
+    last: std::sync::Mutex<LastSync>,
+}
+
 /// The catalog as it was last synced.
 #[derive(Default)]
-pub(in crate::engine) struct Synced {
+struct LastSync {
     fingerprint: Option<u64>,
     problems: Vec<Problem>,
     look_took: Duration,
@@ -39,63 +58,113 @@ enum Found {
     Broken,
 }
 
-impl Shared {
-    pub(in crate::engine) async fn first_sync(&self) -> Result<Synced, Error> {
-        let mut synced = Synced::default();
-        match self.sync_if_changed(&mut synced).await {
-            Err(Error::Catalog(error)) => {
-                tracing::warn!(%error, "cannot read the catalog's schedules yet")
-            }
-            result => result?,
+impl ScheduleSync {
+    pub fn new(
+        schedules: Arc<ScheduleStore>,
+        admission: Arc<Admission>,
+        monitor: Arc<Monitor>,
+    ) -> Self {
+        Self {
+            schedules,
+            admission,
+            monitor,
+            last: Default::default(),
         }
-        Ok(synced)
     }
 
-    pub(in crate::engine) async fn keep_syncing(self: Arc<Self>, mut synced: Synced) {
-        let mut is_failing = false;
+    /// Fails only if the store does.
+    pub async fn first_sync(&self) -> Result<(), Error> {
+        match self.sync_within(START_TIMEOUT).await {
+            Err(Error::Catalog(_)) => Ok(()),
+            result => result,
+        }
+    }
+
+    pub async fn keep_syncing(self: Arc<Self>) -> Infallible {
         loop {
-            sleep((synced.look_took * PAUSE_PER_LOOK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
-            let result = unless_it_panics(self.sync_if_changed(&mut synced)).await;
-            if let (Err(error), false) = (&result, is_failing) {
-                tracing::warn!(%error, "cannot sync the catalog's schedules; those stored go on");
+            let pause = lock(&self.last).look_took * PAUSE_PER_LOOK;
+            sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            if let Err(error) = self.sync_within(SYNC_TIMEOUT).await {
+                tracing::debug!(%error, "could not sync the catalog's schedules");
             }
-            is_failing = result.is_err();
         }
     }
 
-    async fn sync_if_changed(&self, synced: &mut Synced) -> Result<(), Error> {
+    /// Shows a catalog that fails, hangs or panics in health.
+    async fn sync_within(&self, limit: Duration) -> Result<(), Error> {
+        let mut sync = std::pin::pin!(catch_panic(self.sync_if_changed()));
+        let mut result = timeout(START_TIMEOUT, &mut sync).await;
+        if result.is_err() {
+            self.report(&unavailable("it does not answer".to_owned()));
+            result = timeout(limit - START_TIMEOUT, sync).await;
+        }
+        let result = match result {
+            Ok(Ok(result)) => result,
+            Ok(Err(panic)) => Err(unavailable(format!("it or an executor panicked: {panic}"))),
+            Err(_) => Err(unavailable("it does not answer".to_owned())),
+        };
+        match &result {
+            Err(error @ Error::Catalog(_)) => self.report(error),
+            _ => self.monitor.clear(FaultKind::Catalog, "schedules"),
+        }
+        result
+    }
+
+    fn report(&self, error: &Error) {
+        self.monitor.report(Fault::new(
+            FaultKind::Catalog,
+            "schedules",
+            format!("cannot sync the catalog's schedules: {error}"),
+            "mend the catalog; the schedules that are stored go on meanwhile",
+        ));
+    }
+
+    async fn sync_if_changed(&self) -> Result<(), Error> {
         let began = Instant::now();
-        let fingerprint = self.catalog.fingerprint().await?;
-        synced.look_took = began.elapsed();
-        if fingerprint.is_some() && fingerprint == synced.fingerprint {
+        let fingerprint = self.admission.catalog.fingerprint().await?;
+        let is_unchanged = {
+            let mut last = lock(&self.last);
+            last.look_took = began.elapsed();
+            fingerprint.is_some() && fingerprint == last.fingerprint
+        };
+        if is_unchanged {
             return Ok(());
         }
-        let problems = self.sync_schedules().await?;
+        let problems = self.sync().await?;
+        let mut last = lock(&self.last);
         if fingerprint.is_none() {
-            synced.look_took = began.elapsed();
+            last.look_took = began.elapsed();
         }
-        for problem in problems
-            .iter()
-            .filter(|problem| !synced.problems.contains(problem))
-        {
+        for problem in problems.iter().filter(|it| !last.problems.contains(it)) {
             tracing::warn!(%problem, "a definition is broken");
         }
-        (synced.fingerprint, synced.problems) = (fingerprint, problems);
+        last.fingerprint = fingerprint;
+        last.problems = problems;
         Ok(())
     }
 
-    pub(super) async fn sync_schedules(&self) -> Result<Vec<Problem>, Error> {
+    /// Returns what is wrong in the files. One that the catalog cannot give is an error, once the
+    /// rest are synced.
+    pub(super) async fn sync(&self) -> Result<Vec<Problem>, Error> {
         // Read first, so that a schedule which a replica adds meanwhile is not taken for removed.
-        let mut stored: HashMap<_, _> = self
-            .stored_schedules()
-            .await?
-            .map(|stored| (stored.id, stored.spec))
-            .collect();
-        let snapshot = self.catalog.snapshot().await?;
-        let catalog = snapshot.as_deref().unwrap_or(&*self.catalog);
+        let stored = self.schedules.list().await?.into_iter();
+        let mut stored: HashMap<_, _> = stored.map(|stored| (stored.id, stored.spec)).collect();
+        let snapshot = self.admission.catalog.snapshot().await?;
+        let catalog = snapshot.as_deref().unwrap_or(&*self.admission.catalog);
         let mut problems = Vec::new();
+        let mut failure = None;
         for reference in catalog.list().await? {
-            let (found, invalid) = self.read_schedule(catalog, &reference).await?;
+            let id = reference.as_str();
+            let read = timeout(FILE_TIMEOUT, self.read_schedule(catalog, &reference)).await;
+            let hung = |_| Err(unavailable(format!("it does not answer for {reference}")));
+            let (found, invalid) = match read.unwrap_or_else(hung) {
+                Ok(read) => read,
+                Err(error) => {
+                    stored.remove(id);
+                    failure.get_or_insert(error);
+                    continue;
+                }
+            };
             problems.extend(invalid.iter().flat_map(Invalid::problems).cloned());
             let edit = |old: Option<&Spec>| {
                 let mut spec = match &found {
@@ -107,28 +176,29 @@ impl Shared {
                 old.is_none_or(|old| old.from_catalog).then_some(spec)
             };
             if !matches!(found, Found::Nothing) {
-                let old = stored.remove(reference.as_str());
+                let old = stored.remove(id);
                 if edit(old.as_ref()).is_some_and(|new| Some(new) != old) {
-                    self.edit_schedule(reference.as_str(), edit).await?;
+                    self.schedules.edit(id, edit).await?;
                 }
             }
         }
         for (id, _) in stored.iter().filter(|(_, spec)| spec.from_catalog) {
             self.withdraw(id).await?;
         }
-        Ok(problems)
+        failure.map_or(Ok(problems), Err)
     }
 
     /// Keeps a paused schedule, since a checkout or a deploy may take its file away for a moment.
     async fn withdraw(&self, id: &str) -> Result<(), Error> {
         let edit = |old: Option<&Spec>| {
             let mut spec = old.filter(|old| old.from_catalog && old.paused)?.clone();
-            (spec.withdrawn, spec.problem) = (true, Some(WITHDRAWN.to_owned()));
+            spec.withdrawn = true;
+            spec.problem = Some(WITHDRAWN.to_owned());
             Some(spec)
         };
-        let stored = self.edit_schedule(id, edit).await?;
+        let stored = self.schedules.edit(id, edit).await?;
         if stored.is_some_and(|stored| stored.spec.from_catalog && !stored.spec.paused) {
-            self.remove_schedule(id).await?;
+            self.schedules.remove(id).await?;
         }
         Ok(())
     }
@@ -148,22 +218,24 @@ impl Shared {
             return Ok((Found::Nothing, None));
         };
         if check_name("id", reference.as_str()).is_err() {
-            let problem = Problem::new(
-                "schedule",
-                "a scheduled reference takes at most 512 bytes; shorten its path",
-            );
-            return Ok((
-                Found::Nothing,
-                Some(Invalid::new(vec![problem.in_file(reference.as_str())])),
-            ));
+            let message = "a scheduled reference takes at most 512 bytes; shorten its path";
+            let problem = Problem::new("schedule", message).in_file(reference.as_str());
+            return Ok((Found::Nothing, Some(Invalid::new(vec![problem]))));
         }
         let mut spec = Spec::new(reference.to_string(), schedule.clone());
         spec.from_catalog = true;
         let invalid = match Plan::load(catalog, entry).await {
-            Ok(plan) => self.check_schedule(plan, &spec).err(),
+            Ok(plan) => {
+                let tick = spec.submission(plan, Trigger::Schedule, self.schedules.clock.utc());
+                self.admission.validate(tick).await.err()
+            }
             Err(Error::Invalid(invalid)) => Some(invalid),
             Err(error) => return Err(error),
         };
-        Ok((Found::Schedule(Box::new(spec)), invalid))
+        Ok((Found::Schedule(Box::new(spec.in_lowest_format())), invalid))
     }
+}
+
+fn unavailable(message: String) -> Error {
+    CatalogError::unavailable(message).into()
 }

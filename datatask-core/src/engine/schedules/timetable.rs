@@ -1,126 +1,252 @@
-//! Wakes for the schedules that are due.
+//! Wakes for the schedules that are due, and fires each in a task of its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures_util::{StreamExt, stream};
-use tokio::time::timeout;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::stored::Stored;
-use super::unless_it_panics;
+use super::fire::{Scheduler, Wakeup};
+use super::spec::Stored;
 use crate::Error;
-use crate::engine::shared::Shared;
+use crate::engine::background::catch_panic;
+use crate::engine::monitor::Monitor;
+use crate::health::{Fault, FaultKind};
 
 /// The wall clock is read at least this often, since it can jump and the machine can sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// Schedules that are fired at once.
+/// Schedules that are fired at once. One that takes longer than `TURN` gives up its place.
 const CONCURRENCY: usize = 8;
+const TURN: Duration = Duration::from_millis(250);
 
-#[derive(Default)]
-struct Timetable {
+/// A firing shows in health after the first, and is dropped and tried again after the second.
+const SLOW: Duration = Duration::from_secs(10);
+const HUNG: Duration = Duration::from_secs(120);
+
+/// When to come back, or what went wrong.
+type Fired = Result<Option<DateTime<Utc>>, String>;
+
+pub(in crate::engine) struct Timetable {
+    scheduler: Arc<Scheduler>,
+    monitor: Arc<Monitor>,
+    firing_since: DateTime<Utc>,
     revision: Option<u64>,
     entries: HashMap<String, Entry>,
     earliest: Option<DateTime<Utc>>,
     last_now: DateTime<Utc>,
+    places: Arc<Semaphore>,
+    tasks: JoinSet<(String, Fired)>,
+    firing: HashSet<String>,
 }
 
-#[derive(Clone, Copy)]
 struct Entry {
     version: u64,
     due: Option<DateTime<Utc>>,
-}
-
-impl Shared {
-    pub(in crate::engine) async fn keep_firing(self: Arc<Self>) {
-        let (since, mut timetable, mut is_failing) =
-            (self.now().to_utc(), Timetable::default(), false);
-        loop {
-            let result = timetable.turn(&self, since).await;
-            if let (Err(error), false) = (&result, is_failing) {
-                tracing::warn!(%error, "cannot fire schedules; trying again every second");
-            }
-            is_failing = result.is_err();
-            let next = timetable.earliest.filter(|_| !is_failing);
-            let pause = next.map_or(LONGEST_SLEEP, |next| {
-                (next - self.now().to_utc()).to_std().unwrap_or_default()
-            });
-            let _ = timeout(
-                pause.clamp(Duration::from_millis(1), LONGEST_SLEEP),
-                self.schedules_edited.notified(),
-            )
-            .await;
-        }
-    }
+    failure: Option<String>,
 }
 
 impl Timetable {
-    async fn turn(&mut self, shared: &Arc<Shared>, since: DateTime<Utc>) -> Result<(), Error> {
-        let now = shared.now().to_utc();
-        if now < std::mem::replace(&mut self.last_now, now) {
-            *self = Self {
-                last_now: now,
-                ..Self::default()
-            };
+    pub fn new(scheduler: Arc<Scheduler>, monitor: Arc<Monitor>) -> Self {
+        let now = scheduler.clock.utc();
+        Self {
+            scheduler,
+            monitor,
+            firing_since: now,
+            revision: None,
+            entries: HashMap::new(),
+            earliest: None,
+            last_now: now,
+            places: Arc::new(Semaphore::new(CONCURRENCY)),
+            tasks: JoinSet::new(),
+            firing: HashSet::new(),
         }
-        let revision = Some(shared.store.schedules_revision().await?);
-        if revision != self.revision {
-            self.reload(shared, now).await?;
-            self.revision = revision;
-        }
-        if self.earliest.is_none_or(|earliest| earliest > now) {
-            return Ok(());
-        }
-        let is_due = |(_, entry): &(&String, &Entry)| entry.due.is_some_and(|due| due <= now);
-        let due: Vec<String> = self
-            .entries
-            .iter()
-            .filter(is_due)
-            .map(|(id, _)| id.clone())
-            .collect();
-        let fire =
-            |id: String| async move { (unless_it_panics(shared.fire(&id, now, since)).await, id) };
-        let mut results = stream::iter(due).map(fire).buffer_unordered(CONCURRENCY);
-        let mut failure = Ok(());
-        while let Some((result, id)) = results.next().await {
-            match (result, self.entries.get_mut(&id)) {
-                (Ok(next), Some(entry)) => entry.due = next,
-                (result, _) => failure = failure.and(result.map(drop)),
-            }
-        }
-        self.find_earliest();
-        failure
     }
 
-    async fn reload(&mut self, shared: &Shared, now: DateTime<Utc>) -> Result<(), Error> {
-        let records = shared.store.schedules().await?;
-        let known = std::mem::take(&mut self.entries);
+    pub async fn keep_firing(mut self) -> Infallible {
+        let mut is_failing = false;
+        loop {
+            let result = self.turn().await;
+            if let Err(error) = &result
+                && !is_failing
+            {
+                tracing::warn!(%error, "cannot fire schedules; trying again every second");
+            }
+            is_failing = result.is_err();
+            if is_failing {
+                tokio::time::sleep(RETRY_DELAY).await;
+            } else {
+                self.wait().await;
+            }
+        }
+    }
+
+    /// Until a schedule is due or edited, noting the firings that end meanwhile.
+    async fn wait(&mut self) {
+        let latest = Instant::now() + LONGEST_SLEEP;
+        let schedules = self.scheduler.schedules.clone();
+        loop {
+            let left = self.earliest.map_or(LONGEST_SLEEP, |due| {
+                (due - self.scheduler.clock.utc())
+                    .to_std()
+                    .unwrap_or_default()
+            });
+            let left = left.clamp(Duration::from_millis(1), LONGEST_SLEEP);
+            tokio::select! {
+                () = sleep_until(latest.min(Instant::now() + left)) => return,
+                () = schedules.edited.notified() => return,
+                Some(Ok((id, fired))) = self.tasks.join_next() => self.on_fired(id, fired),
+            }
+        }
+    }
+
+    async fn turn(&mut self) -> Result<(), Error> {
+        let now = self.scheduler.clock.utc();
+        let clock_went_back = now < self.last_now;
+        self.last_now = now;
+        if clock_went_back {
+            self.revision = None;
+            for entry in self.entries.values_mut() {
+                entry.version = 0;
+            }
+        }
+        let revision = Some(self.scheduler.store.schedules_revision().await?);
+        if revision != self.revision {
+            self.reload(now).await?;
+            self.revision = revision;
+        }
+        if self.earliest.is_some_and(|earliest| earliest <= now) {
+            self.fire_due(now);
+        }
+        Ok(())
+    }
+
+    fn fire_due(&mut self, now: DateTime<Utc>) {
+        for (id, entry) in &mut self.entries {
+            if entry.due.is_none_or(|due| due > now) || !self.firing.insert(id.clone()) {
+                continue;
+            }
+            entry.due = None;
+            let firing = Firing {
+                scheduler: self.scheduler.clone(),
+                monitor: self.monitor.clone(),
+                id: id.clone(),
+            };
+            let wakeup = Wakeup {
+                now,
+                firing_since: self.firing_since,
+                last_failure: entry.failure.clone(),
+            };
+            let places = self.places.clone();
+            self.tasks.spawn(async move {
+                let fired = firing.run(&places, wakeup).await;
+                (firing.id, fired)
+            });
+        }
+        self.find_earliest();
+    }
+
+    fn on_fired(&mut self, id: String, fired: Fired) {
+        self.firing.remove(&id);
+        let Some(entry) = self.entries.get_mut(&id) else {
+            return self.monitor.clear(FaultKind::BrokenSchedule, &id);
+        };
+        let next = match &fired {
+            Ok(next) => {
+                self.monitor.clear(FaultKind::BrokenSchedule, &id);
+                *next
+            }
+            Err(failure) => {
+                self.monitor.report(cannot_fire(&id, failure));
+                Some(self.scheduler.clock.utc() + RETRY_DELAY)
+            }
+        };
+        entry.failure = fired.err();
+        // An edit that was read meanwhile may have made it due sooner.
+        entry.due = entry.due.into_iter().chain(next).min();
+        self.earliest = self.earliest.into_iter().chain(entry.due).min();
+    }
+
+    async fn reload(&mut self, now: DateTime<Utc>) -> Result<(), Error> {
+        let records = self.scheduler.store.schedules().await?;
+        let mut known = std::mem::take(&mut self.entries);
         for record in records {
             let (id, version) = (record.id.clone(), record.version);
-            let entry = known
-                .get(&id)
-                .copied()
-                .filter(|entry| entry.version == version)
-                .unwrap_or_else(|| {
+            let entry = match known.remove(&id) {
+                Some(entry) if entry.version == version => entry,
+                earlier => {
+                    self.monitor.clear(FaultKind::BrokenSchedule, &id);
                     let stored = Stored::decode(record)
                         .inspect_err(|error| tracing::warn!(%error, "ignoring a schedule"));
                     let active = stored.ok().filter(|stored| !stored.spec.paused);
                     Entry {
                         version,
-                        due: active
-                            .and_then(|stored| stored.progress.next(&stored.spec.schedule, now)),
+                        due: active.and_then(|it| it.progress.next(&it.spec.schedule, now)),
+                        failure: earlier.and_then(|entry| entry.failure),
                     }
-                });
+                }
+            };
             self.entries.insert(id, entry);
             tokio::task::consume_budget().await;
+        }
+        for removed in known.keys() {
+            self.monitor.clear(FaultKind::BrokenSchedule, removed);
         }
         self.find_earliest();
         Ok(())
     }
 
     fn find_earliest(&mut self) {
-        self.earliest = self.entries.values().filter_map(|entry| entry.due).min();
+        let waiting = self
+            .entries
+            .iter()
+            .filter(|(id, _)| !self.firing.contains(*id));
+        self.earliest = waiting.filter_map(|(_, entry)| entry.due).min();
     }
+}
+
+/// One look at one schedule. It calls the host's catalog and executors, which may hang or panic.
+struct Firing {
+    scheduler: Arc<Scheduler>,
+    monitor: Arc<Monitor>,
+    id: String,
+}
+
+impl Firing {
+    async fn run(&self, places: &Semaphore, wakeup: Wakeup) -> Fired {
+        let place = places.acquire().await;
+        let mut work = pin!(catch_panic(Box::pin(self.scheduler.fire(&self.id, wakeup))));
+        let mut result = timeout(TURN, &mut work).await;
+        drop(place);
+        if result.is_err() {
+            result = timeout(SLOW, &mut work).await;
+        }
+        let hangs = "its catalog or the store does not answer";
+        if result.is_err() {
+            self.monitor.report(cannot_fire(&self.id, hangs));
+            result = timeout(HUNG, work).await;
+        }
+        match result {
+            Ok(Ok(fired)) => fired.map_err(|error| error.to_string()),
+            Ok(Err(panic)) => Err(format!("its catalog or an executor panicked: {panic}")),
+            Err(_) => Err(hangs.to_owned()),
+        }
+    }
+}
+
+fn cannot_fire(id: &str, failure: &str) -> Fault {
+    let fix =
+        "mend that; the tick is tried again until it is a minute old, and then follows `catch-up`";
+    Fault::new(
+        FaultKind::BrokenSchedule,
+        id,
+        format!("cannot fire it: {failure}"),
+        fix,
+    )
 }

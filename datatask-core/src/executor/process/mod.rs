@@ -19,7 +19,9 @@ use std::{fmt, io};
 
 use async_trait::async_trait;
 
-use super::{Attempt, Context, Executor, ExecutorError, Outcome, Scope, Secrets, Unsupported};
+use super::{
+    Attempt, Context, Executor, ExecutorError, Feature, Outcome, Scope, Secrets, Unsupported,
+};
 use crate::definition::Manifest;
 use crate::{AttemptId, Reason};
 use files::Files;
@@ -56,6 +58,7 @@ use survivors::Survivors;
 #[derive(Clone, Default)]
 pub struct ProcessExecutor {
     secrets: Option<Arc<dyn Secrets>>,
+    scope: Option<String>,
     /// Unreleased attempts that are known to have left no process, which spares a search.
     gone: Arc<Mutex<HashSet<AttemptId>>>,
 }
@@ -73,6 +76,14 @@ impl ProcessExecutor {
         self
     }
 
+    /// Names its [`Scope`], which is otherwise the host's name. In a container whose name changes with
+    /// each restart, this lets the next one take the runs over.
+    #[must_use]
+    pub fn with_scope(mut self, name: impl Into<String>) -> Self {
+        self.scope = Some(name.into());
+        self
+    }
+
     fn gone(&self) -> MutexGuard<'_, HashSet<AttemptId>> {
         self.gone.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -85,6 +96,7 @@ impl ProcessExecutor {
 #[async_trait]
 impl Executor for ProcessExecutor {
     async fn run(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+        context.end_with_engine();
         let files = Files::of(attempt.id());
         let launch = async {
             let secrets = self.resolve(&attempt, &context).await?;
@@ -137,10 +149,14 @@ impl Executor for ProcessExecutor {
 
     fn scope(&self) -> Scope {
         let host = rustix::system::uname();
-        Scope::new(format!(
-            "processes on {}",
-            host.nodename().to_string_lossy()
-        ))
+        let host = host.nodename().to_string_lossy();
+        let name = self.scope.as_deref().unwrap_or(&host);
+        Scope::new(format!("processes on {name}"))
+    }
+
+    /// So that a task for containers can be tried here. Its warnings say what is ignored.
+    fn supports(&self, _: Feature) -> bool {
+        true
     }
 
     fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
@@ -168,7 +184,13 @@ impl Executor for ProcessExecutor {
             for_kubernetes.then_some("service-account, image-pull-secrets and kubernetes"),
         ];
         let warn = |keys| format!("the process executor runs cmd on this host, and ignores {keys}");
-        ignored.into_iter().flatten().map(warn).collect()
+        let features = manifest.features().map(Feature::key);
+        ignored
+            .into_iter()
+            .flatten()
+            .chain(features)
+            .map(warn)
+            .collect()
     }
 }
 

@@ -25,7 +25,9 @@ impl Resolved {
                 EnvValue::Text(text) => text.into(),
                 EnvValue::Secret(reference) => {
                     let value = value_of(source, reference).await?;
-                    context.mask(value.as_bytes());
+                    if reference.mask() {
+                        context.mask_secret(reference.name(), reference.key(), value.as_bytes());
+                    }
                     value
                 }
             };
@@ -34,7 +36,9 @@ impl Resolved {
         let mut folder = None;
         if let Some(name) = attempt.manifest().svc_account_secret() {
             let secret = folder.insert(get(source, name).await?);
-            secret.iter().for_each(|(_, value)| context.mask(value));
+            for (key, value) in secret.iter() {
+                context.mask_secret(name, key, value);
+            }
         }
         Ok(Self { env, folder })
     }

@@ -1,14 +1,17 @@
 //! Fetches from a catalog what a plan is made from.
 
+mod target;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::target::Kind;
-use super::{Plan, Source, Sources, Target};
+use self::target::Kind;
 use crate::catalog::{CatalogError, Entry};
 use crate::definition::{Problem, Task};
 use crate::offload::offload;
+use crate::plan::{MAX_PROBLEMS, Plan, Source, Sources};
 use crate::{Catalog, Definition, Error, Invalid, Reference};
+pub use target::Target;
 
 impl Plan {
     /// Loads `target` and every task that it names, and checks that they fit together.
@@ -90,16 +93,7 @@ async fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Plan, Error
         Definition::Pipeline(pipeline) => pipeline.steps().len(),
         Definition::Manifest(_) => 1,
     };
-    offload(steps, move || {
-        let mut plan = Plan::assemble(sources, warnings)?;
-        plan.check()?;
-        let mut shadowed = plan.shadowed_params();
-        shadowed.retain(|warning| !plan.warnings().contains(warning));
-        let inner = Arc::get_mut(&mut plan.0).expect("a new plan is not shared");
-        inner.warnings.append(&mut shadowed);
-        Ok(plan)
-    })
-    .await
+    Ok(offload(steps, move || Plan::checked(sources, warnings)).await?)
 }
 
 struct Loader<'a> {
@@ -153,13 +147,11 @@ impl Loader<'_> {
                 Err(missing @ CatalogError::NotFound { .. }) => problems.push(here(missing.to_string())),
                 Err(unavailable) => return Err(unavailable.into()),
             }
-            if problems.len() >= super::check::MAX_PROBLEMS {
+            if problems.len() >= MAX_PROBLEMS {
                 break;
             }
         }
-        match problems.is_empty() {
-            true => Ok(tasks),
-            false => Err(Invalid::new(problems).into()),
-        }
+        Invalid::unless_empty(problems)?;
+        Ok(tasks)
     }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 
 use chrono::DateTime;
 
-use super::{Effect, Header, Machine, Model, Reuse, Time};
 use crate::plan::{Source, Sources};
+use crate::run::{Effect, Header, Machine, Model, NodeId, Time};
 use crate::store::CancelRequest;
 use crate::{
     Error, Invalid, Manifest, Outcome, Pipeline, Plan, RunId, RunState, Step, StepState, Trigger,
@@ -30,7 +30,7 @@ use crate::{
 /// ```
 pub struct StateMachine {
     machine: Machine,
-    ready: VecDeque<u32>,
+    ready: VecDeque<NodeId>,
 }
 
 impl StateMachine {
@@ -63,7 +63,7 @@ impl StateMachine {
         let plan = Plan::assemble(Sources::of(Source::of(pipeline.into())), Vec::new())?;
         let header = Header::new(Trigger::Manual, DateTime::UNIX_EPOCH.fixed_offset());
         let mut machine = Machine::new(RunId::random(), header, Model::new(plan));
-        machine.begin(Time::default(), &mut Reuse::None);
+        machine.begin(Time::default(), None);
         Ok(Self {
             machine,
             ready: VecDeque::new(),
@@ -95,9 +95,7 @@ impl StateMachine {
     pub fn finish(&mut self, step: &str, outcome: Outcome) -> Result<(), Error> {
         let model = &self.machine.model;
         let node = model
-            .plan
-            .graph()
-            .index_of(step)
+            .find(step)
             .ok_or_else(|| Error::NotFound(model.plan.no_such_step(step)))?;
         match model.state_of(node) {
             StepState::Running => {}
@@ -125,11 +123,7 @@ impl StateMachine {
     /// Where a step stands, if there is one of that name.
     pub fn step_state(&self, step: &str) -> Option<StepState> {
         let model = &self.machine.model;
-        model
-            .plan
-            .graph()
-            .index_of(step)
-            .map(|step| model.state_of(step))
+        model.find(step).map(|step| model.state_of(step))
     }
 }
 

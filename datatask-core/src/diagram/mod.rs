@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::fmt::{self, Write};
 
-use super::{Plan, PlannedStep};
 use crate::definition::RunIf;
+use crate::plan::{Plan, PlannedStep};
 use crate::{RunStatus, StepState};
 
 /// A longer name pushes its own line out, rather than widening every line.
@@ -97,7 +97,7 @@ impl<'a> Diagram<'a> {
                 });
             let run_if =
                 (step.run_if() != RunIf::Success).then(|| format!("run-if: {}", step.run_if()));
-            let when = self.plan.when(step.index).map(|_| "conditional".to_owned());
+            let when = self.plan.when(step.id).map(|_| "conditional".to_owned());
             Node {
                 step,
                 state: states.get(step.name()).copied(),
@@ -107,31 +107,25 @@ impl<'a> Diagram<'a> {
         self.plan.steps().map(node).collect()
     }
 
-    fn edges(&self) -> impl Iterator<Item = (u32, u32)> {
-        let parents = |step| {
-            self.plan
-                .graph()
-                .parents(step)
-                .iter()
-                .map(move |&parent| (parent, step))
-        };
-        (0..self.plan.len() as u32).flat_map(parents)
+    fn edges(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.plan.step_ids().flat_map(|step| {
+            let parents = self.plan.parents(step);
+            parents.map(move |parent| (parent.index(), step.index()))
+        })
     }
 
     /// The steps of each stage: one more than the latest of a step's dependencies.
     fn stages(&self) -> Vec<Vec<usize>> {
-        let (graph, mut depths) = (self.plan.graph(), vec![0; self.plan.len()]);
-        for &step in graph.order() {
-            let after = graph
-                .parents(step)
-                .iter()
-                .map(|&parent| depths[parent as usize] + 1);
-            depths[step as usize] = after.max().unwrap_or(0);
+        let mut depths = vec![0; self.plan.len()];
+        for step in self.plan.order() {
+            let parents = self.plan.parents(step);
+            let after = parents.map(|parent| depths[parent.index()] + 1);
+            depths[step.index()] = after.max().unwrap_or(0);
         }
         let mut stages = vec![Vec::new(); depths.iter().max().map_or(0, |last| last + 1)];
-        (0..)
-            .zip(depths)
-            .for_each(|(step, depth)| stages[depth].push(step));
+        for (step, depth) in depths.into_iter().enumerate() {
+            stages[depth].push(step);
+        }
         stages
     }
 

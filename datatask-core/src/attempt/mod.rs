@@ -1,15 +1,22 @@
 //! One try at one step, with every `${{ }}` value filled in.
 
-use std::borrow::Cow;
+mod inputs;
+mod outcome;
+
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
+use chrono::{DateTime, FixedOffset, Utc};
+use serde::{Deserialize, Serialize};
 
-use crate::definition::template::{self, Variable};
-use crate::definition::{EnvValue, EnvVar, Invalid, MAX_TEXT_BYTES, Manifest, Problem};
-use crate::{AttemptId, RunId};
+use self::inputs::rfc3339;
+use crate::definition::template::Variable;
+use crate::definition::{EnvValue, EnvVar, Invalid, Manifest, Problem};
+use crate::id::AttemptId;
+pub(crate) use inputs::{BadInput, Inputs, RunFacts, expand_variable, to_argument};
+pub use outcome::{Outcome, Outputs};
 
 /// What an executor is asked to run. Cheap to clone.
 ///
@@ -171,7 +178,7 @@ impl AttemptBuilder {
         };
         let lookup = |variable: &Variable| facts.value(variable);
         let inputs = Inputs::resolve(&self.manifest, self.params, Vec::new(), &lookup)
-            .map_err(|(key, message)| Invalid::new(vec![Problem::new(key, message)]))?;
+            .map_err(|bad| Invalid::new(vec![Problem::new(bad.key, bad.message)]))?;
         let folder = self.folder.map(Arc::from);
         let inputs = Some(Box::new(inputs));
         Ok(Attempt::new(
@@ -184,113 +191,31 @@ impl AttemptBuilder {
     }
 }
 
-/// The `run.*` values that are fixed when a run is created.
-#[derive(Clone, Debug)]
-pub(crate) struct RunFacts {
-    pub id: RunId,
-    pub scheduled_time: DateTime<FixedOffset>,
-    pub previous_scheduled_time: Option<DateTime<FixedOffset>>,
+/// How urgently an attempt is asked to stop. A request only ever escalates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stop {
+    /// Send the manifest's `stop-signal`, and kill after its `stop-grace`.
+    Graceful,
+    /// Kill at once.
+    Kill,
 }
 
-impl RunFacts {
-    pub fn value(&self, variable: &Variable) -> Option<String> {
-        match variable {
-            Variable::RunId => Some(self.id.to_string()),
-            Variable::ScheduledTime => Some(rfc3339(self.scheduled_time)),
-            Variable::ScheduledDate => Some(self.scheduled_time.date_naive().to_string()),
-            Variable::PreviousScheduledTime => self.previous_scheduled_time.map(rfc3339),
-            _ => None,
-        }
+/// Where an executor's workloads live: this daemon, this cluster and namespace, this host.
+///
+/// It is stored with each run, so it must be the same after a restart and hold no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Scope(String);
+
+impl Scope {
+    /// A scope that equals every other made from the same text.
+    pub fn new(place: impl Into<String>) -> Self {
+        Self(place.into())
     }
 }
 
-fn rfc3339(time: DateTime<FixedOffset>) -> String {
-    time.to_rfc3339_opts(SecondsFormat::Secs, true)
-}
-
-/// The parts of a manifest that take `${{ }}` values, with those filled in.
-#[derive(Debug)]
-pub(crate) struct Inputs {
-    pub image: Option<String>,
-    pub cmd: Vec<String>,
-    pub args: Vec<String>,
-    pub env: Vec<EnvVar>,
-    params: BTreeMap<String, String>,
-}
-
-impl Inputs {
-    /// `params` and `env` are a step's overrides, already expanded; `lookup` knows every value but
-    /// the manifest's params. An error is the key at fault and what is wrong with it.
-    pub fn resolve(
-        manifest: &Manifest,
-        mut params: BTreeMap<String, String>,
-        overrides: Vec<EnvVar>,
-        lookup: &dyn Fn(&Variable) -> Option<String>,
-    ) -> Result<Self, (String, String)> {
-        if let Some(name) = params.keys().find(|name| !manifest.params().contains(name)) {
-            return Err((format!("params.{name}"), "no such param".to_owned()));
-        }
-        for (name, default) in manifest.params().iter() {
-            if !params.contains_key(name) {
-                let value = default
-                    .ok_or_else(|| "it is required: pass a value".to_owned())
-                    .and_then(|default| template::expand(default, lookup))
-                    .map_err(|message| (format!("params.{name}"), message))?;
-                params.insert(name.to_owned(), value.into_owned());
-            }
-        }
-        let expand = |text: &str| {
-            template::expand(text, |variable| match variable {
-                Variable::Param(name) => params.get(name).cloned(),
-                other => lookup(other),
-            })
-            .map(Cow::into_owned)
-        };
-        let expand_all = |key: &str, texts: &[String]| {
-            let expanded = texts.iter().enumerate().map(|(index, text)| {
-                expand(text)
-                    .and_then(|text| check_carriable(&text, 0).map(|()| text))
-                    .map_err(|message| (format!("{key}[{index}]"), message))
-            });
-            expanded.collect::<Result<Vec<_>, _>>()
-        };
-
-        let mut env = Vec::with_capacity(manifest.env().len() + overrides.len());
-        for variable in manifest.env() {
-            let name = variable.name();
-            if overrides.iter().all(|other| other.name() != name) {
-                env.push(match variable.value() {
-                    EnvValue::Text(text) => {
-                        EnvVar::new(name, expand(text).map_err(|m| (format!("env.{name}"), m))?)
-                    }
-                    EnvValue::Secret(_) => variable.clone(),
-                });
-            }
-        }
-        env.extend(overrides);
-        for variable in &env {
-            if let EnvValue::Text(text) = variable.value() {
-                check_carriable(text, variable.name().len() + "=".len())
-                    .map_err(|message| (format!("env.{}", variable.name()), message))?;
-            }
-        }
-        let image = manifest.image().map(expand).transpose();
-        Ok(Self {
-            image: image.map_err(|message| ("image-source".to_owned(), message))?,
-            cmd: expand_all("cmd", manifest.cmd())?,
-            args: expand_all("args", manifest.args())?,
-            env,
-            params,
-        })
-    }
-}
-
-fn check_carriable(text: &str, prefix: usize) -> Result<(), String> {
-    if text.contains('\0') {
-        Err("the value holds a NUL, which no program can be given".to_owned())
-    } else if prefix + text.len() >= MAX_TEXT_BYTES {
-        Err("the value is over the limit of 128 KiB: pass an address instead".to_owned())
-    } else {
-        Ok(())
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
     }
 }

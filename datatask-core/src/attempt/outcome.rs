@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::Reason;
 use crate::logs::Masks;
+use crate::state::Reason;
 
 /// The values that a step set for later steps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub struct Outcome {
     pub(crate) exit_code: Option<i32>,
     pub(crate) message: Option<String>,
     pub(crate) outputs: Outputs,
+    /// By key, the secret that was masked in an output.
+    pub(crate) masked: BTreeMap<String, String>,
     pub(crate) finished_at: Option<DateTime<Utc>>,
 }
 
@@ -53,6 +55,7 @@ impl Outcome {
             exit_code: None,
             message: None,
             outputs: Outputs::default(),
+            masked: BTreeMap::new(),
             finished_at: None,
         }
     }
@@ -98,13 +101,13 @@ impl Outcome {
     pub fn with_output(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         let key = key.into();
         if !is_output_key(&key) {
-            return self.spoiled(format!("{key:?} cannot name an output: {KEY_RULE}"));
+            return self.with_bad_output(format!("{key:?} cannot name an output: {KEY_RULE}"));
         }
         self.outputs.0.insert(key, value.into());
         let line_size = |(key, value): (&str, &str)| key.len() + value.len() + "=\n".len();
         if self.outputs.iter().map(line_size).sum::<usize>() >= Outputs::LIMIT {
             self.outputs.0.clear();
-            return self.spoiled(too_large());
+            return self.with_bad_output(too_large());
         }
         self
     }
@@ -114,10 +117,10 @@ impl Outcome {
     /// into [`Reason::BadOutput`].
     pub fn with_output_file(mut self, contents: &[u8]) -> Self {
         if contents.len() >= Outputs::LIMIT {
-            return self.spoiled(too_large());
+            return self.with_bad_output(too_large());
         }
         let Ok(text) = str::from_utf8(contents) else {
-            return self.spoiled("$DATATASK_OUTPUT is not UTF-8 text".to_owned());
+            return self.with_bad_output("$DATATASK_OUTPUT is not UTF-8 text".to_owned());
         };
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
             match line.split_once('=') {
@@ -126,7 +129,7 @@ impl Outcome {
                 }
                 _ if line.trim().is_empty() => {}
                 _ => {
-                    self = self.spoiled(format!(
+                    self = self.with_bad_output(format!(
                         "line {number} of $DATATASK_OUTPUT is not KEY=VALUE: {KEY_RULE}, and a \
                          value takes one line"
                     ));
@@ -167,13 +170,19 @@ impl Outcome {
     }
 
     pub(crate) fn hide(&mut self, masks: &Masks) {
-        for text in self.message.iter_mut().chain(self.outputs.0.values_mut()) {
-            masks.hide_in_text(text);
+        if let Some(message) = &mut self.message {
+            masks.hide_in_text(message);
+        }
+        for (key, value) in &mut self.outputs.0 {
+            if let Some(secret) = masks.secret_in(value) {
+                self.masked.insert(key.clone(), secret.to_owned());
+                masks.hide_in_text(value);
+            }
         }
     }
 
     /// An earlier failure is the more useful one to report.
-    fn spoiled(mut self, message: String) -> Self {
+    fn with_bad_output(mut self, message: String) -> Self {
         if self.is_success() {
             self.reason = Some(Reason::BadOutput);
             self.message = Some(message);
@@ -220,9 +229,9 @@ mod tests {
 
     #[test]
     fn a_malformed_line_fails_a_success_but_does_not_hide_a_failure() {
-        let spoiled = Outcome::exited(0).with_output_file(b"a=1\noops\n");
-        assert_eq!(spoiled.reason(), Some(Reason::BadOutput));
-        assert!(spoiled.message().unwrap().starts_with("line 2 "));
+        let malformed = Outcome::exited(0).with_output_file(b"a=1\noops\n");
+        assert_eq!(malformed.reason(), Some(Reason::BadOutput));
+        assert!(malformed.message().unwrap().starts_with("line 2 "));
         let failed = Outcome::exited(3).with_output_file(b"a=1\noops\n");
         assert_eq!(failed.reason(), Some(Reason::ExitCode));
         assert_eq!(failed.outputs().get("a"), Some("1"));

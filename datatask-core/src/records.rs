@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 
-use crate::{AttemptId, RunId, RunState};
+use crate::id::{AttemptId, RunId};
+use crate::state::RunState;
 
 /// What is fixed when a run is created.
 #[derive(Clone, Debug, PartialEq, Eq)]

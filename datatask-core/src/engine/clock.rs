@@ -1,0 +1,55 @@
+//! The wall clock, and the lengths of time that follow from the lease.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use tokio::time::Instant;
+
+use crate::run::Time;
+
+#[derive(Clone)]
+pub(super) struct Clock(Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>);
+
+impl Clock {
+    pub fn new(now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(now))
+    }
+
+    pub fn now(&self) -> Time {
+        self.0().into()
+    }
+
+    /// To the microsecond, as stores keep it.
+    pub fn utc(&self) -> DateTime<Utc> {
+        self.now().to_utc()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LeaseTerm(pub Duration);
+
+impl LeaseTerm {
+    pub fn ttl(self) -> Duration {
+        self.0
+    }
+
+    pub fn renewal_pause(self) -> Duration {
+        self.0 / 3
+    }
+
+    /// Between two looks for a lease that has run out, and after a renewal that failed.
+    pub fn poll(self) -> Duration {
+        (self.0 / 15).min(Duration::from_secs(1))
+    }
+
+    /// How long a lease is relied on. The rest is the time to stop what must not outlast it.
+    pub fn safe(self) -> Duration {
+        self.0 - self.0 / 10
+    }
+}
+
+/// `delay` from now. A longer one than a few decades could overflow the clock.
+pub(super) fn deadline(delay: Duration) -> Instant {
+    Instant::now() + delay.min(Duration::from_hours(30 * 365 * 24))
+}

@@ -1,0 +1,142 @@
+//! Which active runs of a target stand in each other's way.
+
+use chrono::{DateTime, Utc};
+
+use crate::definition::Overlap;
+use crate::run::Header;
+use crate::store::{CancelRequest, StoreError, StoredRun};
+use crate::{RunId, RunQuery, RunState, Store, Trigger};
+
+/// A limit that no list reaches, and that every store's integers hold.
+pub(super) const EVERY_RUN: usize = i32::MAX as usize;
+
+/// Ticks beyond this many wait behind a backfill as they would behind any run.
+const MAX_BEHIND_BACKFILL: usize = 1000;
+
+/// A run that is queued or running.
+pub(super) struct ActiveRun {
+    pub id: RunId,
+    pub target: String,
+    pub overlap_key: Option<String>,
+    is_running: bool,
+    scheduled_time: DateTime<Utc>,
+    origin: Origin,
+}
+
+#[derive(PartialEq)]
+enum Origin {
+    Backfill,
+    TickBehindBackfill,
+    /// A tick of the schedule with this id.
+    Tick(String),
+    Other,
+}
+
+impl ActiveRun {
+    /// Those of one target or of all, oldest first.
+    pub async fn list(store: &dyn Store, target: Option<&str>) -> Result<Vec<Self>, StoreError> {
+        let mut query = RunQuery::new()
+            .state(RunState::Queued)
+            .state(RunState::Running)
+            .limit(EVERY_RUN);
+        query.target = target.map(str::to_owned);
+        let runs = store.runs(&query).await?;
+        Ok(runs.into_iter().rev().map(Self::new).collect())
+    }
+
+    fn new(run: StoredRun) -> Self {
+        let header = Header::decode(&run.record).ok();
+        let origin = match &header {
+            Some(header) if header.is_backfill() => Origin::Backfill,
+            Some(header) if header.behind_backfill => Origin::TickBehindBackfill,
+            Some(Header {
+                trigger: Trigger::Schedule,
+                schedule: Some(id),
+                ..
+            }) => Origin::Tick(id.clone()),
+            _ => Origin::Other,
+        };
+        Self {
+            id: run.record.id,
+            target: run.record.target,
+            overlap_key: header.and_then(|header| header.overlap_key),
+            is_running: run.progress.state == RunState::Running,
+            scheduled_time: run.record.scheduled_time,
+            origin,
+        }
+    }
+
+    fn is_backfill(&self) -> bool {
+        self.origin == Origin::Backfill
+    }
+}
+
+/// The active runs of one target with one overlap key, oldest first.
+#[derive(Default)]
+pub(super) struct Line<'a>(pub Vec<&'a ActiveRun>);
+
+/// What becomes of a tick's run.
+#[derive(Default)]
+pub(super) struct Placement {
+    pub queued: bool,
+    pub behind_backfill: bool,
+    /// The runs that give way to it.
+    pub cancels: Vec<(RunId, CancelRequest)>,
+}
+
+impl<'a> Line<'a> {
+    pub fn of(target_runs: &'a [ActiveRun], key: Option<&str>) -> Self {
+        let has_key = |run: &&ActiveRun| run.overlap_key.as_deref() == key;
+        Self(target_runs.iter().filter(has_key).collect())
+    }
+
+    /// The queued runs whose turn has come. They begin strictly in order, so that engines which each
+    /// hold some cannot both start one. Only backfills run beside each other.
+    pub fn ready(&self) -> Vec<&'a ActiveRun> {
+        let runs = || self.0.iter().copied();
+        match self.0.first() {
+            Some(oldest) if !oldest.is_backfill() && runs().all(|run| !run.is_running) => {
+                vec![oldest]
+            }
+            _ if runs().any(|run| run.is_running && !run.is_backfill()) => Vec::new(),
+            _ => runs()
+                .take_while(|run| run.is_backfill())
+                .filter(|run| !run.is_running)
+                .collect(),
+        }
+    }
+
+    /// A run that a backfill must wait for before it starts another.
+    pub fn live_run(&self) -> Option<&'a RunId> {
+        let live = self.0.iter().find(|run| !run.is_backfill());
+        live.map(|run| &run.id)
+    }
+
+    /// Places the tick of the schedule `id` at `time`. `None` if it is skipped.
+    ///
+    /// A backfill costs the schedule no tick: neither its run nor the ticks that it delayed count
+    /// for `overlap`.
+    pub fn place_tick(&self, id: &str, overlap: Overlap, time: DateTime<Utc>) -> Option<Placement> {
+        let runs = || self.0.iter().copied();
+        let counts =
+            |run: &&ActiveRun| !matches!(run.origin, Origin::Backfill | Origin::TickBehindBackfill);
+        if overlap == Overlap::Skip && runs().any(|run| counts(&run)) {
+            return None;
+        }
+        // A run for this very time may have its key, and then the tick creates none.
+        let rivals = runs().filter(|run| counts(run) && run.scheduled_time != time);
+        let cancels = rivals.filter_map(|run| match &run.origin {
+            _ if overlap == Overlap::Replace => Some((run.id.clone(), CancelRequest::Cancel)),
+            Origin::Tick(schedule) if schedule == id && !run.is_running => {
+                Some((run.id.clone(), CancelRequest::Supersede))
+            }
+            _ => None,
+        });
+        Some(Placement {
+            queued: !self.0.is_empty(),
+            behind_backfill: runs().any(ActiveRun::is_backfill)
+                && self.0.len() < MAX_BEHIND_BACKFILL,
+            cancels: cancels.collect(),
+        })
+    }
+}

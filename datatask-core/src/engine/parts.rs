@@ -1,0 +1,230 @@
+//! Makes the parts of an engine, and starts its tasks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::admission::Admission;
+use super::background::Background;
+use super::clock::LeaseTerm;
+use super::driver::{Driver, DriverParts};
+use super::health::HealthCheck;
+use super::inbox::{Inbox, Message};
+use super::leases::LeaseKeeper;
+use super::lifecycle::{Lifecycle, Phase};
+use super::metrics;
+use super::monitor::Monitor;
+use super::queue::QueueKeeper;
+use super::read::RunReader;
+use super::recovery::Recovery;
+use super::registry::Registry;
+use super::retention::Pruner;
+use super::schedules::{ScheduleStore, ScheduleSync, Scheduler, Schedules, Timetable};
+use super::submit::Submitter;
+use super::takeover::Takeover;
+use crate::{Error, Store};
+
+pub(super) struct Settings {
+    pub term: LeaseTerm,
+    pub max_parallel: usize,
+    pub max_log_bytes: u64,
+    pub has_catalog: bool,
+    pub recover: bool,
+    pub fire_schedules: bool,
+    pub retention: Option<Duration>,
+    pub abandon_after: Option<Duration>,
+}
+
+/// What an engine's handles call on. It is dropped with the host's last handle, so the engine's own
+/// tasks hold only the parts that they need.
+pub(super) struct Parts {
+    pub lifecycle: Lifecycle,
+    pub registry: Arc<Registry>,
+    pub admission: Arc<Admission>,
+    pub submitter: Submitter,
+    pub reader: Arc<RunReader>,
+    pub takeover: Arc<Takeover>,
+    pub recovery: Arc<Recovery>,
+    pub pruner: Arc<Pruner>,
+    pub health: HealthCheck,
+    pub schedules: Schedules,
+}
+
+impl Parts {
+    pub async fn start(
+        store: Arc<dyn Store>,
+        admission: Arc<Admission>,
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        let (resources, clock) = (&admission.resources, &admission.clock);
+        let term = settings.term;
+        let recovers =
+            settings.recover || settings.fire_schedules || settings.abandon_after.is_some();
+        let lifecycle = Lifecycle::default();
+        let monitor = Arc::new(Monitor::default());
+        let (inbox, messages) = Inbox::new();
+        let (refused, refused_runs) = mpsc::unbounded_channel();
+        let registry = Arc::new(Registry::new(inbox));
+        let reader = Arc::new(RunReader::new(
+            store.clone(),
+            registry.clone(),
+            lifecycle.clone(),
+        ));
+        let schedules = Arc::new(ScheduleStore::new(store.clone(), clock.clone()));
+        let sync = settings.has_catalog.then(|| {
+            Arc::new(ScheduleSync::new(
+                schedules.clone(),
+                admission.clone(),
+                monitor.clone(),
+            ))
+        });
+        let takeover = Arc::new(Takeover {
+            store: store.clone(),
+            reader: reader.clone(),
+            registry: registry.clone(),
+            resources: resources.clone(),
+            clock: clock.clone(),
+            term,
+            avoided: Default::default(),
+        });
+        let recovery = Arc::new(Recovery {
+            store: store.clone(),
+            takeover: takeover.clone(),
+            registry: registry.clone(),
+            monitor: monitor.clone(),
+            lifecycle: lifecycle.clone(),
+            term,
+            abandon_after: settings.abandon_after,
+        });
+        let pruner = Arc::new(Pruner {
+            store: store.clone(),
+            clock: clock.clone(),
+            monitor: monitor.clone(),
+        });
+        let leases = Arc::new(LeaseKeeper {
+            store: store.clone(),
+            registry: registry.clone(),
+            monitor: monitor.clone(),
+            term,
+        });
+        let queue = Arc::new(QueueKeeper {
+            store: store.clone(),
+            registry: registry.clone(),
+        });
+        let driver = DriverParts {
+            store: store.clone(),
+            registry: registry.clone(),
+            resources: resources.clone(),
+            monitor: monitor.clone(),
+            lifecycle: lifecycle.clone(),
+            clock: clock.clone(),
+            term,
+            refused,
+            max_parallel: settings.max_parallel,
+            max_log_bytes: settings.max_log_bytes,
+        };
+
+        let syncs_itself = sync.clone().filter(|_| settings.fire_schedules);
+        if let Some(sync) = &syncs_itself {
+            // An edit made while no engine ran must be seen before any tick is caught up.
+            sync.first_sync().await?;
+        }
+        metrics::register();
+        tokio::spawn(Driver::new(driver).run(messages));
+        tokio::spawn(takeover.clone().fail_refused_runs(refused_runs));
+        let tasks = Background {
+            lifecycle: lifecycle.clone(),
+            monitor: monitor.clone(),
+        };
+        tasks.spawn(
+            "lease renewal",
+            Phase::Leaving,
+            leases.clone(),
+            LeaseKeeper::keep_renewing,
+        );
+        tasks.spawn(
+            "lease watch",
+            Phase::Leaving,
+            leases,
+            LeaseKeeper::keep_watch,
+        );
+        tasks.spawn("queue", Phase::Leaving, queue, QueueKeeper::keep_polling);
+        if recovers {
+            tasks.spawn(
+                "recovery",
+                Phase::Closing,
+                recovery.clone(),
+                Recovery::keep_recovering,
+            );
+        }
+        if settings.fire_schedules {
+            let scheduler = Arc::new(Scheduler {
+                store: store.clone(),
+                schedules: schedules.clone(),
+                admission: admission.clone(),
+                registry: registry.clone(),
+                clock: clock.clone(),
+                term,
+            });
+            let monitor = monitor.clone();
+            tasks.spawn("scheduler", Phase::Closing, scheduler, move |scheduler| {
+                Timetable::new(scheduler, monitor.clone()).keep_firing()
+            });
+        }
+        if let Some(sync) = syncs_itself {
+            tasks.spawn(
+                "schedule sync",
+                Phase::Closing,
+                sync,
+                ScheduleSync::keep_syncing,
+            );
+        }
+        if let Some(age) = settings.retention {
+            tasks.spawn("retention", Phase::Closing, pruner.clone(), move |pruner| {
+                pruner.keep_pruning(age)
+            });
+        }
+
+        Ok(Self {
+            submitter: Submitter {
+                admission: admission.clone(),
+                store: store.clone(),
+                registry: registry.clone(),
+                lifecycle: lifecycle.clone(),
+                term,
+            },
+            health: HealthCheck {
+                store,
+                resources: resources.clone(),
+                registry: registry.clone(),
+                takeover: takeover.clone(),
+                schedules: schedules.clone(),
+                monitor,
+                lifecycle: lifecycle.clone(),
+                term,
+                recovers,
+                last_probe: Default::default(),
+            },
+            schedules: Schedules {
+                store: schedules,
+                admission: admission.clone(),
+                sync,
+            },
+            lifecycle,
+            registry,
+            admission,
+            reader,
+            takeover,
+            recovery,
+            pruner,
+        })
+    }
+}
+
+impl Drop for Parts {
+    fn drop(&mut self) {
+        self.lifecycle.enter(Phase::Closing);
+        self.registry.inbox.send(Message::HostLeft);
+    }
+}

@@ -1,0 +1,73 @@
+//! A run's model, built from its plan and its journal.
+
+use super::page_size::PageSize;
+use crate::format::Unreadable;
+use crate::offload::offload;
+use crate::plan::Sources;
+use crate::run::{Header, Model};
+use crate::store::StoredRun;
+use crate::{Error, Plan, Store};
+
+/// About what a step adds to a stored plan or a journal.
+const BYTES_A_STEP: usize = 64;
+
+pub(in crate::engine) struct Loaded {
+    pub run: StoredRun,
+    pub header: Header,
+    pub model: Model,
+    /// How many entries of its journal have been applied.
+    pub sequence: u64,
+}
+
+pub(super) async fn load_plan(store: &dyn Store, run: &StoredRun) -> Result<(Header, Plan), Error> {
+    let header = Header::decode(&run.record)?;
+    let id = &run.record.id;
+    let bytes = store.plan(id).await?.ok_or_else(|| Error::no_run(id))?;
+    let plan = offload(bytes.len() / BYTES_A_STEP, move || {
+        Plan::assemble(Sources::decode(&bytes)?, Vec::new())
+            .map_err(|error| Unreadable::damaged("a run's plan", error))
+    });
+    Ok((header, plan.await?))
+}
+
+impl Loaded {
+    pub(super) async fn read(store: &dyn Store, run: StoredRun) -> Result<Self, Error> {
+        let (header, plan) = load_plan(store, &run).await?;
+        let loaded = Self {
+            run,
+            header,
+            model: offload(plan.len(), || Model::new(plan)).await,
+            sequence: 0,
+        };
+        loaded.catch_up(store).await
+    }
+
+    /// Applies the entries that are new.
+    pub(super) async fn catch_up(mut self, store: &dyn Store) -> Result<Self, Error> {
+        let id = self.run.record.id.clone();
+        let mut size = PageSize::new();
+        loop {
+            let entries = store.journal(&id, self.sequence, size.get()).await?;
+            let is_last = size.note(entries.iter().map(Vec::len));
+            let bytes: usize = entries.iter().map(Vec::len).sum();
+            let replay = move || {
+                for entry in &entries {
+                    self.model.replay(entry)?;
+                    self.sequence += 1;
+                }
+                Ok::<_, Unreadable>(self)
+            };
+            self = offload(bytes / BYTES_A_STEP, replay).await?;
+            if is_last {
+                break;
+            }
+            tokio::task::consume_budget().await;
+        }
+        // Pruning may have taken the journal between two pages.
+        let lacks_its_end = self.run.progress.state.is_final() && !self.model.state.is_final();
+        if self.sequence == 0 || lacks_its_end {
+            return Err(Error::no_run(&id));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,132 @@
+//! A schedule as a store keeps it. Its spec and its progress are JSON: a stored format.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::submission::Submission;
+use crate::format::{self, Unreadable};
+use crate::store::ScheduleRecord;
+use crate::ticks::Progress;
+use crate::{Definition, Plan, Schedule, Target, Trigger};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    /// The version of the spec and the progress together.
+    #[serde(rename = "format")]
+    format: u32,
+    #[serde(rename = "target")]
+    pub target: String,
+    /// What runs, if the target is not a reference.
+    #[serde(
+        rename = "definition",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub definition: Option<Definition>,
+    #[serde(rename = "schedule")]
+    pub schedule: Schedule,
+    #[serde(rename = "params")]
+    pub params: BTreeMap<String, String>,
+    #[serde(rename = "labels")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(
+        rename = "overlap-key",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub overlap_key: Option<String>,
+    #[serde(rename = "paused")]
+    pub paused: bool,
+    /// It follows a file in the catalog, rather than the host's calls.
+    #[serde(rename = "from-catalog")]
+    pub from_catalog: bool,
+    /// What is wrong with that file.
+    #[serde(rename = "problem", default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// Its file has dropped it, and it is kept only for its pause, in case the file comes back.
+    #[serde(
+        rename = "withdrawn",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub withdrawn: bool,
+}
+
+impl Spec {
+    pub fn new(target: String, schedule: Schedule) -> Self {
+        Self {
+            format: 1,
+            target,
+            definition: None,
+            schedule,
+            params: BTreeMap::new(),
+            labels: BTreeMap::new(),
+            overlap_key: None,
+            paused: false,
+            from_catalog: false,
+            problem: None,
+            withdrawn: false,
+        }
+    }
+
+    pub fn in_lowest_format(mut self) -> Self {
+        let of_definition = self.definition.as_ref().map_or(1, Definition::format);
+        let of_key = if self.overlap_key.is_some() { 2 } else { 1 };
+        self.format = self.schedule.format().max(of_definition).max(of_key);
+        self
+    }
+
+    pub fn has_times_of(&self, other: &Self) -> bool {
+        self.schedule.expression() == other.schedule.expression()
+            && self.schedule.timezone() == other.schedule.timezone()
+            && self.paused == other.paused
+    }
+
+    /// The run for one of its ticks.
+    pub(in crate::engine) fn submission(
+        &self,
+        plan: Plan,
+        trigger: Trigger,
+        tick: DateTime<Utc>,
+    ) -> Submission {
+        let mut submission = Submission::new(plan, trigger, tick, Some(&self.schedule));
+        submission.header.params = self.params.clone();
+        submission.header.overlap_key = self.overlap_key.clone();
+        submission.labels = self.labels.clone();
+        submission
+    }
+
+    pub fn run_target(&self) -> Target {
+        self.definition
+            .clone()
+            .map_or_else(|| Target::from(&self.target), Target::from)
+    }
+}
+
+pub(in crate::engine) struct Stored {
+    pub id: String,
+    pub version: u64,
+    pub spec: Spec,
+    pub progress: Progress,
+}
+
+impl Stored {
+    pub fn decode(record: ScheduleRecord) -> Result<Self, Unreadable> {
+        let name = || format!("the schedule {}", record.id);
+        let spec = format::decode(&record.spec, name)?;
+        let progress = serde_json::from_slice(&record.progress)
+            .map_err(|error| Unreadable::damaged(name(), error))?;
+        Ok(Self {
+            id: record.id,
+            version: record.version,
+            spec,
+            progress,
+        })
+    }
+}
+
+pub(in crate::engine) fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("a schedule holds only text, numbers and JSON")
+}
