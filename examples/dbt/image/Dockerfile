@@ -1,6 +1,6 @@
 # One image for all dbt projects: dbt.sh clones the project when the container starts.
 
-# Any image with git, and python3 with its venv module.
+# Any image with Git 2.31 or later, and python3 with its venv module.
 ARG BASE=python:3.11-bookworm
 
 FROM $BASE AS install
@@ -19,6 +19,6 @@ ENV GIT_BASE_URL=$GIT_BASE_URL \
     PATH=/opt/dbt/bin:/usr/local/bin:/usr/bin:/bin \
     DBT_SEND_ANONYMOUS_USAGE_STATS=false \
     PYTHONUNBUFFERED=1
-# dbt cancels its queries on SIGINT.
+# `dbt run` cancels its queries on SIGINT.
 STOPSIGNAL SIGINT
 ENTRYPOINT ["dbt.sh"]

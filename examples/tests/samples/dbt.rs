@@ -1,16 +1,20 @@
 //! Real dbt, from the generic image, on a project that Git serves.
 
+use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::time::Duration;
 
-use datatask_core::BackfillRequest;
+use datatask_core::definition::ManifestBuilder;
+use datatask_core::{BackfillRequest, Manifest, Pipeline, Step};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::backend::{Backend, Volume, succeed};
 use crate::stage::{EXAMPLES, Ended, Stage, copy_of, replace_in};
+
+const COMMIT: &[&str] = &["commit", "--no-gpg-sign", "--message=Edit"];
 
 crate::in_containers! {
     bad_source_data_blocks_the_models_until_it_is_mended,
@@ -66,6 +70,70 @@ async fn a_backfill_hands_dbt_each_date_and_its_own_braces() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs the testbed, and the image of .ci/dbt-image"]
+async fn a_later_step_runs_the_commit_that_an_earlier_one_ran() {
+    let (stage, project) = (Stage::new(Backend::Docker).await, GitServer::start().await);
+    let first = project.head();
+    project.git(&["tag", "--annotate", "--no-sign", "--message=One", "v1"]);
+    project.commit_to_events("\n4,u2,", "\n4,u9,");
+    let step = |name, revision| {
+        let manifest = dbt_help().env("REVISION", revision);
+        Step::new(name, manifest.build().unwrap())
+    };
+    let pipeline = Pipeline::builder("pinned")
+        .step(step("tag", "v1"))
+        .step(step("same", "${{ steps.tag.outputs.commit }}").after(["tag"]))
+        .step(step("short", &first[..8]).after(["same"]));
+    let run = stage.engine.run(pipeline.build().unwrap()).await;
+    let ended = Ended::of(run.unwrap()).await;
+    ended.assert_states("failed: tag=succeeded same=succeeded short=failed");
+    for step in ["tag", "same"] {
+        let line = format!("sessions at {first}\n");
+        assert!(ended.log(step).starts_with(&line), "{ended:#?}");
+    }
+    assert!(ended.log("short").contains("its full id"), "{ended:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed, and the image of .ci/dbt-image"]
+async fn the_token_reaches_git_packages_on_its_own_host_alone() {
+    let (stage, project) = (Stage::new(Backend::Docker).await, GitServer::start().await);
+    let package = project.repositories.path().join("package");
+    fs::create_dir(&package).unwrap();
+    fs::write(package.join("dbt_project.yml"), "name: package").unwrap();
+    let in_package = ["-C", package.to_str().unwrap()];
+    for command in [&["init"][..], &["add", "."], COMMIT] {
+        project.git(&[&in_package, command].concat());
+    }
+    let (_own, own) = project.serve_privately(8001).await;
+    let (_other, other) = project.serve_privately(8002).await;
+
+    let run_with_package_at = async |url: &str| {
+        let packages = json!({"packages": [{"git": format!("{url}/package")}]});
+        let file = project.project.path().join("packages.yml");
+        fs::write(file, packages.to_string()).unwrap();
+        project.commit();
+        let manifest = dbt_help().env("GIT_BASE_URL", &own);
+        let manifest = manifest.env("GIT_TOKEN", "token").build().unwrap();
+        Ended::of(stage.engine.run(manifest).await.unwrap()).await
+    };
+    let ended = run_with_package_at(&own).await;
+    ended.assert_states("succeeded: dbt=succeeded");
+    assert!(ended.log("dbt").contains("Installed from"), "{ended:#?}");
+    let ended = run_with_package_at(&other).await;
+    let refusal = "could not read Username for 'http://10.200.0.1:8002'";
+    assert!(ended.log("dbt").contains(refusal), "{ended:#?}");
+}
+
+/// Clones the project, and asks little of dbt.
+fn dbt_help() -> ManifestBuilder {
+    Manifest::builder("dbt")
+        .image("datatask-dbt:1")
+        .args(["--help"])
+        .env("REPOSITORY", "sessions")
+}
+
 /// Seven successful runs, each with the day that it should be for.
 async fn backfill_a_week(stage: &Stage) -> Vec<(String, Ended)> {
     let [from, to] = ["2026-03-02T00:00:00Z", "2026-03-09T00:00:00Z"].map(|t| t.parse().unwrap());
@@ -106,9 +174,9 @@ async fn stage_with_warehouse(backend: Backend) -> (Stage, Volume) {
 
 /// Serves a copy of the sample project as `git://10.200.0.1/sessions`, where the image looks.
 struct GitServer {
-    daemon: Child,
+    _daemon: Server,
     project: TempDir,
-    _repositories: TempDir,
+    repositories: TempDir,
     _port: MutexGuard<'static, ()>,
 }
 
@@ -118,34 +186,48 @@ impl GitServer {
         let _port = PORT.lock().await;
         let (project, repositories) = (copy_of("dbt/project"), TempDir::new().unwrap());
         std::os::unix::fs::symlink(project.path(), repositories.path().join("sessions")).unwrap();
-        let daemon = git_inside_testbed()
+        let mut daemon = inside_testbed("git");
+        daemon
             .args([
                 "daemon",
                 "--export-all",
                 "--reuseaddr",
                 "--listen=10.200.0.1",
             ])
-            .arg(format!("--base-path={}", repositories.path().display()))
-            .process_group(0)
-            .spawn()
-            .unwrap();
+            .arg(format!("--base-path={}", repositories.path().display()));
         let server = Self {
-            daemon,
+            _daemon: Server::start(&mut daemon, 9418).await,
             project,
-            _repositories: repositories,
+            repositories,
             _port,
         };
         server.git(&["init"]);
         server.commit();
-        for _ in 0..300 {
-            let mut probe = git_inside_testbed();
-            let probe = probe.args(["ls-remote", "git://10.200.0.1/sessions"]);
-            if probe.output().unwrap().status.success() {
-                return server;
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        panic!("git daemon did not come up in the testbed");
+        server
+    }
+
+    /// Serves the repositories over HTTP too, to the user `git` with the password `token`. Returns
+    /// the URL that they are under.
+    async fn serve_privately(&self, port: u16) -> (Server, String) {
+        let root = self.repositories.path();
+        let programs = root.join("cgi-bin");
+        fs::create_dir_all(&programs).unwrap();
+        let backend = "#!/bin/sh\nGIT_PROJECT_ROOT=.. GIT_HTTP_EXPORT_ALL=1 exec git http-backend";
+        fs::write(programs.join("git"), backend).unwrap();
+        succeed(Command::new("chmod").arg("+x").arg(programs.join("git")));
+        fs::write(root.join("httpd.conf"), "/:git:token\n").unwrap();
+        let address = format!("10.200.0.1:{port}");
+        let mut httpd = inside_testbed("busybox");
+        httpd.args(["httpd", "-f", "-p", &address, "-c", "httpd.conf", "-h"]);
+        let server = Server::start(httpd.arg(root), port).await;
+        (server, format!("http://{address}/cgi-bin/git"))
+    }
+
+    fn head(&self) -> String {
+        let mut git = Command::new("git");
+        let output = git.current_dir(&self.project).args(["rev-parse", "HEAD"]);
+        let id = String::from_utf8(output.output().unwrap().stdout).unwrap();
+        id.trim().to_owned()
     }
 
     fn commit_to_events(&self, from: &str, to: &str) {
@@ -155,7 +237,7 @@ impl GitServer {
 
     fn commit(&self) {
         self.git(&["add", "."]);
-        self.git(&["commit", "--no-gpg-sign", "--message=Edit"]);
+        self.git(COMMIT);
     }
 
     fn git(&self, arguments: &[&str]) {
@@ -165,17 +247,35 @@ impl GitServer {
     }
 }
 
-impl Drop for GitServer {
-    fn drop(&mut self) {
-        // The daemon is some forks away from the script, but in its process group.
-        let kill = format!("kill -9 -{}", self.daemon.id());
-        let _ = Command::new("sh").args(["-c", &kill]).status();
-        let _ = self.daemon.wait();
+/// A program in the testbed that listens on a port until it is dropped.
+struct Server(Child);
+
+impl Server {
+    async fn start(command: &mut Command, port: u16) -> Self {
+        let server = Self(command.process_group(0).spawn().unwrap());
+        for _ in 0..300 {
+            let mut sockets = inside_testbed("ss");
+            sockets.args(["-Hltn", &format!("sport = :{port}")]);
+            if !sockets.output().unwrap().stdout.is_empty() {
+                return server;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        panic!("{command:?} did not come up");
     }
 }
 
-fn git_inside_testbed() -> Command {
+impl Drop for Server {
+    fn drop(&mut self) {
+        // The daemon is some forks away from the script, but in its process group.
+        let kill = format!("kill -9 -{}", self.0.id());
+        let _ = Command::new("sh").args(["-c", &kill]).status();
+        let _ = self.0.wait();
+    }
+}
+
+fn inside_testbed(program: &str) -> Command {
     let mut testbed = Command::new(format!("{EXAMPLES}/../.ci/testbed"));
-    testbed.args(["inside", "git"]);
+    testbed.args(["inside", program]);
     testbed
 }
