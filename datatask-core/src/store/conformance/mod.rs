@@ -10,7 +10,8 @@
 //! # }
 //! ```
 //!
-//! They cannot tell whether a write would survive a crash: test that yourself.
+//! They cannot tell whether a write would survive a crash, nor whether a probe fails when writes do:
+//! test those yourself.
 
 mod case;
 mod commits;
@@ -20,6 +21,7 @@ mod feed;
 mod leases;
 mod listing;
 mod logs;
+mod probes;
 mod pruning;
 mod schedules;
 mod ticks;
@@ -65,6 +67,7 @@ const GROUPS: &[&[Check]] = &[
     pruning::CHECKS,
     schedules::CHECKS,
     ticks::CHECKS,
+    probes::CHECKS,
     concurrency::CHECKS,
 ];
 
