@@ -1,10 +1,12 @@
-//! Connections that are reused only after a call has succeeded on them.
+//! Connections that are reused only if a call gives them back.
 //!
-//! One whose call failed or was dropped is closed, which rolls back whatever it had begun. sqlx's
+//! One whose call broke off or was dropped is closed, which rolls back whatever it had begun. sqlx's
 //! pool would keep it, at the price of a task and a round trip after every call, and it reports a
 //! server that refuses connections only as a timeout.
 
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::JoinSet;
@@ -20,13 +22,26 @@ pub(crate) async fn in_task<T: Send + 'static>(
         .unwrap_or(Err(sqlx::Error::WorkerCrashed))
 }
 
+pub(crate) async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    let timed = tokio::time::timeout(limit, call).await;
+    timed.unwrap_or_else(|_| Err(no_answer(limit)))
+}
+
+pub(crate) fn no_answer(limit: Duration) -> sqlx::Error {
+    let why = format!("no answer within {} s", limit.as_secs());
+    io::Error::new(io::ErrorKind::TimedOut, why).into()
+}
+
 pub(crate) struct Connections<C> {
     permits: Semaphore,
     idle: Mutex<Vec<C>>,
 }
 
 /// The right to use one connection.
-pub(crate) struct Turn<'a, C> {
+pub(crate) struct Permit<'a, C> {
     connections: &'a Connections<C>,
     _permit: SemaphorePermit<'a>,
 }
@@ -40,13 +55,13 @@ impl<C> Connections<C> {
     }
 
     /// Waits in line, then hands out the connection that was used last, if any is idle.
-    pub async fn take(&self) -> sqlx::Result<(Turn<'_, C>, Option<C>)> {
+    pub async fn take(&self) -> sqlx::Result<(Permit<'_, C>, Option<C>)> {
         let permit = self.permits.acquire().await;
-        let turn = Turn {
+        let permit = Permit {
             connections: self,
             _permit: permit.map_err(|_| sqlx::Error::PoolClosed)?,
         };
-        Ok((turn, self.idle().pop()))
+        Ok((permit, self.idle().pop()))
     }
 
     pub fn take_idle(&self) -> Vec<C> {
@@ -58,7 +73,7 @@ impl<C> Connections<C> {
     }
 }
 
-impl<C> Turn<'_, C> {
+impl<C> Permit<'_, C> {
     pub fn give_back(self, connection: C) {
         self.connections.idle().push(connection);
     }

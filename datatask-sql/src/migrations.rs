@@ -5,7 +5,7 @@ use sqlx::SqlStr;
 use sqlx::migrate::{Migrate, Migration, MigrationType, Migrator};
 
 /// The scripts that make each format of the one before, from format 1 on. A released script never
-/// changes.
+/// changes, so PostgreSQL's functions belong in `postgres/functions.sql`.
 pub(crate) struct Migrations(pub &'static [&'static str]);
 
 /// What a database turned out to hold.

@@ -12,14 +12,27 @@ use super::columns::{Param, escape, index_key, int, label_key};
 /// The start, counted from 1, and length of some bytes in a [`Blob`].
 type Span = (usize, usize);
 
+/// About the most that SQLite takes in a value, and PostgreSQL in a message.
+const MAX_WRITE_BYTES: usize = 1_000_000_000;
+
+/// Refuses a write that is too large. PostgreSQL would only hang up, which looks like an outage.
+pub(crate) fn check_size(bytes: usize) -> sqlx::Result<()> {
+    if bytes > MAX_WRITE_BYTES {
+        let why = format!("it has {bytes} bytes, and the limit is {MAX_WRITE_BYTES}");
+        return Err(sqlx::Error::Encode(why.into()));
+    }
+    Ok(())
+}
+
 struct Blob(Vec<u8>);
 
 impl Blob {
-    fn with_capacity(bytes: usize) -> Self {
+    fn with_capacity(bytes: usize) -> sqlx::Result<Self> {
+        check_size(bytes)?;
         let mut blob = Vec::with_capacity(bytes + 1);
         // To SQLite, any part of an empty blob is NULL.
         blob.push(0);
-        Self(blob)
+        Ok(Self(blob))
     }
 
     fn push(&mut self, bytes: &[u8]) -> Span {
@@ -71,8 +84,9 @@ struct Run<'a> {
 
 /// The runs, their headers and entries, and their plans.
 pub(super) fn new_runs(runs: &[NewRun]) -> sqlx::Result<[Param; 3]> {
-    let mut small = Blob::with_capacity(0);
-    let mut plans = Blob::with_capacity(runs.iter().map(|run| run.plan.len()).sum());
+    let small_bytes = |run: &NewRun| run.record.header.len() + run.entry.len();
+    let mut small = Blob::with_capacity(runs.iter().map(small_bytes).sum())?;
+    let mut plans = Blob::with_capacity(runs.iter().map(|run| run.plan.len()).sum())?;
     let mut list = Vec::new();
     for run in runs {
         let record = &run.record;
@@ -142,7 +156,8 @@ struct Append {
 
 /// The writes without their logs, and their entries.
 pub(super) fn entries(writes: &[RunWrite]) -> sqlx::Result<[Param; 2]> {
-    let mut entries = Blob::with_capacity(0);
+    let all = writes.iter().flat_map(|write| &write.entry);
+    let mut entries = Blob::with_capacity(all.map(Vec::len).sum())?;
     let mut list = Vec::new();
     for write in writes {
         let append = Append {
@@ -192,7 +207,7 @@ struct Cut {
 /// The writes' chunks, the chunks' data, and the cuts.
 pub(super) fn logs(writes: &[RunWrite]) -> sqlx::Result<[Param; 3]> {
     let all = writes.iter().flat_map(|write| &write.logs);
-    let mut data = Blob::with_capacity(all.map(|chunk| chunk.data.len()).sum());
+    let mut data = Blob::with_capacity(all.map(|chunk| chunk.data.len()).sum())?;
     let (mut chunks, mut cuts) = (Vec::new(), Vec::new());
     for write in writes {
         for chunk in &write.logs {

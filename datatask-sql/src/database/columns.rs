@@ -26,6 +26,15 @@ impl Param {
         Self::Int(int(number))
     }
 
+    #[cfg(feature = "postgres")]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Int(_) => size_of::<i64>(),
+            Self::Text(text) => text.as_ref().map_or(0, String::len),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
+
     /// In milliseconds, rounded up, and short enough to be added to the clock.
     pub fn ttl(ttl: Duration) -> Self {
         Self::Int(int(ttl.as_nanos().div_ceil(1_000_000)).min(i64::MAX / 2))

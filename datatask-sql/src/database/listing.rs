@@ -168,7 +168,7 @@ impl<B: Backend> Database<B> {
         let Filter { conditions, params } = filter;
         let all: String = conditions.iter().map(|c| c.sql() + " AND ").collect();
         // Positions first: they can often be found and sorted in an index alone.
-        let rows = self.0.search(&conditions, params, |source| {
+        let rows = self.backend.search(&conditions, params, |source| {
             let Source { tables, position } = source;
             Self::select_runs(&format!(
                 "position IN (

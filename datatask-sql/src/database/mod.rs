@@ -10,19 +10,36 @@ mod listing;
 mod logs;
 mod runs;
 mod schedules;
+mod store;
 
-use datatask_core::store::StoreError;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use datatask_core::store::{StoreError, StoreErrorKind};
+use tokio::time::Instant;
+
+#[cfg(feature = "postgres")]
+pub(crate) use self::batch::check_size;
 pub(crate) use self::columns::{Param, Row, arguments};
 pub(crate) use self::listing::{Condition, Source};
+pub(crate) use self::store::impl_store;
+use crate::connections::within;
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// What a probe writes after a write has failed. A disk can have room for a page, but not for a run.
+const RECOVERY_PROBE_BYTES: i64 = 256 << 10;
 
 /// A change that each database makes in its own way. The SQL that carries it out lists its params.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Write {
     /// Gives, for each run in turn, the id of the one that is stored.
-    CreateRuns,
+    CreateRuns {
+        /// When the first of them was asked for. The time limit counts from then.
+        since: Instant,
+    },
     /// Gives the id and epoch of each accepted write.
     #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     Commit { has_logs: bool, has_progress: bool },
@@ -36,6 +53,8 @@ pub(crate) enum Write {
     RemoveSchedule,
     /// Gives a row if it was done.
     Tick,
+    /// Writes as many bytes as its one param says, and takes them back.
+    Probe,
 }
 
 /// What differs between the databases.
@@ -70,11 +89,30 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 #[derive(Debug)]
-pub(crate) struct Database<B>(pub B, creation::Line);
+pub(crate) struct Database<B> {
+    pub backend: B,
+    creations: creation::Queue,
+    /// A write has found the database unavailable, and no probe has passed since.
+    write_failed: AtomicBool,
+}
 
 impl<B: Backend> Database<B> {
     pub fn new(backend: B) -> Self {
-        Self(backend, creation::Line::default())
+        Self {
+            backend,
+            creations: creation::Queue::default(),
+            write_failed: AtomicBool::new(false),
+        }
+    }
+
+    async fn write(&self, write: Write, params: Vec<Param>) -> Result<Vec<B::Row>> {
+        let written = self.backend.write(write, params).await;
+        if let Err(error) = &written
+            && error.kind() == StoreErrorKind::Unavailable
+        {
+            self.write_failed.store(true, Ordering::Relaxed);
+        }
+        written
     }
 
     fn decode<T>(
@@ -83,7 +121,7 @@ impl<B: Backend> Database<B> {
         decode: impl Fn(&B::Row) -> sqlx::Result<T>,
     ) -> Result<Vec<T>> {
         let decoded: sqlx::Result<_> = rows.into_iter().map(|row| decode(&row)).collect();
-        decoded.map_err(|cause| self.0.error(cause))
+        decoded.map_err(|cause| self.backend.error(cause))
     }
 
     async fn select<T>(
@@ -92,52 +130,26 @@ impl<B: Backend> Database<B> {
         params: Vec<Param>,
         decode: impl Fn(&B::Row) -> sqlx::Result<T>,
     ) -> Result<Vec<T>> {
-        self.decode(self.0.read(sql.into(), params).await?, decode)
+        self.decode(self.backend.read(sql.into(), params).await?, decode)
     }
 }
 
-/// Implements `Store` for a type whose field 0 leads to a [`Database`].
-macro_rules! impl_store {
-    ($store:ty) => {
-        const _: () = {
-            use std::time::Duration;
-
-            use chrono::{DateTime, Utc};
-            use datatask_core::store::*;
-            use datatask_core::{AttemptId, RunId};
-
-            $crate::database::impl_store! { $store:
-                create_run(run: &NewRun, ttl: Duration) -> RunId;
-                commit(writes: &[RunWrite], ttl: Duration) -> Vec<bool>;
-                renew(leases: &[Lease], ttl: Duration) -> Vec<bool>;
-                claim(run: &RunId, ttl: Duration) -> Option<Lease>;
-                orphans() -> Vec<StoredRun>;
-                request_cancel(run: &RunId, request: CancelRequest) -> ();
-                cancel_requests() -> Vec<(RunId, CancelRequest)>;
-                run(run: &RunId) -> Option<StoredRun>;
-                runs(query: &RunQuery) -> Vec<StoredRun>;
-                plan(run: &RunId) -> Option<Vec<u8>>;
-                journal(run: &RunId, from: u64, limit: usize) -> Vec<Vec<u8>>;
-                feed(after: u64, limit: usize) -> FeedPage;
-                logs(attempt: &AttemptId, from: u64, max_bytes: usize) -> Vec<LogChunk>;
-                last_log_chunk(attempt: &AttemptId) -> Option<LogChunk>;
-                prune(before: DateTime<Utc>) -> u64;
-                put_schedule(schedule: &ScheduleRecord) -> bool;
-                remove_schedule(id: &str) -> bool;
-                schedule(id: &str) -> Option<ScheduleRecord>;
-                schedules() -> Vec<ScheduleRecord>;
-                schedules_revision() -> u64;
-                commit_tick(tick: &Tick, ttl: Duration) -> bool;
+impl<B: Backend + 'static> Database<B> {
+    pub async fn probe(self: &Arc<Self>) -> Result<()> {
+        let database = self.clone();
+        // It may outlast its caller, so that a connection that is slow to open serves the next probe.
+        let probe = tokio::spawn(async move {
+            let failed = database.write_failed.load(Ordering::Relaxed);
+            let bytes = if failed { RECOVERY_PROBE_BYTES } else { 0 };
+            let params = vec![Param::Int(bytes)];
+            database.backend.write(Write::Probe, params).await?;
+            if failed {
+                database.write_failed.store(false, Ordering::Relaxed);
             }
-        };
-    };
-    ($store:ty: $($method:ident($($arg:ident: $type:ty),*) -> $output:ty;)*) => {
-        #[async_trait::async_trait]
-        impl Store for $store {
-            $(async fn $method(&self $(, $arg: $type)*) -> Result<$output, StoreError> {
-                self.0.$method($($arg),*).await
-            })*
-        }
-    };
+            Ok(())
+        });
+        let joined = async { probe.await.map_err(|_| sqlx::Error::WorkerCrashed) };
+        let answer = within(PROBE_TIMEOUT, joined).await;
+        answer.map_err(|cause| self.backend.error(cause))?
+    }
 }
-pub(crate) use impl_store;

@@ -17,7 +17,7 @@ impl<B: Backend> Database<B> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        let error = |cause| self.0.error(cause);
+        let error = |cause| self.backend.error(cause);
         let mut params = Vec::from(batch::entries(writes).map_err(error)?);
         params.push(Param::ttl(ttl));
         params.extend(batch::logs(writes).map_err(error)?);
@@ -26,7 +26,7 @@ impl<B: Backend> Database<B> {
             has_logs: writes.iter().any(has_logs),
             has_progress: writes.iter().any(|write| write.progress.is_some()),
         };
-        let accepted = self.0.write(commit, params).await?;
+        let accepted = self.write(commit, params).await?;
         self.are_among(writes.iter().map(|write| &write.lease), accepted)
     }
 
@@ -34,9 +34,9 @@ impl<B: Backend> Database<B> {
         if leases.is_empty() {
             return Ok(Vec::new());
         }
-        let batch = batch::leases(leases).map_err(|cause| self.0.error(cause))?;
+        let batch = batch::leases(leases).map_err(|cause| self.backend.error(cause))?;
         let params = vec![batch, Param::ttl(ttl)];
-        let renewed = self.0.write(Write::Renew, params).await?;
+        let renewed = self.write(Write::Renew, params).await?;
         self.are_among(leases.iter(), renewed)
     }
 
@@ -58,7 +58,7 @@ impl<B: Backend> Database<B> {
             now = B::NOW,
         );
         let params = vec![run.into(), Param::ttl(ttl)];
-        let rows = self.0.update(sql, params).await?;
+        let rows = self.backend.update(sql, params).await?;
         let lease = |row: &B::Row| Ok(Lease::new(run.clone(), row.number(0)?));
         Ok(self.decode(rows, lease)?.pop())
     }
@@ -67,7 +67,7 @@ impl<B: Backend> Database<B> {
         let sql = "UPDATE runs SET cancel = $2
                    WHERE id = $1 AND state IN ('queued', 'running') AND coalesce(cancel, 0) < $2";
         let params = vec![run.into(), Param::number(request.strength())];
-        self.0.update(sql.into(), params).await.map(drop)
+        self.backend.update(sql.into(), params).await.map(drop)
     }
 
     pub async fn cancel_requests(&self) -> Result<Vec<(RunId, CancelRequest)>> {
@@ -104,8 +104,8 @@ impl<B: Backend> Database<B> {
                        FROM journal WHERE position > $1 ORDER BY position LIMIT $2
                    ) page";
         let params = vec![Param::number(after), Param::number(limit)];
-        let rows = self.0.read(sql.into(), params).await?;
-        feed_page(rows).map_err(|cause| self.0.error(cause))
+        let rows = self.backend.read(sql.into(), params).await?;
+        feed_page(rows).map_err(|cause| self.backend.error(cause))
     }
 
     pub async fn prune(&self, before: DateTime<Utc>) -> Result<u64> {
@@ -113,7 +113,7 @@ impl<B: Backend> Database<B> {
         loop {
             let started = Instant::now();
             let params = vec![before.into(), Param::Int(PRUNE_BATCH)];
-            let deleted = self.0.write(Write::Prune, params).await?.len() as u64;
+            let deleted = self.write(Write::Prune, params).await?.len() as u64;
             count += deleted;
             if deleted < PRUNE_BATCH as u64 {
                 return Ok(count);

@@ -21,11 +21,11 @@ impl<B: Backend> Database<B> {
             Param::Bytes(schedule.progress.clone()),
             Param::Bytes(schedule.spec.clone()),
         ];
-        Ok(!self.0.write(Write::PutSchedule, params).await?.is_empty())
+        Ok(!self.write(Write::PutSchedule, params).await?.is_empty())
     }
 
     pub async fn remove_schedule(&self, id: &str) -> Result<bool> {
-        let removed = self.0.write(Write::RemoveSchedule, vec![escape(id).into()]);
+        let removed = self.write(Write::RemoveSchedule, vec![escape(id).into()]);
         Ok(!removed.await?.is_empty())
     }
 
@@ -43,12 +43,12 @@ impl<B: Backend> Database<B> {
     pub async fn schedules_revision(&self) -> Result<u64> {
         let sql = "SELECT schedules_revision FROM store";
         let mut revisions = self.select(sql, Vec::new(), |row| row.number(0)).await?;
-        required(revisions.pop()).map_err(|cause| self.0.error(cause))
+        required(revisions.pop()).map_err(|cause| self.backend.error(cause))
     }
 
     pub async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool> {
-        let params = tick_params(tick, ttl).map_err(|cause| self.0.error(cause))?;
-        Ok(!self.0.write(Write::Tick, params).await?.is_empty())
+        let params = tick_params(tick, ttl).map_err(|cause| self.backend.error(cause))?;
+        Ok(!self.write(Write::Tick, params).await?.is_empty())
     }
 }
 

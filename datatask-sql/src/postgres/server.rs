@@ -1,228 +1,200 @@
-//! The database server: connecting to it, vetting its schema, and saying what is wrong with it.
+//! Opens connections to the server.
 
-use std::fmt::Display;
+use std::error::Error;
 use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use datatask_core::store::{StoreError, StoreErrorKind};
+use datatask_core::store::StoreErrorKind;
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{ConnectOptions, Connection, Executor, PgConnection};
+use sqlx::{ConnectOptions, Executor, PgConnection, Row};
 
+use super::error::{Address, TOO_MANY_CONNECTIONS, describe, has_code, is_misconfigured};
+use super::settings::{Host, Settings, invalid_url};
+use super::{schema, tunnel};
+use crate::connections::within;
 use crate::database::Result;
-use crate::migrations::{Contents, Migrations, SELECT_FORMAT, has_every_table};
 
-const MIGRATIONS: Migrations =
-    Migrations(&[include_str!("../../migrations/postgres/0001_initial.sql")]);
-
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A little over the session's `statement_timeout`, for a server that has gone silent.
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(35);
 
 /// Every statement has an index to use. A plan made while a table was still empty would scan it
-/// instead, and be kept as the table grows.
+/// instead, and be kept as the table grows. The shorter `lock_timeout` tells a write that waits from
+/// one that is slow itself.
 const SESSION: &str = "
     SET search_path = datatask;
     SET default_transaction_isolation = 'read committed';
     SET statement_timeout = '30s';
+    SET lock_timeout = '10s';
     SET idle_in_transaction_session_timeout = '5s';
     SET enable_seqscan = off;
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 
-/// Takes the turn that writers take, with no limit on how long a migration may then last.
-const BEGIN_MIGRATION: &str = "
-    BEGIN;
-    SET LOCAL statement_timeout = 0;
-    SET LOCAL enable_seqscan = on;
-    SELECT pg_advisory_xact_lock(7233190438446920555)";
+type Password = std::result::Result<String, Box<dyn Error + Send + Sync>>;
+pub(super) type PasswordSource =
+    Box<dyn Fn() -> Pin<Box<dyn Future<Output = Password> + Send>> + Send + Sync>;
 
 pub(super) struct Server {
-    options: PgConnectOptions,
-    /// `HOST:PORT/DATABASE`.
-    pub address: String,
+    settings: Arc<Settings>,
+    password: Option<PasswordSource>,
+    pub address: Address,
 }
 
 impl Server {
-    /// The server, and a connection on which its schema is in the latest format.
-    pub async fn open(url: &str) -> Result<(Self, PgConnection)> {
-        let server = Self::locate(url).await?;
-        let error = |cause| server.opening_error(cause);
-        let mut connection = server.connect().await.map_err(error)?;
-        if server.vet(&mut connection).await?.is_some() {
-            let begun = connection.begin_with(BEGIN_MIGRATION).await;
-            let mut transaction = begun.map_err(error)?;
-            // Another engine may have got there first.
-            if let Some(schema) = server.vet(&mut transaction).await? {
-                if !schema.exists {
-                    let created = transaction.execute("CREATE SCHEMA datatask").await;
-                    created.map_err(error)?;
-                }
-                MIGRATIONS.apply(&mut *transaction).await.map_err(error)?;
-                tracing::debug!(server.address, ?schema.contents, "migrated the store");
-            }
-            transaction.commit().await.map_err(error)?;
+    /// The server, with its schema in the latest format, and the connections that it took.
+    pub async fn open(
+        url: &str,
+        password: Option<PasswordSource>,
+    ) -> Result<(Self, Vec<PgConnection>)> {
+        let server = Self::locate(url, password).await?;
+        let error = |cause| server.address.opening_error(cause);
+        let mut connections = vec![server.log_in().await.map_err(error)?];
+        match server.log_in().await {
+            // A pooler would have made it wait instead.
+            Err(cause) if has_code(&cause, &[TOO_MANY_CONNECTIONS]) => {}
+            second => connections.push(second.map_err(error)?),
         }
-        Ok((server, connection))
+        // Before any setting is made, since a pooler would pass it on to other clients.
+        let checked = within(CALL_TIMEOUT, have_own_sessions(&mut connections)).await;
+        if !checked.map_err(error)? {
+            let why = "it is behind a pooler in transaction or statement mode, which the store \
+                       does not support; use session mode (in PgBouncer, pool_mode=session), or \
+                       connect directly";
+            return Err(server.address.failure(StoreErrorKind::Misconfigured, &why));
+        }
+        for connection in &mut connections {
+            server.configure(connection).await.map_err(error)?;
+        }
+        schema::prepare(&mut connections[0], &server.address).await?;
+        Ok((server, connections))
     }
 
-    async fn locate(url: &str) -> Result<Self> {
-        // Parsing reads ~/.pgpass.
-        let url = url.trim().to_owned();
-        let parsed = tokio::task::spawn_blocking(move || parse(&url)).await;
-        let options = parsed.map_err(|cause| invalid_url(&cause))??;
-        let host = match options.get_socket() {
-            Some(folder) => folder.display().to_string(),
-            None => options.get_host().to_owned(),
-        };
-        let database = options.get_database().unwrap_or(options.get_username());
-        let address = format!("{host}:{}/{database}", options.get_port());
-        Ok(Self { options, address })
+    async fn locate(url: &str, password: Option<PasswordSource>) -> Result<Self> {
+        let settings = Arc::new(Settings::parse(url)?);
+        let shared = settings.clone();
+        let hosts = blocking(move || shared.hosts.iter().map(driver_options).collect());
+        let hosts: Vec<_> = hosts.await.map_err(|it| invalid_url(&describe(&it)))?;
+        let names: Vec<_> = hosts.iter().map(host_and_port).collect();
+        let database = hosts[0].get_database().unwrap_or(hosts[0].get_username());
+        Ok(Self {
+            settings,
+            password,
+            address: Address(format!("{}/{database}", names.join(","))),
+        })
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        self.settings.connect_timeout
     }
 
     pub async fn connect(&self) -> sqlx::Result<PgConnection> {
-        within(CONNECT_TIMEOUT, async {
-            let mut connection = self.options.connect().await?;
-            connection.execute(SESSION).await?;
-            Ok(connection)
-        })
-        .await
+        let mut connection = self.log_in().await?;
+        self.configure(&mut connection).await?;
+        Ok(connection)
     }
 
-    /// The schema, if migrations are due. Writes nothing.
-    async fn vet(&self, connection: &mut PgConnection) -> Result<Option<Schema>> {
-        let schema = within(CALL_TIMEOUT, Schema::read(connection)).await;
-        let schema = schema.map_err(|cause| self.opening_error(cause))?;
-        if !matches!(schema.encoding.as_str(), "UTF8" | "SQL_ASCII") {
-            let why = format!("its encoding is {}; create one in UTF8", schema.encoding);
-            return Err(self.failure(StoreErrorKind::Misconfigured, &why));
+    async fn configure(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
+        within(self.connect_timeout(), connection.execute(SESSION)).await?;
+        Ok(())
+    }
+
+    /// Connects to the first host that answers and suits `target_session_attrs`.
+    async fn log_in(&self) -> sqlx::Result<PgConnection> {
+        let password = within(CALL_TIMEOUT, self.fresh_password()).await?;
+        let count = self.settings.hosts.len();
+        let mut failures = Vec::new();
+        for index in 0..count {
+            // Boxed, or every call's future would carry room for a TLS handshake.
+            let attempt = Box::pin(self.log_in_to(index, password.as_deref()));
+            match within(self.connect_timeout(), attempt).await {
+                Err(error) if count > 1 && !is_misconfigured(&error) => {
+                    failures.push(format!("host {}: {}", index + 1, describe(&error)));
+                }
+                ended => return ended,
+            }
         }
-        let place = format!("the schema datatask of PostgreSQL at {}", self.address);
-        let due = MIGRATIONS.are_due(&schema.contents, &place)?;
-        if !due && !schema.is_whole {
-            let why = "the schema datatask lacks some of its tables; restore it from a backup";
-            return Err(self.failure(StoreErrorKind::Corrupt, &why));
-        }
-        Ok(due.then_some(schema))
+        Err(io::Error::other(failures.join("; ")).into())
     }
 
-    fn failure(&self, kind: StoreErrorKind, why: &dyn Display) -> StoreError {
-        let message = format!("cannot use PostgreSQL at {}: {why}", self.address);
-        StoreError::new(kind, message)
-    }
-
-    /// Once the store has worked, these same errors are outages that an administrator can end.
-    fn opening_error(&self, cause: sqlx::Error) -> StoreError {
-        let misconfigured = match &cause {
-            sqlx::Error::Tls(_) | sqlx::Error::Configuration(_) => true,
-            // This is how TLS refuses a certificate.
-            sqlx::Error::Io(cause) => cause.kind() == io::ErrorKind::InvalidData,
-            // Credentials, no such database, no privilege.
-            _ => has_code(&cause, &["28", "3D000", "42501"]),
+    async fn fresh_password(&self) -> sqlx::Result<Option<String>> {
+        let Some(source) = &self.password else {
+            return Ok(None);
         };
-        if misconfigured {
-            return self.failure(StoreErrorKind::Misconfigured, &describe(&cause));
-        }
-        self.error(cause)
+        let failed = |cause| io::Error::other(format!("cannot get a password: {cause}"));
+        Ok(Some(source().await.map_err(failed)?))
     }
 
-    pub fn error(&self, cause: sqlx::Error) -> StoreError {
-        use sqlx::Error::{ColumnDecode, Decode, Migrate};
-        // Damaged data or index; a missing table, column or function.
-        let corrupt = has_code(&cause, &["XX001", "XX002", "42P01", "42703", "42883"]);
-        if corrupt || matches!(cause, Decode(_) | ColumnDecode { .. } | Migrate(_)) {
-            let why = format!("the schema datatask is damaged: {}", describe(&cause));
-            return self.failure(StoreErrorKind::Corrupt, &why);
-        }
-        self.failure(StoreErrorKind::Unavailable, &describe(&cause))
-    }
-}
-
-struct Schema {
-    exists: bool,
-    contents: Contents,
-    is_whole: bool,
-    encoding: String,
-}
-
-impl Schema {
-    async fn read(connection: &mut PgConnection) -> sqlx::Result<Self> {
-        let sql = "
-            SELECT schema.oid IS NOT NULL,
-                ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = schema.oid),
-                current_setting('server_encoding'),
-                coalesce(has_schema_privilege(schema.oid, 'USAGE'), true)
-            FROM (SELECT) one LEFT JOIN pg_namespace schema ON nspname = 'datatask'";
-        let found = sqlx::query_as(sql).fetch_one(&mut *connection).await?;
-        let (exists, tables, encoding, usable): (bool, Vec<String>, String, bool) = found;
-        if !usable {
-            let why = "this user lacks the USAGE privilege on the schema datatask";
-            return Err(sqlx::Error::Configuration(why.into()));
-        }
-        let contents = if tables.iter().any(|name| name == "datatask_migrations") {
-            let format = sqlx::query_scalar(SELECT_FORMAT).fetch_one(connection);
-            Contents::Format(format.await?)
-        } else if tables.is_empty() {
-            Contents::Nothing
-        } else {
-            Contents::Foreign
-        };
-        Ok(Self {
-            exists,
-            contents,
-            is_whole: has_every_table(&tables),
-            encoding,
+    async fn log_in_to(&self, index: usize, password: Option<&str>) -> sqlx::Result<PgConnection> {
+        // The password file and the certificates are read each time, so that they can be rotated.
+        let settings = self.settings.clone();
+        let (mut options, own_tls) = blocking(move || {
+            let options = driver_options(&settings.hosts[index])?;
+            Ok((settings.tls.apply(options)?, settings.tls.with_root_file()?))
         })
-    }
-}
-
-fn parse(url: &str) -> Result<PgConnectOptions> {
-    let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
-        return Err(invalid_url(&"it does not start with postgres://"));
-    };
-    // An unescaped password would spill into the parts that messages show.
-    let after_host = rest.find(['/', '?']).map_or("", |at| &rest[at..]);
-    if after_host.contains('@') || rest.contains('#') {
-        return Err(invalid_url(&"it has a stray @ or #"));
-    }
-    let options: PgConnectOptions = url.parse().map_err(|cause| invalid_url(&cause))?;
-    let name = options.get_application_name().unwrap_or("datatask");
-    let name = name.to_owned();
-    Ok(options.application_name(&name).disable_statement_logging())
-}
-
-fn invalid_url(why: &dyn Display) -> StoreError {
-    let message = format!(
-        "the PostgreSQL URL is invalid: {why}; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, \
-         and percent-encode any @, /, ? or # in the values"
-    );
-    StoreError::new(StoreErrorKind::Misconfigured, message)
-}
-
-fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
-    let code = error.as_database_error().and_then(|own| own.code());
-    code.is_some_and(|code| prefixes.iter().any(|prefix| code.starts_with(prefix)))
-}
-
-fn describe(error: &sqlx::Error) -> String {
-    match error {
-        sqlx::Error::Database(own) => own.message().to_owned(),
-        sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-            "the server closed the connection".to_owned()
+        .await?;
+        if let Some(password) = password {
+            options = options.password(password);
         }
-        sqlx::Error::Io(cause) => cause.to_string(),
-        sqlx::Error::Configuration(cause) => cause.to_string(),
-        other => other.to_string(),
+        let is_local = options.get_socket().is_some() || options.get_host().starts_with('/');
+        let mut connection = match own_tls {
+            Some(config) if !is_local => {
+                tunnel::connect(options, self.settings.hosts[index].address, config).await?
+            }
+            _ => options.connect().await?,
+        };
+        if let Some(test) = self.settings.session_test
+            && !connection.fetch_one(test).await?.try_get::<bool, _>(0)?
+        {
+            let why = "the server is not of the kind that target_session_attrs asks for";
+            return Err(io::Error::other(why).into());
+        }
+        Ok(connection)
     }
 }
 
-pub(super) async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = sqlx::Result<T>>,
+/// Reads the password file.
+fn driver_options(host: &Host) -> sqlx::Result<PgConnectOptions> {
+    let mut options: PgConnectOptions = host.url.parse()?;
+    if let Some(address) = host.address {
+        options = options.hostaddr(address);
+    }
+    if options.get_application_name().is_none() {
+        options = options.application_name("datatask");
+    }
+    // PgBouncer refuses a client that sets this, and the store has no floats.
+    Ok(options.extra_float_digits(None).disable_statement_logging())
+}
+
+fn host_and_port(options: &PgConnectOptions) -> String {
+    match options.get_socket() {
+        Some(folder) => format!("{}:{}", folder.display(), options.get_port()),
+        None => format!("{}:{}", options.get_host(), options.get_port()),
+    }
+}
+
+/// Whether each connection keeps one server process to itself. A pooler in transaction mode hands
+/// out the process that was freed last, or each in turn, and this order of queries exposes both.
+async fn have_own_sessions(connections: &mut [PgConnection]) -> sqlx::Result<bool> {
+    let mut processes = [None; 2];
+    for index in [0, 0, 1, 1, 0, 1] {
+        let Some(connection) = connections.get_mut(index) else {
+            continue;
+        };
+        let row = connection.fetch_one("SELECT pg_backend_pid()").await?;
+        let process: i32 = row.try_get(0)?;
+        if *processes[index].get_or_insert(process) != process || processes[0] == processes[1] {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> sqlx::Result<T> + Send + 'static,
 ) -> sqlx::Result<T> {
-    let timed = tokio::time::timeout(limit, call).await;
-    timed.unwrap_or_else(|_| {
-        let why = format!("no answer within {} s", limit.as_secs());
-        Err(io::Error::new(io::ErrorKind::TimedOut, why).into())
-    })
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or(Err(sqlx::Error::WorkerCrashed))
 }

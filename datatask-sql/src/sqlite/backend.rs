@@ -5,17 +5,21 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datatask_core::store::StoreError;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Connection, Sqlite, SqliteConnection};
+use tokio::time::{Instant, timeout_at};
 
-use super::file::File;
+use super::file::{File, LOCK_TIMEOUT, is_busy};
+use super::identity::{Identity, LogFiles};
 use super::planner;
 use crate::connections::{Connections, in_task};
 use crate::database::{Backend, Condition, Param, Result, Row, Source, Write, arguments};
 
 const READERS: usize = 3;
+const PROBE_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 const BEGIN: &str = "BEGIN IMMEDIATE;";
 const END: &str = "COMMIT";
@@ -25,6 +29,7 @@ const COMMIT_LOGS: &str = include_str!("sql/commit_logs.sql");
 const COMMIT_PROGRESS: &str = include_str!("sql/commit_progress.sql");
 const CREATE_RUNS: &str = include_str!("sql/create_runs.sql");
 const FIND_CREATED: &str = include_str!("sql/find_created.sql");
+const PROBE: &str = include_str!("sql/probe.sql");
 const PRUNE: &str = include_str!("sql/prune.sql");
 const PUT_SCHEDULE: &str = include_str!("sql/put_schedule.sql");
 const REMOVE_SCHEDULE: &str = include_str!("sql/remove_schedule.sql");
@@ -33,18 +38,74 @@ const TICK: &str = include_str!("sql/tick.sql");
 
 pub(super) struct SqliteBackend {
     file: Arc<File>,
-    readers: Arc<Connections<SqliteConnection>>,
+    identity: Arc<Identity>,
+    readers: Arc<Connections<Session>>,
     /// One, so that this process's writes wait in a fair line instead of polling for the lock.
-    writer: Arc<Connections<SqliteConnection>>,
+    writer: Arc<Connections<Session>>,
+}
+
+struct Session {
+    /// Dropped first, since closing the last connection deletes these files.
+    _log_files: Arc<LogFiles>,
+    connection: SqliteConnection,
+}
+
+impl Session {
+    fn new(connection: SqliteConnection, identity: &Identity) -> Self {
+        Self {
+            _log_files: identity.hold_log_files(),
+            connection,
+        }
+    }
+}
+
+/// What one call runs.
+struct Script {
+    sql: String,
+    params: Vec<Param>,
+    /// Writes the rest of the transaction, given whether `sql` found a row.
+    rest: Option<fn(bool) -> String>,
+    /// When it stops waiting for a connection and for the lock. Its own work has no limit.
+    deadline: Instant,
+}
+
+impl Script {
+    fn new(sql: String, params: Vec<Param>) -> Self {
+        Self {
+            sql,
+            params,
+            rest: None,
+            deadline: Instant::now() + LOCK_TIMEOUT,
+        }
+    }
+
+    async fn run(self, connection: &mut SqliteConnection) -> sqlx::Result<Vec<SqliteRow>> {
+        let arguments = arguments::<Sqlite>(self.params)?;
+        let query = |sql: String| sqlx::query_with(AssertSqlSafe(sql), arguments.clone());
+        // Only a script's first statement takes the lock, so nothing is done twice.
+        let rows = loop {
+            match query(self.sql.clone()).fetch_all(&mut *connection).await {
+                Err(error) if is_busy(&error) && Instant::now() < self.deadline => {}
+                fetched => break fetched?,
+            }
+        };
+        if let Some(rest) = self.rest {
+            query(rest(!rows.is_empty())).execute(connection).await?;
+        }
+        Ok(rows)
+    }
 }
 
 impl SqliteBackend {
     pub async fn open(path: &Path) -> Result<Self> {
         let (file, writer, reader) = File::open(path).await?;
+        let identity = Identity::of(&file.path).map_err(|cause| file.error(cause.into()))?;
+        let session = |connection| Session::new(connection, &identity);
         Ok(Self {
+            writer: Arc::new(Connections::new(1, [session(writer)])),
+            readers: Arc::new(Connections::new(READERS, reader.map(session))),
             file: Arc::new(file),
-            writer: Arc::new(Connections::new(1, [writer])),
-            readers: Arc::new(Connections::new(READERS, reader)),
+            identity: Arc::new(identity),
         })
     }
 
@@ -54,58 +115,58 @@ impl SqliteBackend {
 
     pub async fn close(&self) {
         let readers = self.readers.take_idle();
-        for connection in readers.into_iter().chain(self.writer.take_idle()) {
+        let sessions = readers.into_iter().chain(self.writer.take_idle());
+        let connections: Vec<_> = sessions.map(|session| session.connection).collect();
+        for connection in connections {
             if let Err(error) = connection.close().await {
                 tracing::warn!(%error, "cannot close a connection to the store");
             }
         }
     }
 
-    async fn on<F>(
+    async fn run(
         &self,
-        connections: &Arc<Connections<SqliteConnection>>,
-        work: impl FnOnce(SqliteConnection) -> F + Send + 'static,
-    ) -> Result<Vec<SqliteRow>>
-    where
-        F: Future<Output = sqlx::Result<(SqliteConnection, Vec<SqliteRow>)>> + Send,
-    {
-        let (file, connections) = (self.file.clone(), connections.clone());
+        connections: &Arc<Connections<Session>>,
+        script: Script,
+    ) -> Result<Vec<SqliteRow>> {
+        let (file, identity) = (self.file.clone(), self.identity.clone());
+        let connections = connections.clone();
         let call = in_task(async move {
-            let (turn, idle) = connections.take().await?;
-            let connection = match idle {
-                Some(connection) => connection,
-                None => file.connect().await?,
+            let taken = timeout_at(script.deadline, connections.take()).await;
+            let (permit, mut idle) = taken.map_err(|_| sqlx::Error::PoolTimedOut)??;
+            let mut session = loop {
+                if let Err(changed) = identity.check() {
+                    // Closing it would make the store forget which log it had.
+                    if let Some(session) = idle {
+                        permit.give_back(session);
+                    }
+                    return Err(changed.into());
+                }
+                if let Some(session) = idle.take() {
+                    break session;
+                }
+                match file.connect().await {
+                    Err(error) if is_busy(&error) && Instant::now() < script.deadline => {}
+                    connected => idle = Some(Session::new(connected?, &identity)),
+                }
             };
-            let (connection, rows) = work(connection).await?;
-            turn.give_back(connection);
+            let rows = script.run(&mut session.connection).await?;
+            // The file may have gone while the script ran.
+            let unchanged = identity.check();
+            permit.give_back(session);
+            unchanged?;
             Ok(rows)
         });
         call.await.map_err(|cause| self.error(cause))
     }
 }
 
-async fn fetch(
-    mut connection: SqliteConnection,
-    sql: String,
-    params: Vec<Param>,
-) -> sqlx::Result<(SqliteConnection, Vec<SqliteRow>)> {
-    let query = sqlx::query_with(AssertSqlSafe(sql), arguments::<Sqlite>(params)?);
-    let rows = query.fetch_all(&mut connection).await?;
-    Ok((connection, rows))
-}
-
-async fn tick(
-    connection: SqliteConnection,
-    params: Vec<Param>,
-) -> sqlx::Result<(SqliteConnection, Vec<SqliteRow>)> {
-    let check = [BEGIN, CHECK_TICK].concat();
-    let (connection, due) = fetch(connection, check, params.clone()).await?;
-    let rest = match due.as_slice() {
-        [] => END.into(),
-        _ => [TICK, CREATE_RUNS, END].concat(),
-    };
-    let (connection, _) = fetch(connection, rest, params).await?;
-    Ok((connection, due))
+fn finish_tick(is_due: bool) -> String {
+    if is_due {
+        [TICK, CREATE_RUNS, END].concat()
+    } else {
+        END.into()
+    }
 }
 
 impl Backend for SqliteBackend {
@@ -114,36 +175,42 @@ impl Backend for SqliteBackend {
     const NOW: &'static str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
 
     async fn read(&self, sql: String, params: Vec<Param>) -> Result<Vec<SqliteRow>> {
-        let work = |connection| fetch(connection, sql, params);
-        self.on(&self.readers, work).await
+        self.run(&self.readers, Script::new(sql, params)).await
     }
 
     async fn update(&self, sql: String, params: Vec<Param>) -> Result<Vec<SqliteRow>> {
-        let work = |connection| fetch(connection, sql, params);
-        self.on(&self.writer, work).await
+        self.run(&self.writer, Script::new(sql, params)).await
     }
 
     async fn write(&self, write: Write, params: Vec<Param>) -> Result<Vec<SqliteRow>> {
+        let script = |parts: &[&str]| Script::new(parts.concat(), params);
         let script = match write {
-            Write::CreateRuns => [BEGIN, CREATE_RUNS, FIND_CREATED, END].concat(),
+            Write::CreateRuns { since } => Script {
+                deadline: since + LOCK_TIMEOUT,
+                ..script(&[BEGIN, CREATE_RUNS, FIND_CREATED, END])
+            },
             Write::Commit {
                 has_logs,
                 has_progress,
             } => {
                 let logs = if has_logs { COMMIT_LOGS } else { "" };
                 let progress = if has_progress { COMMIT_PROGRESS } else { "" };
-                [BEGIN, logs, progress, COMMIT, END].concat()
+                script(&[BEGIN, logs, progress, COMMIT, END])
             }
-            Write::Renew => RENEW.into(),
-            Write::Prune => PRUNE.into(),
-            Write::PutSchedule => [BEGIN, PUT_SCHEDULE, END].concat(),
-            Write::RemoveSchedule => [BEGIN, REMOVE_SCHEDULE, END].concat(),
-            Write::Tick => {
-                let work = |connection| tick(connection, params);
-                return self.on(&self.writer, work).await;
-            }
+            Write::Renew => script(&[RENEW]),
+            Write::Prune => script(&[PRUNE]),
+            Write::PutSchedule => script(&[BEGIN, PUT_SCHEDULE, END]),
+            Write::RemoveSchedule => script(&[BEGIN, REMOVE_SCHEDULE, END]),
+            Write::Tick => Script {
+                rest: Some(finish_tick),
+                ..script(&[BEGIN, CHECK_TICK])
+            },
+            Write::Probe => Script {
+                deadline: Instant::now() + PROBE_LOCK_TIMEOUT,
+                ..script(&[BEGIN, PROBE, END])
+            },
         };
-        self.update(script, params).await
+        self.run(&self.writer, script).await
     }
 
     async fn search(

@@ -1,4 +1,4 @@
-//! The database file: connecting to it, vetting it, and saying what is wrong with it.
+//! The database file: connecting to it, validating it, and saying what is wrong with it.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ const MIGRATIONS: Migrations =
     Migrations(&[include_str!("../../migrations/sqlite/0001_initial.sql")]);
 const APPLICATION_ID: i64 = 0x4454_736b;
 
-/// For each connection. Some read the file, so they wait until it has been vetted. `fullfsync` is
+/// For each connection. Some read the file, so they wait until it has been validated. `fullfsync` is
 /// for macOS, where a plain fsync leaves the data in the drive's cache.
 const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
@@ -26,16 +26,23 @@ const SETTINGS: &str = "
     PRAGMA journal_size_limit = 16777216";
 
 /// How long to wait for another process's write. Only one that is frozen takes so long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+/// Once the store is open, SQLite waits only briefly, and each call tries again until its own
+/// deadline. The read makes SQLite open its log.
+const READY: &str = "PRAGMA busy_timeout = 250; SELECT 1 FROM store";
 /// A file of up to this many pages is checked whole when it is opened. In a larger one that would
 /// be slow, so damage is reported by the call that meets it.
 const CHECKED_PAGES: i64 = 512;
 
 // SQLite's primary result codes.
+const GENERIC: u32 = 1;
 const BUSY: u32 = 5;
 const READ_ONLY: u32 = 8;
 const CORRUPT: u32 = 11;
 const CANNOT_OPEN: u32 = 14;
+const TOO_BIG: u32 = 18;
+const CONSTRAINT: u32 = 19;
+const MISMATCH: u32 = 20;
 const NOT_A_DATABASE: u32 = 26;
 
 pub(super) struct File {
@@ -56,7 +63,7 @@ impl File {
         let mut first = file
             .connect_first(writable.clone().read_only(has_log))
             .await?;
-        let due = match file.vet(&mut first).await {
+        let due = match file.validate(&mut first).await {
             Ok(due) => due,
             Err(refusal) => {
                 // Waits for SQLite to remove the files that it made beside the database.
@@ -64,14 +71,17 @@ impl File {
                 return Err(refusal);
             }
         };
-        let (mut writer, mut reader) = match has_log {
-            true => (file.connect_first(writable).await?, Some(first)),
-            false => (first, None),
+        let (mut writer, mut reader) = if has_log {
+            (file.connect_first(writable).await?, Some(first))
+        } else {
+            (first, None)
         };
         file.prepare(&mut writer, due).await?;
+        let error = |cause| file.error(cause);
+        writer.execute(READY).await.map_err(error)?;
         if let Some(reader) = &mut reader {
-            let set = reader.execute(SETTINGS).await;
-            set.map_err(|cause| file.error(cause))?;
+            reader.execute(SETTINGS).await.map_err(error)?;
+            reader.execute(READY).await.map_err(error)?;
         }
         Ok((file, writer, reader))
     }
@@ -115,7 +125,7 @@ impl File {
     fn options(&self) -> SqliteConnectOptions {
         SqliteConnectOptions::new()
             .filename(&self.path)
-            .busy_timeout(PATIENCE)
+            .busy_timeout(LOCK_TIMEOUT)
             .statement_cache_capacity(32)
             // A script must never wait for its caller to take rows while it holds the write lock.
             .row_buffer_size(1 << 30)
@@ -125,6 +135,7 @@ impl File {
     /// One more connection. It never creates the file, so a store that has vanished is an error.
     pub async fn connect(&self) -> sqlx::Result<SqliteConnection> {
         let mut connection = self.options().connect().await?;
+        connection.execute(READY).await?;
         connection.execute(SETTINGS).await?;
         Ok(connection)
     }
@@ -135,7 +146,7 @@ impl File {
     }
 
     /// Says, without writing, whether migrations are due.
-    async fn vet(&self, connection: &mut SqliteConnection) -> Result<bool> {
+    async fn validate(&self, connection: &mut SqliteConnection) -> Result<bool> {
         let error = |cause| self.opening_error(cause);
         let due = MIGRATIONS.are_due(&contents(connection).await.map_err(error)?, &self.place)?;
         if !due && !is_whole(connection).await.map_err(error)? {
@@ -187,21 +198,33 @@ impl File {
     }
 
     pub fn error(&self, cause: sqlx::Error) -> StoreError {
-        use sqlx::Error::{ColumnDecode, Decode, Migrate};
-        let why = match (code(&cause), &cause) {
+        use sqlx::Error::{ColumnDecode, Decode, Encode, Migrate, PoolTimedOut};
+        let why = describe(&cause);
+        match (code(&cause), &cause) {
             (Some(CORRUPT | NOT_A_DATABASE), _)
-            | (_, Decode(_) | ColumnDecode { .. } | Migrate(_)) => {
-                return self.damaged(&describe(&cause));
+            | (_, Decode(_) | ColumnDecode { .. } | Migrate(_)) => self.damaged(&why),
+            // A missing table, column or index has no code of its own.
+            (Some(GENERIC), _) if why.starts_with("no such ") => self.damaged(&why),
+            (Some(TOO_BIG | CONSTRAINT | MISMATCH), _) | (_, Encode(_)) => {
+                let message = format!("{} refused a write: {why}", self.place);
+                StoreError::new(StoreErrorKind::Refused, message)
             }
-            (Some(BUSY), _) => format!(
-                "another process has been writing to it for {} s; resume or end that process",
-                PATIENCE.as_secs(),
+            (Some(BUSY), _) | (_, PoolTimedOut) => self.unavailable(
+                "it is locked by a write that has not ended; if another process is suspended or \
+                 has a transaction open, resume or end it",
             ),
-            _ => describe(&cause),
-        };
-        let message = format!("cannot use {}: {why}", self.place);
+            _ => self.unavailable(&why),
+        }
+    }
+
+    fn unavailable(&self, why: &str) -> StoreError {
+        let message = format!("{} is unavailable: {why}", self.place);
         StoreError::new(StoreErrorKind::Unavailable, message)
     }
+}
+
+pub(super) fn is_busy(error: &sqlx::Error) -> bool {
+    code(error) == Some(BUSY)
 }
 
 fn code(error: &sqlx::Error) -> Option<u32> {
@@ -210,8 +233,12 @@ fn code(error: &sqlx::Error) -> Option<u32> {
 }
 
 fn describe(error: &sqlx::Error) -> String {
-    let own = error.as_database_error().map(|own| own.message().into());
-    own.unwrap_or_else(|| error.to_string())
+    match error {
+        sqlx::Error::Database(own) => own.message().to_owned(),
+        sqlx::Error::Io(cause) => cause.to_string(),
+        sqlx::Error::Encode(cause) => cause.to_string(),
+        other => other.to_string(),
+    }
 }
 
 async fn contents(connection: &mut SqliteConnection) -> sqlx::Result<Contents> {
@@ -255,6 +282,6 @@ async fn use_wal(connection: &mut SqliteConnection) -> sqlx::Result<()> {
     let started = std::time::Instant::now();
     let switched = switch
         .retry(pause.with_jitter().without_max_times())
-        .when(|error| code(error) == Some(BUSY) && started.elapsed() < PATIENCE);
+        .when(|error| is_busy(error) && started.elapsed() < LOCK_TIMEOUT);
     switched.await.map(drop)
 }

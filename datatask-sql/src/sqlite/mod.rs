@@ -2,6 +2,7 @@
 
 mod backend;
 mod file;
+mod identity;
 mod planner;
 
 use std::fmt;
@@ -17,6 +18,8 @@ use crate::database::{Database, impl_store};
 ///
 /// A write is on disk before it is acknowledged. The file must be on a local file system, because
 /// the processes coordinate through shared memory. Clones share their connections.
+///
+/// If the file is deleted, moved or replaced while the store is open, every call fails as unavailable.
 ///
 /// ```
 /// use datatask_core::store::{RunQuery, Store};
@@ -51,7 +54,7 @@ impl SqliteStore {
     /// Nothing is lost without it. When the last connection of all processes closes, SQLite folds
     /// its `-wal` file into the database, which can then be copied as one file.
     pub async fn close(&self) {
-        self.0.0.close().await;
+        self.0.backend.close().await;
     }
 }
 
@@ -60,6 +63,6 @@ impl_store!(SqliteStore);
 impl fmt::Debug for SqliteStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut store = f.debug_struct("SqliteStore");
-        store.field("path", &self.0.0.path()).finish()
+        store.field("path", &self.0.backend.path()).finish()
     }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use datatask_core::store::StoreErrorKind::{self, Corrupt, Misconfigured, Newer, Unavailable};
 use datatask_core::store::conformance::Suite;
-use datatask_core::{RunQuery, Store};
+use datatask_core::{RunQuery, RunState, Store};
 use datatask_sql::PostgresStore;
 use rustix::process::Signal;
 use tokio::time::timeout;
 
-use crate::server::{Database, Server, execute};
+use crate::server::{Database, Server, execute, number, with_login};
 use crate::support::{Child, TTL, append, create_run, until};
 
-async fn assert_refused(url: &str, kind: StoreErrorKind, hint: &str) {
+pub async fn assert_refused(url: &str, kind: StoreErrorKind, hint: &str) {
     let error = PostgresStore::connect(url).await.unwrap_err();
     let text = format!("{error} {error:?}");
     assert_eq!(error.kind(), kind, "{text}");
@@ -24,11 +24,6 @@ async fn assert_refused_untouched(database: &Database, kind: StoreErrorKind, hin
     let before = database.dump();
     assert_refused(&database.url, kind, hint).await;
     assert_eq!(database.dump(), before);
-}
-
-/// The URL of the same database, for another user or password.
-fn with_login(url: &str, login: &str) -> String {
-    format!("postgres://{login}@{}", url.split_once('@').unwrap().1)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -78,7 +73,7 @@ async fn a_silent_server_is_given_up_on() {
     assert_refused(
         &url,
         Unavailable,
-        &format!("{host}/db: no answer within 5 s"),
+        &format!("{host}/db is unavailable: no answer within 5 s"),
     )
     .await;
 }
@@ -211,19 +206,40 @@ async fn it_outlives_a_crash_of_the_server() {
 }
 
 #[tokio::test]
-#[ignore = "needs PostgreSQL's programs, and openssl"]
-async fn tls_is_used_and_verified_as_the_url_asks() {
-    let server = Server::start();
-    let url = |mode| format!("{}?sslmode={mode}", server.url());
-    assert_refused(&url("require"), Misconfigured, "does not support TLS").await;
-    server.offer_tls();
-    assert_refused(&url("verify-full"), Misconfigured, "certificate").await;
-    let store = PostgresStore::connect(url("require")).await.unwrap();
-    assert!(
-        store
-            .run(&create_run(&store).await)
-            .await
-            .unwrap()
-            .is_some()
-    );
+#[ignore = "needs PostgreSQL"]
+async fn listing_the_active_runs_reads_no_others() {
+    let database = Database::create().await;
+    let url = &database.url;
+    PostgresStore::connect(url).await.unwrap().close().await;
+    let fill = "
+        ALTER TABLE datatask.runs SET (autovacuum_enabled = off);
+        INSERT INTO datatask.runs
+        SELECT n, 'run' || n, state, state <> 'succeeded', 1, 0, 1, NULL, n, n, NULL, NULL, NULL,
+            'job', 'job', '{}', ''
+        FROM generate_series(1, 100000) n, coalesce(
+            ('{queued,running}'::text[])[n % 2000], 'succeeded'
+        ) state";
+    let active = RunQuery::new()
+        .state(RunState::Queued)
+        .state(RunState::Running);
+    let active = active.limit(usize::MAX);
+    let rows_read = async || {
+        let others = "SELECT count(*) FROM pg_stat_activity
+                      WHERE datname = current_database() AND pid <> pg_backend_pid()";
+        until("all have reported", async || number(url, others).await == 0).await;
+        let sql = "SELECT (seq_tup_read + (
+                       SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'runs'
+                   ))::bigint FROM pg_stat_user_tables WHERE relname = 'runs'";
+        number(url, sql).await
+    };
+    // Without statistics, and then with them.
+    for change in [fill, "ANALYZE"] {
+        execute(url, change).await;
+        let before = rows_read().await;
+        let store = PostgresStore::connect(url).await.unwrap();
+        assert_eq!(store.runs(&active).await.unwrap().len(), 100);
+        store.close().await;
+        let read = rows_read().await - before;
+        assert!((100..1000).contains(&read), "{read} rows after {change}");
+    }
 }

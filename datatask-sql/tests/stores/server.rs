@@ -2,7 +2,9 @@
 
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use datatask_core::RunId;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -13,6 +15,30 @@ pub async fn execute(url: &str, sql: &str) {
     let script = sqlx::raw_sql(AssertSqlSafe(sql));
     script.execute(&mut connection).await.unwrap();
     connection.close().await.unwrap();
+}
+
+/// The one number that a query gives.
+pub async fn number(url: &str, sql: &str) -> i64 {
+    let mut connection = PgConnection::connect(url).await.unwrap();
+    let query = sqlx::query_scalar(AssertSqlSafe(sql));
+    query.fetch_one(&mut connection).await.unwrap()
+}
+
+/// The URL of the same database, for another user or password.
+pub fn with_login(url: &str, login: &str) -> String {
+    format!("postgres://{login}@{}", url.split_once('@').unwrap().1)
+}
+
+/// Below the ports that the kernel hands out, so that no client takes it during a crash.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let lowest = 20_000 + (std::process::id() % 10_000) as u16;
+    loop {
+        let port = lowest + TAKEN.fetch_add(1, Ordering::Relaxed);
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
 }
 
 fn shared_server() -> String {
@@ -60,7 +86,7 @@ impl Drop for Database {
 /// A server that can be crashed.
 pub struct Server {
     folder: TempDir,
-    port: u16,
+    pub port: u16,
 }
 
 impl Server {
@@ -68,23 +94,22 @@ impl Server {
         let folder = tempfile::tempdir().unwrap();
         // The server may run as another user.
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
-        // Below the ports that the kernel hands out, so that no client takes it during a crash.
-        let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-        let lowest = 20_000 + (std::process::id() % 10_000) as u16;
-        let port = (lowest..).find(is_free).unwrap();
+        let port = free_port();
         let server = Self { folder, port };
         server.run("up");
         server
     }
 
-    /// Restarts it with a certificate that nobody has vouched for.
-    pub fn offer_tls(&self) {
-        let script = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test \
-                      -keyout server.key -out server.crt && chown --reference . server.* \
-                      && echo 'ssl = on' >> postgresql.conf";
+    pub fn data(&self) -> PathBuf {
+        self.folder.path().join("server/data")
+    }
+
+    /// Runs a shell script in its data folder, and restarts it.
+    pub fn reconfigure(&self, script: &str) {
+        let script = format!("{script}\nchown -R --reference . .");
         let mut shell = Command::new("sh");
-        shell.current_dir(self.folder.path().join("server/data"));
-        let output = shell.args(["-c", script]).output().unwrap();
+        shell.current_dir(self.data()).args(["-ec", &script]);
+        let output = shell.output().unwrap();
         assert!(output.status.success(), "{output:?}");
         self.run("restart");
     }

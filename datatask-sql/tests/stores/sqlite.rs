@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use datatask_core::store::StoreErrorKind::{self, Corrupt, Misconfigured, Newer};
 use datatask_core::store::conformance::Suite;
-use datatask_core::{RunId, RunQuery, Store};
+use datatask_core::{RunId, RunQuery, RunState, Store};
 use datatask_sql::SqliteStore;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
 
-use crate::support::{Child, TTL, append, create_run, until};
+use crate::support::{Child, TTL, append, assert_fails, create_run, until};
 
 pub async fn connect(path: &Path) -> SqliteConnection {
     let options = SqliteConnectOptions::new().filename(path);
@@ -234,4 +234,33 @@ async fn a_path_that_cannot_be_a_database_is_explained() {
         assert_eq!(error.kind(), Misconfigured, "{error}");
         assert!(error.to_string().contains(hint), "{error}");
     }
+}
+
+#[tokio::test]
+async fn probing_does_not_grow_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    make_store(&path).await;
+    let before = fs::metadata(&path).unwrap().len();
+    let store = SqliteStore::open(&path).await.unwrap();
+    for _ in 0..200 {
+        store.probe().await.unwrap();
+    }
+    store.close().await;
+    assert_eq!(fs::metadata(&path).unwrap().len(), before);
+}
+
+#[tokio::test]
+async fn listing_the_active_runs_depends_on_the_index_of_states() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    make_store(&path).await;
+    let store = SqliteStore::open(&path).await.unwrap();
+    let active = RunQuery::new()
+        .state(RunState::Queued)
+        .state(RunState::Running);
+    let active = active.limit(usize::MAX);
+    assert_eq!(store.runs(&active).await.unwrap().len(), 1);
+    execute(&path, "DROP INDEX runs_by_state").await;
+    assert_fails(store.runs(&active).await, Corrupt, "runs_by_state");
 }

@@ -1,19 +1,32 @@
 //! What the tests share.
 
+use std::fmt::Debug;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use datatask_core::store::{Lease, NewRun, RunProgress, RunRecord, RunWrite, Store};
+use datatask_core::store::{
+    Lease, NewRun, RunProgress, RunRecord, RunWrite, Store, StoreError, StoreErrorKind,
+};
 use datatask_core::{RunId, RunState};
 
 pub const TTL: Duration = Duration::from_secs(600);
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
+pub fn new_run(target: &str) -> NewRun {
+    let record = RunRecord::new(RunId::random(), target, Utc::now());
+    NewRun::new(record, RunProgress::new(RunState::Running))
+}
+
 pub async fn create_run(store: &impl Store) -> RunId {
-    let record = RunRecord::new(RunId::random(), "job", Utc::now());
-    let run = NewRun::new(record, RunProgress::new(RunState::Running));
-    store.create_run(&run, TTL).await.unwrap()
+    store.create_run(&new_run("job"), TTL).await.unwrap()
+}
+
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T, StoreError>, kind: StoreErrorKind, hint: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(hint), "{error}");
 }
 
 pub fn append(run: &RunId, sequence: u64) -> [RunWrite; 1] {
@@ -37,10 +50,15 @@ impl Child {
     const ROLE: &str = "DATATASK_TEST_ROLE";
 
     pub fn spawn(test: &str, role: &str) -> Self {
+        Self(Self::command(test, role).spawn().unwrap())
+    }
+
+    pub fn command(test: &str, role: &str) -> Command {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args([test, "--exact", "--include-ignored", "--nocapture"]);
         command.env(Self::ROLE, role).stdin(Stdio::piped());
-        Self(command.stdout(Stdio::null()).spawn().unwrap())
+        command.stdout(Stdio::null());
+        command
     }
 
     /// What this process was given by its parent, if it is a child.

@@ -1,0 +1,96 @@
+//! Validates the schema, and brings it to the latest format.
+
+use datatask_core::store::StoreErrorKind;
+use sqlx::{Connection, Executor, PgConnection};
+
+use super::error::Address;
+use super::server::CALL_TIMEOUT;
+use crate::connections::within;
+use crate::database::Result;
+use crate::migrations::{Contents, Migrations, SELECT_FORMAT, has_every_table};
+
+const MIGRATIONS: Migrations =
+    Migrations(&[include_str!("../../migrations/postgres/0001_initial.sql")]);
+
+/// Takes the turn that writers take, with no limit on how long a migration may then last.
+const BEGIN_MIGRATION: &str = "
+    BEGIN;
+    SET LOCAL statement_timeout = 0;
+    SET LOCAL lock_timeout = 0;
+    SET LOCAL enable_seqscan = on;
+    SELECT pg_advisory_xact_lock(7233190438446920555)";
+
+/// Writes nothing if the schema is in the latest format, or is refused.
+pub(super) async fn prepare(connection: &mut PgConnection, address: &Address) -> Result<()> {
+    if validate(connection, address).await?.is_none() {
+        return Ok(());
+    }
+    let error = |cause| address.opening_error(cause);
+    let begun = connection.begin_with(BEGIN_MIGRATION).await;
+    let mut transaction = begun.map_err(error)?;
+    // Another engine may have got there first.
+    if let Some(schema) = validate(&mut transaction, address).await? {
+        if !schema.exists {
+            let created = transaction.execute("CREATE SCHEMA datatask").await;
+            created.map_err(error)?;
+        }
+        MIGRATIONS.apply(&mut *transaction).await.map_err(error)?;
+        tracing::debug!(address = address.0, ?schema.contents, "migrated the store");
+    }
+    transaction.commit().await.map_err(error)
+}
+
+/// The schema, if migrations are due.
+async fn validate(connection: &mut PgConnection, address: &Address) -> Result<Option<Schema>> {
+    let schema = within(CALL_TIMEOUT, Schema::read(connection)).await;
+    let schema = schema.map_err(|cause| address.opening_error(cause))?;
+    if !matches!(schema.encoding.as_str(), "UTF8" | "SQL_ASCII") {
+        let why = format!("its encoding is {}; create one in UTF8", schema.encoding);
+        return Err(address.failure(StoreErrorKind::Misconfigured, &why));
+    }
+    let place = format!("the schema datatask of PostgreSQL at {}", address.0);
+    let due = MIGRATIONS.are_due(&schema.contents, &place)?;
+    if !due && !schema.is_whole {
+        let why = "the schema datatask lacks some of its tables; restore it from a backup";
+        return Err(address.failure(StoreErrorKind::Corrupt, &why));
+    }
+    Ok(due.then_some(schema))
+}
+
+struct Schema {
+    exists: bool,
+    contents: Contents,
+    is_whole: bool,
+    encoding: String,
+}
+
+impl Schema {
+    async fn read(connection: &mut PgConnection) -> sqlx::Result<Self> {
+        let sql = "
+            SELECT schema.oid IS NOT NULL,
+                ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = schema.oid),
+                current_setting('server_encoding'),
+                coalesce(has_schema_privilege(schema.oid, 'USAGE'), true)
+            FROM (SELECT) one LEFT JOIN pg_namespace schema ON nspname = 'datatask'";
+        let found = sqlx::query_as(sql).fetch_one(&mut *connection).await?;
+        let (exists, tables, encoding, usable): (bool, Vec<String>, String, bool) = found;
+        if !usable {
+            let why = "this user lacks the USAGE privilege on the schema datatask";
+            return Err(sqlx::Error::Configuration(why.into()));
+        }
+        let contents = if tables.iter().any(|name| name == "datatask_migrations") {
+            let format = sqlx::query_scalar(SELECT_FORMAT).fetch_one(connection);
+            Contents::Format(format.await?)
+        } else if tables.is_empty() {
+            Contents::Nothing
+        } else {
+            Contents::Foreign
+        };
+        Ok(Self {
+            exists,
+            contents,
+            is_whole: has_every_table(&tables),
+            encoding,
+        })
+    }
+}
