@@ -50,15 +50,14 @@ impl Queue {
 
 impl<B: Backend + 'static> Database<B> {
     pub async fn create_run(self: &Arc<Self>, run: &NewRun, ttl: Duration) -> Result<RunId> {
-        let since = Instant::now();
         if run.plan.len() + run.entry.len() > MAX_GROUPED_BYTES {
-            return self.create_alone(run, ttl, since).await;
+            return self.create_alone(run, ttl).await;
         }
         let (reply, answer) = oneshot::channel();
         self.creations.waiting().push(Request {
             run: run.clone(),
             ttl,
-            since,
+            since: Instant::now(),
             reply,
         });
         // In a task, so that a caller who gives up or stops polling holds up no other.
@@ -81,7 +80,7 @@ impl<B: Backend + 'static> Database<B> {
                 Ok(ids) => self.id_at(ids, index),
                 // Only the run that the database objects to may fail.
                 Err(error) if error.kind() == StoreErrorKind::Refused && runs.len() > 1 => {
-                    self.create_alone(&runs[index], ttl, since).await
+                    self.create_alone(&runs[index], ttl).await
                 }
                 Err(error) => Err(StoreError::new(error.kind(), error.to_string())),
             };
@@ -90,8 +89,10 @@ impl<B: Backend + 'static> Database<B> {
         }
     }
 
-    async fn create_alone(&self, run: &NewRun, ttl: Duration, since: Instant) -> Result<RunId> {
-        let ids = self.create_runs(slice::from_ref(run), ttl, since).await?;
+    async fn create_alone(&self, run: &NewRun, ttl: Duration) -> Result<RunId> {
+        let ids = self
+            .create_runs(slice::from_ref(run), ttl, Instant::now())
+            .await?;
         self.id_at(&ids, 0)
     }
 

@@ -132,7 +132,7 @@ impl Server {
         let settings = self.settings.clone();
         let (mut options, own_tls) = blocking(move || {
             let options = driver_options(&settings.hosts[index])?;
-            Ok((settings.tls.apply(options)?, settings.tls.with_root_file()?))
+            Ok((settings.tls.apply(options), settings.tls.with_root_file()?))
         })
         .await?;
         if let Some(password) = password {

@@ -28,18 +28,21 @@ pub(super) struct Tls {
 
 impl Tls {
     /// Sets up sqlx's own TLS, which serves where there is no root file.
-    pub fn apply(&self, options: PgConnectOptions) -> sqlx::Result<PgConnectOptions> {
+    pub fn apply(&self, options: PgConnectOptions) -> PgConnectOptions {
         let mode = match self.mode {
             // Anyone can get a certificate from a public authority, so only the name proves much.
             PgSslMode::VerifyCa => PgSslMode::VerifyFull,
             other => other,
         };
         let mut options = options.ssl_mode(mode).ssl_root_cert_from_pem(Vec::new());
-        if let Some((certificate, key)) = self.client_identity()? {
-            options = options.ssl_client_cert_from_pem(certificate);
-            options = options.ssl_client_key_from_pem(key);
+        // sqlx reads these files only if the server offers TLS, and finds PEM text in the variables.
+        if let Some(path) = self.certificate.as_ref().filter(|it| !is_pem(it)) {
+            options = options.ssl_client_cert(path);
         }
-        Ok(options)
+        if let Some(path) = self.key.as_ref().filter(|it| !is_pem(it)) {
+            options = options.ssl_client_key(path);
+        }
+        options
     }
 
     /// If there is a root file to verify against, a configuration that trusts it alone.
@@ -48,6 +51,7 @@ impl Tls {
         if !matches!(self.mode, Require | VerifyCa | VerifyFull) {
             return Ok(None);
         }
+        let client_identity = self.client_identity()?;
         let pem = match (self.roots.as_deref(), default_file("root.crt")) {
             (Some("system"), _) | (None, None) => return Ok(None),
             (Some(roots), _) => read("sslrootcert", roots)?,
@@ -80,7 +84,7 @@ impl Tls {
             .map_err(|cause| sqlx::Error::Tls(cause.into()))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
-        let Some((certificate, key)) = self.client_identity()? else {
+        let Some((certificate, key)) = client_identity else {
             return Ok(Some(builder.with_no_client_auth()));
         };
         let key = PrivateKeyDer::from_pem_slice(&key);
@@ -91,7 +95,6 @@ impl Tls {
 
     fn client_identity(&self) -> sqlx::Result<Option<(Vec<u8>, Vec<u8>)>> {
         match (&self.certificate, &self.key) {
-            _ if matches!(self.mode, PgSslMode::Disable | PgSslMode::Allow) => Ok(None),
             (Some(certificate), Some(key)) => {
                 Ok(Some((read("sslcert", certificate)?, read("sslkey", key)?)))
             }
@@ -111,8 +114,12 @@ fn default_file(name: &str) -> Option<PathBuf> {
     Some(folder.join(name)).filter(|file| file.exists())
 }
 
+fn is_pem(source: &str) -> bool {
+    source.contains("-----BEGIN")
+}
+
 fn read(key: &str, source: &str) -> sqlx::Result<Vec<u8>> {
-    if source.contains("-----BEGIN") {
+    if is_pem(source) {
         return Ok(source.into());
     }
     std::fs::read(source).map_err(|cause| unusable(key, &format!("{source}: {cause}")))
