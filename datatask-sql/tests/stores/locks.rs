@@ -70,6 +70,11 @@ mod postgres {
         let database = Database::create().await;
         let store = PostgresStore::connect(&database.url).await.unwrap();
         let run = create_run(&store).await;
+        // Opens the connections first, since the reads will wait only so long.
+        let leases = [Lease::new(run.clone(), 1)];
+        store.renew(&leases, TTL).await.unwrap();
+        let plans = [(); 4].map(|()| store.plan(&run));
+        futures_util::future::try_join_all(plans).await.unwrap();
         let mut other = PgConnection::connect(&database.url).await.unwrap();
         other.execute("BEGIN; LOCK datatask.plans").await.unwrap();
         let mut reads = JoinSet::new();
@@ -77,15 +82,16 @@ mod postgres {
             let (store, run) = (store.clone(), run.clone());
             reads.spawn(async move { store.plan(&run).await });
         }
-        let waiting = "SELECT count(*) FROM pg_stat_activity
-                       WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        let waiting = "SELECT count(*) >= 4 FROM pg_locks
+                       WHERE relation = 'datatask.plans'::regclass AND NOT granted";
         until("reads wait", async || {
-            number(&database.url, waiting).await >= 4
+            let query = sqlx::query_scalar(waiting);
+            query.fetch_one(&mut other).await.unwrap()
         })
         .await;
 
         assert_eq!(store.commit(&append(&run, 1), TTL).await.unwrap(), [true]);
-        let renewed = store.renew(&[Lease::new(run, 1)], TTL).await;
+        let renewed = store.renew(&leases, TTL).await;
         assert_eq!(renewed.unwrap(), [true]);
         assert!(reads.try_join_next().is_none());
         other.execute("COMMIT").await.unwrap();
