@@ -90,7 +90,7 @@ async fn of_several_hosts_it_finds_the_one_that_writes_and_follows_a_failover() 
 async fn rotate(url: &str, password: &str) {
     let user = url.rsplit_once('/').unwrap().1;
     let sql = format!(
-        "ALTER USER {user} PASSWORD '{password}';
+        "SET password_encryption = 'scram-sha-256'; ALTER USER {user} PASSWORD '{password}';
          SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = '{user}'"
     );
     execute(url, &sql).await;
@@ -130,7 +130,7 @@ async fn a_rotated_password_file_needs_no_restart() {
         };
         supply("first");
         let user = url.rsplit_once('/').unwrap().1;
-        let store = PostgresStore::connect(with_login(&url, user))
+        let store = PostgresStore::connect(with_login(&url, user) + "?connect_timeout=30")
             .await
             .unwrap();
         return follows_a_rotation(store, &url, supply).await;
@@ -151,7 +151,7 @@ async fn a_rotated_password_file_needs_no_restart() {
 #[ignore = "needs PostgreSQL"]
 async fn a_host_can_supply_each_password() {
     with_own_user(async |url, user| {
-        let own_url = with_login(url, &format!("{user}:stale"));
+        let own_url = with_login(url, &format!("{user}:stale")) + "?connect_timeout=30";
         let failed = PostgresStore::connect_with_password(&own_url, async || Err("no token")).await;
         assert_fails(failed, Unavailable, "cannot get a password: no token");
 

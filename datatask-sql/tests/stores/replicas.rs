@@ -132,7 +132,8 @@ async fn every_tick_has_one_run_and_every_run_ends() {
         .await;
     let store = PostgresStore::connect(&cluster.url).await.unwrap();
     let schedule = observer.schedules().put(every_minute()).await.unwrap();
-    let first_tick = schedule.next_tick().unwrap().to_utc();
+    // A replica may have fired a tick before `put` returned.
+    let next_tick = schedule.next_tick().unwrap().to_utc();
     let all = RunQuery::new().limit(usize::MAX);
     let ticks_go_on = async || {
         let count = async || store.runs(&all).await.unwrap().len();
@@ -186,6 +187,7 @@ async fn every_tick_has_one_run_and_every_run_ends() {
         *runs_by_tick.entry(run.record.scheduled_time).or_insert(0) += 1;
     }
     let schedule = observer.schedules().get("minutely").await.unwrap();
+    let first_tick = next_tick.min(*runs_by_tick.keys().next().unwrap());
     let ticks = (0..).map(|minutes| first_tick + TimeDelta::minutes(minutes));
     let ticks = ticks.take_while(|tick| *tick <= schedule.last_tick().unwrap());
     assert_eq!(runs_by_tick, ticks.map(|tick| (tick, 1)).collect());

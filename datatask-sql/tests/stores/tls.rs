@@ -72,7 +72,7 @@ async fn it_connects_to_no_server_that_psql_refuses() {
         (name, "sslrootcert=$other.crt", "PGREQUIRESSL=1", Some(false), false),
         (name, "", "PGSSLMODE=verify_full", Some(false), false),
         (name, "", "PGGSSENCMODE=require", Some(false), false),
-        (name, "", "PGCHANNELBINDING=require", Some(true), false),
+        (name, "", "PGCHANNELBINDING=require", Some(false), false),
         // psql takes the system's roots only from 16 on, and only if it is told to.
         (name, "sslmode=verify-full", "", Some(false), true),
         (name, "sslmode=verify-full", "SSL_CERT_FILE=other.crt", Some(false), false),
