@@ -5,12 +5,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::workspace::{MANIFEST, PIPELINE, Workspace, read_file, refuse};
+use super::file::{self, MANIFEST, PIPELINE};
+use super::workspace::{Workspace, refuse};
 use super::{Catalog, CatalogError, Entry, blocking};
+use crate::definition::file_name::yaml_stem;
 use crate::definition::{ParseOptions, Reference};
 
-/// A catalog in a folder: `analytics/dbt-run` is `analytics/dbt-run/manifest.json`, or its
-/// `pipeline.json`. Files are read on each request, and no link can lead out of the folder.
+const NOTHING_HERE: &str =
+    "there is no manifest.json or pipeline.json at this path, and no .task.yaml or .pipeline.yaml";
+
+/// A catalog in a folder: `analytics/dbt-run` is `analytics/dbt-run.task.yaml` or `.pipeline.yaml`,
+/// or `analytics/dbt-run/manifest.json` or `pipeline.json`. Files are read on each request, and no
+/// link can lead out of the folder.
 ///
 /// ```no_run
 /// use datatask_core::{Catalog, Directory};
@@ -62,66 +68,54 @@ impl Directory {
         let target = target.to_owned();
         self.in_workspace(move |workspace, _| {
             let as_reference = target.parse::<Reference>();
-            let holds_definition = |folder: &Path| {
-                [MANIFEST, PIPELINE]
-                    .iter()
-                    .any(|name| folder.join(name).exists())
-            };
             let is_plainly_a_path = target == "." || target.starts_with("./");
             if let Ok(reference) = &as_reference
                 && !is_plainly_a_path
-                && holds_definition(&workspace.root().join(reference.as_str()))
+                && defining_file(&workspace.root().join(reference.as_str())).is_some()
             {
                 return Ok(Some(reference.clone()));
             }
             let path = Path::new(&target);
-            let folder = match path.file_name() {
-                Some(name) if path.is_file() && (name == MANIFEST || name == PIPELINE) => {
-                    folder_of(path)
+            let file = match defining_file(path) {
+                _ if path.is_file() => path.to_owned(),
+                Some(file) => file,
+                None if as_reference.is_err() && !target.trim().is_empty() => {
+                    return Err(refuse(&target, NOTHING_HERE));
                 }
-                _ if path.is_file() => return Ok(None),
-                _ if holds_definition(path) => path,
-                _ if as_reference.is_err() && !target.trim().is_empty() => {
-                    return Err(refuse(
-                        &target,
-                        "there is no manifest.json or pipeline.json at this path",
-                    ));
-                }
-                _ => return Ok(Some(as_reference?)),
+                None => return Ok(Some(as_reference?)),
             };
-            let folder = folder.canonicalize().map_err(CatalogError::unavailable)?;
+            let stem = match file.file_name().and_then(|name| name.to_str()) {
+                Some(MANIFEST | PIPELINE) => "",
+                Some(name) if let Some(stem) = yaml_stem(name) => stem,
+                _ => return Ok(None),
+            };
+            let folder = folder_of(&file)
+                .canonicalize()
+                .map_err(CatalogError::unavailable)?;
             let inside = folder
                 .strip_prefix(workspace.root())
                 .ok()
                 .and_then(Path::to_str);
-            Ok(inside.and_then(|inside| format!("./{inside}").parse().ok()))
+            Ok(inside.and_then(|inside| format!("./{inside}/{stem}").parse().ok()))
         })
         .await
     }
 
-    /// Reads a definition's folder, or a JSON file of any name, wherever it is. The path is trusted.
+    /// Reads a definition's folder, or a JSON or YAML file of any name, wherever it is. The path is trusted.
     pub async fn load(&self, path: impl Into<PathBuf>) -> Result<Entry, CatalogError> {
         let (path, options) = (path.into(), self.options.clone());
         blocking(move || {
             let shown = path.display().to_string();
-            let absent = || {
-                refuse(
-                    &shown,
-                    "there is no manifest.json or pipeline.json at this path",
-                )
-            };
-            if path.is_dir() {
-                return Workspace::open(&path, &path)?
-                    .read(".", &options)?
-                    .ok_or_else(absent);
+            let absent = || refuse(&shown, NOTHING_HERE);
+            if path.exists() && !path.is_dir() {
+                let folder = folder_of(&path).canonicalize().map_err(|_| absent())?;
+                return Ok(file::read(&path, &shown, &options)?.with_folder(folder));
             }
-            let folder = folder_of(&path)
-                .canonicalize()
-                .ok()
-                .filter(|_| path.exists())
-                .ok_or_else(absent)?;
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            Ok(read_file(&path, &name, &shown, &options)?.with_folder(folder))
+            let file = defining_file(&path).ok_or_else(absent)?;
+            let stem = file.file_name().and_then(|name| yaml_stem(name.to_str()?));
+            let folder = folder_of(&file);
+            let entry = Workspace::open(folder, folder)?.read(stem.unwrap_or("."), &options)?;
+            entry.ok_or_else(absent)
         })
         .await
     }
@@ -133,6 +127,12 @@ impl Directory {
         let this = self.clone();
         blocking(move || work(&Workspace::open(&this.root, &this.root)?, &this)).await
     }
+}
+
+fn defining_file(path: &Path) -> Option<PathBuf> {
+    file::candidates(path)
+        .into_iter()
+        .find(|file| file.exists())
 }
 
 fn folder_of(file: &Path) -> &Path {
@@ -151,7 +151,7 @@ impl Catalog for Directory {
                 .ok_or_else(|| {
                     let folder = workspace.root().join(reference.as_str());
                     let place = format!(
-                        "the workspace (looked for {MANIFEST} and {PIPELINE} in {})",
+                        "the workspace (looked for {MANIFEST} and {PIPELINE} in {}, and for a .task.yaml or .pipeline.yaml of that name)",
                         folder.display()
                     );
                     CatalogError::not_found(

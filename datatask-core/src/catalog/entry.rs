@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Locator;
 use crate::definition::{Definition, Parsed, Problem};
 
 /// What a [`Catalog`](super::Catalog) has for a reference.
@@ -12,6 +13,7 @@ pub struct Entry {
     folder: Option<PathBuf>,
     revision: Option<(String, String)>,
     warnings: Vec<Problem>,
+    locator: Option<Locator>,
 }
 
 impl Entry {
@@ -23,6 +25,7 @@ impl Entry {
             folder: None,
             revision: None,
             warnings: Vec::new(),
+            locator: None,
         }
     }
 
@@ -52,6 +55,17 @@ impl Entry {
     pub fn with_warning(mut self, message: impl Into<String>) -> Self {
         self.warnings.push(Problem::new("", message));
         self
+    }
+
+    pub(super) fn with_locator(mut self, locator: Locator) -> Self {
+        self.locator = Some(locator);
+        self
+    }
+
+    /// For a definition that was read from a file by one of this crate's catalogs.
+    #[allow(dead_code)]
+    pub(crate) fn locator(&self) -> Option<&Locator> {
+        self.locator.as_ref()
     }
 
     /// The task or pipeline.

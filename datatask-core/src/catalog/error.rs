@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use crate::definition::file_name::yaml_stem;
 use crate::definition::{Invalid, Reference, closest, quoted};
 
 /// Why a [`Catalog`](super::Catalog) could not answer. Each displays as a complete message.
@@ -36,12 +37,10 @@ impl CatalogError {
         let has_same_folder = |other: &&str| other.rsplit('/').next() == wanted.rsplit('/').next();
         let without_file = wanted
             .strip_suffix(".json")
-            .and_then(|path| path.rsplit_once('/'));
-        let meant = closest(
-            without_file.map_or(wanted, |(folder, _)| folder),
-            known.iter().copied(),
-        )
-        .or_else(|| known.iter().copied().find(has_same_folder));
+            .and_then(|path| Some(path.rsplit_once('/')?.0))
+            .or_else(|| yaml_stem(wanted));
+        let meant = closest(without_file.unwrap_or(wanted), known.iter().copied())
+            .or_else(|| known.iter().copied().find(has_same_folder));
         let fix = meant
             .map(|meant| format!("; did you mean {}?", quoted(meant)))
             .unwrap_or_default();

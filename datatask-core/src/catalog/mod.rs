@@ -3,6 +3,7 @@
 mod directory;
 mod entry;
 mod error;
+mod file;
 mod git;
 mod memory;
 mod workspace;
@@ -15,6 +16,7 @@ use crate::definition::Reference;
 pub use directory::Directory;
 pub use entry::Entry;
 pub use error::CatalogError;
+pub(crate) use file::Locator;
 pub use git::{GitCatalog, GitCatalogBuilder, Repository};
 pub use memory::MemoryCatalog;
 

@@ -1,17 +1,15 @@
 //! Definitions in a tree of folders, which nothing can lead out of. Every call here blocks.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::file::{self, MANIFEST, PIPELINE};
 use super::{CatalogError, Entry};
+use crate::definition::file_name::yaml_stem;
 use crate::definition::{Invalid, ParseOptions, Problem, Reference};
-
-pub(super) const MANIFEST: &str = "manifest.json";
-pub(super) const PIPELINE: &str = "pipeline.json";
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Workspace {
     /// With every symbolic link resolved.
@@ -41,29 +39,39 @@ impl Workspace {
         &self.root
     }
 
-    /// The definition in `folder`, a reference's text, if there is one.
-    pub fn read(
-        &self,
-        folder: &str,
-        options: &ParseOptions,
-    ) -> Result<Option<Entry>, CatalogError> {
-        let Some(resolved_folder) = self.resolve(Path::new(folder))? else {
-            return Ok(None);
-        };
-        let find = |name| {
-            let file = Path::new(folder).join(name);
-            Ok::<_, CatalogError>(self.resolve(&file)?.map(|resolved| (name, file, resolved)))
-        };
-        let (name, file, resolved) = match (find(MANIFEST)?, find(PIPELINE)?) {
-            (None, None) => return Ok(None),
-            (Some(only), None) | (None, Some(only)) => only,
-            (Some(_), Some(_)) => {
+    /// The definition at `path`, a reference's text, if there is one.
+    pub fn read(&self, path: &str, options: &ParseOptions) -> Result<Option<Entry>, CatalogError> {
+        let path = Path::new(path);
+        // Refuses a link to a folder outside, whether or not that holds a definition.
+        self.resolve(path)?;
+        let mut found = Vec::new();
+        for file in file::candidates(path) {
+            if let Some(resolved) = self.resolve(&file)? {
+                found.push((file, resolved));
+            }
+        }
+        let (file, resolved) = match &found[..] {
+            [] => return Ok(None),
+            [only] => only,
+            [(first, _), (second, _), ..]
+                if second.ends_with(PIPELINE) && first.ends_with(MANIFEST) =>
+            {
                 let why = "this folder holds both manifest.json and pipeline.json; move one to a folder of its own";
-                return Err(refuse(&self.show(Path::new(folder)), why));
+                return Err(refuse(&self.show(path), why));
+            }
+            [(first, _), (second, _), ..] => {
+                let why = format!(
+                    "{} defines the same reference; rename or remove one",
+                    self.show(first)
+                );
+                return Err(refuse(&self.show(second), &why));
             }
         };
+        let Some(folder) = self.resolve(file.parent().unwrap_or(path))? else {
+            return Ok(None);
+        };
         Ok(Some(
-            read_file(&resolved, name, &self.show(&file), options)?.with_folder(resolved_folder),
+            file::read(resolved, &self.show(file), options)?.with_folder(folder),
         ))
     }
 
@@ -143,15 +151,26 @@ impl Workspace {
                     .binary_search_by(|child| child.file_name().as_os_str().cmp(name.as_ref()))
                     .is_ok()
             };
+            let known_files = files.len();
             for name in [MANIFEST, PIPELINE].into_iter().filter(|name| holds(name)) {
                 files.push((reference.clone(), folder.join(name)));
             }
+            for child in &children {
+                if let Some(stem) = child.file_name().to_str().and_then(yaml_stem)
+                    && !is_unlisted(stem)
+                    && let Ok(reference) = format!("{path}/{stem}").parse()
+                    && !child.path().is_dir()
+                {
+                    files.push((reference, child.path()));
+                }
+            }
+            let holds_definition = files.len() > known_files;
             for child in &children {
                 let (Ok(name), Ok(kind)) = (child.file_name().into_string(), child.file_type())
                 else {
                     continue;
                 };
-                if kind.is_file() || is_skipped(&name, holds) {
+                if kind.is_file() || is_skipped(&name, holds_definition, holds) {
                     continue;
                 }
                 if kind.is_dir() {
@@ -182,48 +201,18 @@ impl Workspace {
 }
 
 /// Whether a folder holds other things than definitions, which may be called `manifest.json` too.
-fn is_skipped(name: &str, has_sibling: impl Fn(&str) -> bool) -> bool {
+fn is_skipped(name: &str, is_beside_definition: bool, has_sibling: impl Fn(&str) -> bool) -> bool {
     match name {
-        "code" => has_sibling(MANIFEST) || has_sibling(PIPELINE),
+        "code" => is_beside_definition,
         "target" => has_sibling("dbt_project.yml") || has_sibling("Cargo.toml"),
         "node_modules" | "dbt_packages" | "site-packages" => true,
-        // No reference can spell the last two.
-        _ => name.starts_with('.') || name.contains('\\') || name.trim() != name,
+        _ => is_unlisted(name),
     }
 }
 
-/// Reads one file. Its `name` says which kind it is; under any other name, its keys do.
-pub(super) fn read_file(
-    path: &Path,
-    name: &str,
-    shown: &str,
-    options: &ParseOptions,
-) -> Result<Entry, CatalogError> {
-    let metadata = fs::metadata(path).map_err(|error| unreadable(shown, &error))?;
-    // Opening a pipe would wait for ever.
-    if !metadata.is_file() {
-        return Err(refuse(
-            shown,
-            "this is not a regular file; replace it with one",
-        ));
-    }
-    if metadata.len() > MAX_FILE_BYTES {
-        return Err(refuse(
-            shown,
-            "the file is over the limit of 64 MiB; split it",
-        ));
-    }
-    let mut json = Vec::with_capacity(metadata.len() as usize);
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut json))
-        .map_err(|error| unreadable(shown, &error))?;
-    let options = options.clone().file(shown);
-    let entry: Entry = match name {
-        MANIFEST => options.manifest(json)?.into(),
-        PIPELINE => options.pipeline(json)?.into(),
-        _ => options.definition(json)?.into(),
-    };
-    Ok(entry.with_file(shown))
+/// A hidden name, or one that no reference can spell.
+fn is_unlisted(name: &str) -> bool {
+    name.starts_with('.') || name.contains('\\') || name.trim() != name
 }
 
 fn is_absent(error: &io::Error) -> bool {
@@ -237,6 +226,6 @@ pub(super) fn refuse(shown: &str, why: &str) -> CatalogError {
     Invalid::new(vec![Problem::new("", why).in_file(shown)]).into()
 }
 
-fn unreadable(shown: &str, error: &io::Error) -> CatalogError {
+pub(super) fn unreadable(shown: &str, error: &io::Error) -> CatalogError {
     CatalogError::unavailable(format!("cannot read {shown}: {error}"))
 }

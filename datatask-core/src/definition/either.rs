@@ -1,8 +1,10 @@
 //! What a reference can lead to.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, Manifest, Params, ParseOptions, Parsed, Pipeline, Schedule};
+use super::{Defaults, Invalid, Manifest, Params, ParseOptions, Parsed, Pipeline, Schedule};
 
 /// A task or a pipeline. It serialises as `{"manifest": …}` or `{"pipeline": …}`.
 ///
@@ -52,6 +54,16 @@ impl Definition {
         match self {
             Self::Manifest(manifest) => manifest.schedule(),
             Self::Pipeline(pipeline) => pipeline.schedule(),
+        }
+    }
+
+    /// A pipeline's `defaults`. A task by itself has none.
+    #[allow(dead_code)]
+    pub(crate) fn defaults(&self) -> &Defaults {
+        static NONE: LazyLock<Defaults> = LazyLock::new(Defaults::new);
+        match self {
+            Self::Manifest(_) => &NONE,
+            Self::Pipeline(pipeline) => pipeline.defaults(),
         }
     }
 

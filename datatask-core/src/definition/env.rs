@@ -163,19 +163,51 @@ pub(super) fn check(env: &[EnvVar], at: &At<'_>, problems: &mut Problems) {
 
 impl Read for Vec<EnvVar> {
     fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
-        if node.shape() != Shape::List {
-            return reader.accept(
-                at,
-                Err(node.instead_of(r#"a list, such as `[{"name": "A", "value": "b"}]`"#)),
-            );
+        match node.shape() {
+            Shape::List => reader.list(node, at, || EnvVar::new("", "")),
+            Shape::Object => {
+                // Problems go by index, as in a list, until they are placed.
+                let members = reader.members(node, at)?.into_iter().enumerate();
+                let env = members.map(|(index, member)| {
+                    EnvVar::read_named(&member.key, member.value, &at.index(index), reader)
+                        .unwrap_or_else(|| EnvVar::new(member.key, ""))
+                });
+                Some(env.collect())
+            }
+            _ => {
+                let expected = r#"an object, such as `{"A": "b"}`, or a list, such as `[{"name": "A", "value": "b"}]`"#;
+                reader.accept(at, Err(node.instead_of(expected)))
+            }
         }
-        reader.list(node, at, || EnvVar::new("", ""))
     }
 }
 
 impl Read for EnvVar {
     fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
         let mut object = Object::open(node, at, reader)?;
+        let name = object.get("name").unwrap_or_default();
+        Some(Self::read_entry(name, object))
+    }
+}
+
+impl EnvVar {
+    /// From a value of `env` as an object: text, or an entry of the list without its `name`.
+    fn read_named(name: &str, node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
+        match node.shape() {
+            Shape::Object => Some(Self::read_entry(
+                name.to_owned(),
+                Object::open(node, at, reader)?,
+            )),
+            // Elsewhere a bare `NAME:` passes on the host's value, which must not look as if it worked.
+            Shape::Null => reader.accept(
+                at,
+                Err(r#"the variable has no value; write one in quotes, such as `""` or `"null"`"#),
+            ),
+            _ => Some(Self::new(name, reader.text(node, at)?)),
+        }
+    }
+
+    fn read_entry(name: String, mut object: Object<'_, '_>) -> Self {
         if object.has("value") && object.has("valueFrom") {
             object.refuse(
                 "valueFrom",
@@ -188,14 +220,13 @@ impl Read for EnvVar {
                 "only a secret is masked; remove this, or use `valueFrom`",
             );
         }
-        let name = object.get("name").unwrap_or_default();
         let text = object.get("value").unwrap_or_default();
         let value = object
             .get("valueFrom")
             .map_or(EnvValue::Text(text), EnvValue::Secret);
         let mask = object.get_new("mask").unwrap_or(true);
         let notes = object.finish();
-        Some(Self { name, value, notes }.with_mask(mask))
+        Self { name, value, notes }.with_mask(mask)
     }
 }
 

@@ -30,7 +30,8 @@ impl Manifest {
 impl Pipeline {
     /// Covers the manifests that are written in its steps, but not those that they name.
     pub(crate) fn format(&self) -> u32 {
-        let own = format(!self.timing().is_known_to_first_release());
+        let is_new = !self.labels().is_empty() || !self.defaults().is_empty();
+        let own = format(is_new || !self.timing().is_known_to_first_release());
         self.steps().iter().map(Step::format).fold(own, u32::max)
     }
 }
@@ -75,6 +76,7 @@ mod tests {
         ];
         let of_a_task = [
             (r#""init": false"#, 1),
+            (r#""image": "i", "script": "ls", "env": {"A": "b"}"#, 1),
             (r#""schedule": "0 0 31 * *""#, 1),
             (r#""schedule": "0 0 L * *""#, 2),
             (r#""init": true"#, 2),
@@ -99,6 +101,15 @@ mod tests {
             assert_eq!(format_of(&manifest), expected, "{keys}");
             let inline = with_step(&format!(r#""manifest": {manifest}"#));
             assert_eq!(format_of(&inline), expected, "{keys}");
+        }
+        for (keys, expected) in [
+            (r#""labels": {}, "defaults": {}"#, 1),
+            (r#""labels": {"a": "b"}"#, 2),
+            (r#""defaults": {"retries": 0}"#, 2),
+        ] {
+            let pipeline =
+                format!(r#"{{"name": "p", {keys}, "tasks": [{{"name": "a", "task": "t"}}]}}"#);
+            assert_eq!(format_of(&pipeline), expected, "{keys}");
         }
         for (keys, expected) in shared {
             let pipeline = with_step(&format!(r#""namespacetask": "t", {keys}"#));

@@ -1,4 +1,4 @@
-//! The labels of a task.
+//! The labels of a task or a pipeline.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use super::json::{Node, Read, Reader, Shape, WriteKeys};
 use super::problem::{At, Problems, quoted};
 use super::rules::{check_printable, present};
 
-/// A manifest's `labels`, which backends set on the container, Job and pod.
+/// The `labels` of a manifest, which backends set on the container, Job and pod, or of a pipeline.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Labels(BTreeMap<String, String>);
 

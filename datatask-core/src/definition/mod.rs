@@ -1,7 +1,7 @@
 //! Tasks and pipelines as checked values.
 //!
-//! A [`Manifest`] or a [`Pipeline`] comes from JSON or from a builder. Both ways apply the same
-//! rules, so an invalid one cannot exist, and both report every problem at once as an [`Invalid`].
+//! A [`Manifest`] or a [`Pipeline`] comes from JSON, YAML or a builder. All ways apply the same
+//! rules, so an invalid one cannot exist, and all report every problem at once as an [`Invalid`].
 //! Nothing here does IO, but for [`TimeZoneRules`]: see [`catalog`](crate::catalog) for finding definitions.
 
 #[macro_use]
@@ -12,6 +12,7 @@ mod either;
 mod env;
 mod exit_codes;
 pub(crate) mod feature;
+pub(crate) mod file_name;
 mod format;
 mod graph;
 pub(crate) mod items;
@@ -30,9 +31,12 @@ mod reference;
 mod rules;
 mod schedule;
 mod schema;
+mod script;
 pub(crate) mod template;
 mod user;
 mod volume;
+#[cfg(feature = "yaml")]
+pub(crate) mod yaml;
 
 pub use either::Definition;
 pub use env::{EnvValue, EnvVar, SecretKeyRef};
@@ -41,7 +45,7 @@ pub use labels::Labels;
 pub use manifest::{Kind, Manifest, ManifestBuilder, PullPolicy};
 pub use outline::Outline;
 pub use params::Params;
-pub use pipeline::{Pipeline, PipelineBuilder, RunIf, Step, Task};
+pub use pipeline::{Defaults, Pipeline, PipelineBuilder, RunIf, Step, Task};
 pub use problem::{Invalid, Problem};
 pub use published::Published;
 pub use quantity::{Cpu, Memory};

@@ -36,6 +36,17 @@ impl Problem {
         }
     }
 
+    /// One with the file's syntax, which has no key path.
+    pub(super) fn at(place: (usize, usize), message: impl Into<String>) -> Self {
+        let mut problem = Self::new("", message);
+        problem.set_place(place);
+        problem
+    }
+
+    pub(super) fn set_path(&mut self, path: String) {
+        self.path = path;
+    }
+
     pub(crate) fn in_file(mut self, file: impl Into<String>) -> Self {
         self.file = Some(file.into());
         self
@@ -51,12 +62,12 @@ impl Problem {
         self.file.as_deref()
     }
 
-    /// The line, from 1, when the problem was found in JSON text.
+    /// The line, from 1, when the problem was found in a file's text.
     pub fn line(&self) -> Option<usize> {
         self.line
     }
 
-    /// The column, in characters from 1, when the problem was found in JSON text.
+    /// The column, in characters from 1, when the problem was found in a file's text.
     pub fn column(&self) -> Option<usize> {
         self.column
     }
@@ -98,7 +109,6 @@ impl Invalid {
         Self { problems }
     }
 
-    /// For a lone value, which has no key path.
     pub(crate) fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
         if problems.is_empty() {
             return Ok(());
@@ -106,6 +116,7 @@ impl Invalid {
         Err(Self::new(problems))
     }
 
+    /// For a lone value, which has no key path.
     pub(crate) fn because(message: impl Into<String>) -> Self {
         Self::new(vec![Problem::new("", message)])
     }

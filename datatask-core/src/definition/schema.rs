@@ -5,14 +5,14 @@ use serde_json::{Map, Value, json};
 use super::{CatchUp, Kind, MAX_ITEMS, MAX_STEPS, Manifest, Overlap, Pipeline, PullPolicy, RunIf};
 
 impl Manifest {
-    /// A JSON Schema (draft 7) of `manifest.json`. It knows keys and types, but not every rule.
+    /// A JSON Schema (draft 7) of a task's file. It knows keys and types, but not every rule.
     pub fn json_schema() -> Value {
-        document("DataTask manifest", manifest())
+        document("DataTask manifest", manifest(&[]))
     }
 }
 
 impl Pipeline {
-    /// A JSON Schema (draft 7) of `pipeline.json`. It knows keys and types, but not every rule.
+    /// A JSON Schema (draft 7) of a pipeline's file. It knows keys and types, but not every rule.
     pub fn json_schema() -> Value {
         document("DataTask pipeline", pipeline())
     }
@@ -28,15 +28,17 @@ fn document(title: &str, mut schema: Value) -> Value {
 }
 
 #[rustfmt::skip]
-fn manifest() -> Value {
+fn manifest(required: &[&str]) -> Value {
     let keys = [
-        ("name", text(), "The task's name: any text."),
+        ("name", text(), "The task's name: any text. Required, but a YAML file's defaults to the file's."),
         ("type", word(Kind::WORDS), "A job runs to its end; a deployment or a service keeps running. Default: job."),
         ("labels", any_of([text(), map(text())]), "Set on the container, Job and pod: \"app:x,tier:y\", or an object."),
+        ("image", text(), "Another spelling of image-source."),
         ("image-source", text(), "The image to run. If absent, image-destination runs."),
         ("image-destination", text(), "The tag under which code/Dockerfile is built and pushed."),
         ("image-pull-policy", word(PullPolicy::WORDS), "Default: Always for the tag latest or none, else IfNotPresent."),
         ("cmd", list(text()), "The program and its arguments. Replaces the image's entrypoint; no shell reads it."),
+        ("script", text(), "Text for sh -eu -c, instead of cmd. It cannot hold ${{ }}: pass values in env."),
         ("args", list(text()), "Arguments to cmd, or without it to the image's entrypoint."),
         ("user", json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+(:[0-9]+)?$"}), "Who the program runs as, in numbers: 1000 or \"1000:1000\". Default: the image's user."),
         ("working-dir", text(), "The absolute path in which the program starts. Default: the image's."),
@@ -59,21 +61,23 @@ fn manifest() -> Value {
         ("container-port", count(), "The port that a service listens on."),
         ("published", published(), "How a service is exposed."),
     ];
-    object(&["name"], keys.into_iter().chain(attempt_keys()).chain(target_keys()))
+    object(required, keys.into_iter().chain(attempt_keys()).chain(target_keys()))
 }
 
 #[rustfmt::skip]
 fn pipeline() -> Value {
     let steps = json!({"type": "array", "items": step(), "minItems": 1, "maxItems": MAX_STEPS});
     let keys = [
-        ("name", text(), "The pipeline's name: any text."),
+        ("name", text(), "The pipeline's name: any text. Required, but a YAML file's defaults to the file's."),
         ("original", text(), "Informational."),
+        ("labels", any_of([text(), map(text())]), "Put on its runs: \"team:sales,tier:1\", or an object."),
+        ("defaults", object(&[], attempt_keys()), "What each step gets, unless it or its task sets it. env is merged by name."),
         ("tasks", steps, "The steps, in any order."),
         ("timeout", amount(), "How long the whole run may take, such as 1h30m."),
         ("max-parallel", count(), "How many steps may be active at once."),
         ("fail-fast", flag(), "Whether a failure stops the other branches. Default: false."),
     ];
-    object(&["name", "tasks"], keys.into_iter().chain(target_keys()))
+    object(&["tasks"], keys.into_iter().chain(target_keys()))
 }
 
 #[rustfmt::skip]
@@ -86,8 +90,10 @@ fn step() -> Value {
     let items = json!({"type": ["array", "string"], "maxItems": MAX_ITEMS});
     let keys = [
         ("name", text(), "The step's name, unique in the pipeline."),
-        ("namespacetask", text(), "The task to run: its folder's path from the workspace."),
-        ("manifest", manifest(), "A task written here, instead of namespacetask."),
+        ("task", text(), "Another spelling of namespacetask."),
+        ("namespacetask", text(), "The task to run: its path from the workspace."),
+        ("manifest", manifest(&["name"]), "A task written here, instead of namespacetask."),
+        ("after", list(text()), "Another spelling of dependance."),
         ("dependance", list(text()), "The steps that must end first."),
         ("run-if-error", flag(), "true means \"run-if\": \"always\"."),
         ("run-if", word(RunIf::WORDS), "Run if nothing upstream failed (the default), if something did, or either way."),
@@ -99,7 +105,7 @@ fn step() -> Value {
         ("params", map(text()), "Values for the task's params."),
     ];
     let mut step = object(&["name"], keys.into_iter().chain(attempt_keys()));
-    step["anyOf"] = json!([{"required": ["namespacetask"]}, {"required": ["manifest"]}]);
+    step["anyOf"] = json!([{"required": ["task"]}, {"required": ["namespacetask"]}, {"required": ["manifest"]}]);
     step
 }
 
@@ -107,7 +113,7 @@ fn step() -> Value {
 #[rustfmt::skip]
 fn attempt_keys() -> [Key; 9] {
     [
-        ("env", list(variable()), "Environment variables."),
+        ("env", env(), "Environment variables: an object of names and values, or a list."),
         ("pool", text(), "A concurrency limit that the host declares."),
         ("timeout", amount(), "How long an attempt may run, such as 90s or 1h30m. Default: no limit."),
         ("start-timeout", amount(), "How long an attempt may take to start. Default: 10m."),
@@ -132,17 +138,22 @@ fn target_keys() -> [Key; 5] {
 }
 
 #[rustfmt::skip]
-fn variable() -> Value {
+fn env() -> Value {
     let secret = object(&["name", "key"], [
         ("name", text(), "The secret's name."),
         ("key", text(), "The key within it."),
     ]);
-    object(&["name"], [
-        ("name", text(), "The variable's name."),
+    let name = ("name", text(), "The variable's name.");
+    let keys = [
         ("value", text(), "Its value."),
         ("valueFrom", object(&["secretKeyRef"], [("secretKeyRef", secret, "One key of a secret.")]), "Where its value is kept."),
         ("mask", flag(), "With valueFrom: false for a value that is no secret, such as a port. Default: true."),
-    ])
+    ];
+    json!({
+        "type": ["array", "object"],
+        "items": object(&["name"], keys.clone().into_iter().chain([name])),
+        "additionalProperties": any_of([text(), object(&[], keys)]),
+    })
 }
 
 #[rustfmt::skip]

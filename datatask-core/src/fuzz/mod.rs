@@ -6,6 +6,8 @@
 mod definitions;
 mod logs;
 mod values;
+#[cfg(feature = "yaml")]
+mod yaml;
 
 use std::time::{Duration, Instant};
 

@@ -19,6 +19,7 @@ use tokio::fs;
 use super::Repository;
 use super::objects::{Objects, is_commit_id};
 use super::program::{git, run};
+use super::repository::ROOT;
 
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
@@ -38,8 +39,14 @@ impl Cache {
             .take(8)
             .map(|byte| format!("{byte:02x}"))
             .collect();
+        // A folder that starts with `.` would be hidden from whoever looks into the cache.
+        let name = if repository.name() == ROOT {
+            "root"
+        } else {
+            repository.name()
+        };
         Self {
-            folder: root.join(format!("{}-{suffix}", repository.name())),
+            folder: root.join(format!("{name}-{suffix}")),
         }
     }
 

@@ -111,7 +111,7 @@ impl GitCatalogBuilder {
         self
     }
 
-    /// Serves the references that start with no repository's name.
+    /// Serves the references that start with no repository's name, unless a repository is named `.`.
     pub fn fallback(mut self, catalog: impl Catalog) -> Self {
         self.fallback = Some(Arc::new(catalog));
         self

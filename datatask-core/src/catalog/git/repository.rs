@@ -6,7 +6,11 @@ use std::str::FromStr;
 use super::remote::Remote;
 use crate::definition::{Invalid, quoted};
 
-/// A Git repository, under the name that its references start with.
+/// The name of a repository that is the workspace's root.
+pub(super) const ROOT: &str = ".";
+
+/// A Git repository, under the name that its references start with. One named `.` is the
+/// workspace's root: its references have no prefix.
 ///
 /// It parses from `NAME=URL[#REVISION]`. Credentials in the URL are left out of `Display`, `Debug`
 /// and errors.
@@ -31,12 +35,12 @@ impl Repository {
         let is_legal = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if name.is_empty()
             || name.len() > 100
-            || name.starts_with('.')
+            || (name.starts_with('.') && name != ROOT)
             || !name.chars().all(is_legal)
         {
             // Not shown: it may be the start of a URL, with its credentials.
             return Err(Invalid::because(
-                "a repository needs a name of up to 100 letters, digits, `-`, `_` and `.`, as in `etl=https://example.com/etl.git`",
+                "a repository needs a name of up to 100 letters, digits, `-`, `_` and `.`, as in `etl=https://example.com/etl.git`, or `.` for the workspace's root",
             ));
         }
         let remote = Remote::new(url)
@@ -72,7 +76,7 @@ impl Repository {
         Ok(self)
     }
 
-    /// The first part of its references.
+    /// The first part of its references, or `.` for the workspace's root.
     pub fn name(&self) -> &str {
         &self.name
     }

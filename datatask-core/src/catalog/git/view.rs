@@ -8,6 +8,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::OnceCell;
 
 use super::mirror::{Mirror, Pin};
+use super::repository::ROOT;
 use crate::catalog::{Catalog, CatalogError, Entry};
 use crate::definition::Reference;
 
@@ -28,9 +29,12 @@ impl View {
             mirror: Arc::clone(mirror),
             pin: OnceCell::new_with(mirror.fresh()),
         };
+        let has_root = mirrors
+            .iter()
+            .any(|mirror| mirror.repository.name() == ROOT);
         Self {
             repositories: mirrors.iter().map(pinned).collect(),
-            fallback,
+            fallback: fallback.filter(|_| !has_root),
         }
     }
 
@@ -40,12 +44,15 @@ impl View {
             .as_str()
             .split_once('/')
             .unwrap_or((reference.as_str(), "."));
-        Some((
+        let named = |name| {
             self.repositories
                 .iter()
-                .find(|pinned| pinned.name() == name)?,
-            folder,
-        ))
+                .find(|pinned| pinned.name() == name)
+        };
+        match named(name) {
+            Some(pinned) => Some((pinned, folder)),
+            None => Some((named(ROOT)?, reference.as_str())),
+        }
     }
 
     fn names(&self) -> String {
@@ -124,9 +131,16 @@ impl Catalog for View {
     }
 
     async fn list(&self) -> Result<Vec<Reference>, CatalogError> {
-        let mut references = try_join_all(self.repositories.iter().map(Pinned::list))
-            .await?
-            .concat();
+        let lists = try_join_all(self.repositories.iter().map(Pinned::list)).await?;
+        let mut references = Vec::new();
+        for (pinned, list) in self.repositories.iter().zip(lists) {
+            // A named repository hides the root's folder of that name.
+            let is_own = |reference: &Reference| {
+                self.owner(reference)
+                    .is_some_and(|(owner, _)| owner.name() == pinned.name())
+            };
+            references.extend(list.into_iter().filter(is_own));
+        }
         if let Some(fallback) = &self.fallback {
             references.extend(
                 fallback

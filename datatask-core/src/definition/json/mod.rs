@@ -1,5 +1,6 @@
 //! Definitions from JSON text, and back.
 
+mod document;
 mod leniency;
 mod locate;
 mod node;
@@ -11,15 +12,22 @@ mod write;
 use serde::Deserializer;
 use serde::de::Error as _;
 
+use super::file_name::default_name;
 use super::problem::{At, Problems};
 use super::{Definition, Invalid, Manifest, Pipeline, Problem};
+use document::{Document, Syntax};
 use leniency::IgnoredKeys;
 pub(super) use node::{Node, Shape};
 pub(super) use object::Object;
 pub(super) use read::{Read, Reader};
 pub(super) use write::{Entries, WriteKeys, to_line, to_text};
+#[cfg(feature = "yaml")]
+pub(super) use {
+    document::{Place, SourceMap},
+    locate::Cursor,
+};
 
-/// How to read JSON text, for when [`Manifest::from_json`] and its like are too plain.
+/// How to read a definition's text, for when [`Manifest::from_json`] and its like are too plain.
 ///
 /// ```
 /// use datatask_core::definition::ParseOptions;
@@ -37,6 +45,7 @@ pub(super) use write::{Entries, WriteKeys, to_line, to_text};
 pub struct ParseOptions {
     file: Option<String>,
     allow_unknown_keys: bool,
+    syntax: Syntax,
 }
 
 /// A definition that was accepted, with what was ignored in it.
@@ -76,7 +85,7 @@ pub(super) trait Draft: Read {
 }
 
 impl ParseOptions {
-    /// Strict, and naming no file.
+    /// Strict JSON, naming no file.
     pub fn new() -> Self {
         Self::default()
     }
@@ -87,53 +96,67 @@ impl ParseOptions {
         self
     }
 
+    /// Reads YAML instead of JSON. A definition with no `name` then takes that of its
+    /// [`file`](Self::file): `load` for `etl/load.task.yaml`.
+    #[cfg(feature = "yaml")]
+    pub fn yaml(mut self) -> Self {
+        self.syntax = Syntax::Yaml;
+        self
+    }
+
     /// Makes unknown keys warnings instead of errors. They are dropped, and not written back.
-    /// So is a key that release 0.1.0 did not know, if its value does not fit it.
+    /// In JSON, so is a key that release 0.1.0 did not know, if its value does not fit it.
     pub fn allow_unknown_keys(mut self, allow: bool) -> Self {
         self.allow_unknown_keys = allow;
         self
     }
 
-    /// Reads the text of a `manifest.json`.
-    pub fn manifest(&self, json: impl AsRef<[u8]>) -> Result<Parsed<Manifest>, Invalid> {
-        self.check::<Manifest>(self.document(json.as_ref())?)
+    /// Reads the text of a task's file.
+    pub fn manifest(&self, text: impl AsRef<[u8]>) -> Result<Parsed<Manifest>, Invalid> {
+        self.check::<Manifest>(&self.document(text.as_ref())?)
     }
 
-    /// Reads the text of a `pipeline.json`.
-    pub fn pipeline(&self, json: impl AsRef<[u8]>) -> Result<Parsed<Pipeline>, Invalid> {
-        self.check::<super::pipeline::Fields>(self.document(json.as_ref())?)
+    /// Reads the text of a pipeline's file.
+    pub fn pipeline(&self, text: impl AsRef<[u8]>) -> Result<Parsed<Pipeline>, Invalid> {
+        self.check::<super::pipeline::Fields>(&self.document(text.as_ref())?)
     }
 
     /// Reads either kind of file: one with a `tasks` key is a pipeline.
-    pub fn definition(&self, json: impl AsRef<[u8]>) -> Result<Parsed<Definition>, Invalid> {
+    pub fn definition(&self, text: impl AsRef<[u8]>) -> Result<Parsed<Definition>, Invalid> {
         fn widen(Parsed { value, warnings }: Parsed<impl Into<Definition>>) -> Parsed<Definition> {
             Parsed {
                 value: value.into(),
                 warnings,
             }
         }
-        let (text, root) = self.document(json.as_ref())?;
-        if root
-            .members()
-            .is_ok_and(|members| members.iter().any(|member| member.key == "tasks"))
-        {
-            self.check::<super::pipeline::Fields>((text, root))
-                .map(widen)
+        let document = self.document(text.as_ref())?;
+        let members = document.root().members().unwrap_or_default();
+        if members.iter().any(|member| member.key == "tasks") {
+            self.check::<super::pipeline::Fields>(&document).map(widen)
         } else {
-            self.check::<Manifest>((text, root)).map(widen)
+            self.check::<Manifest>(&document).map(widen)
         }
     }
 
-    fn document<'a>(&self, bytes: &'a [u8]) -> Result<(&'a str, Node<'a>), Invalid> {
-        syntax::document(bytes).map_err(|problem| Invalid::new(self.name_file(vec![problem])))
+    /// Gives lines and columns to `problems` with the definition that was read from `text`.
+    pub(crate) fn place(&self, text: &[u8], problems: Vec<&mut Problem>) {
+        if let Ok(document) = self.document(text) {
+            document.place(problems);
+        }
     }
 
-    fn check<D: Draft>(
-        &self,
-        (text, root): (&str, Node<'_>),
-    ) -> Result<Parsed<D::Checked>, Invalid> {
+    fn document<'a>(&self, bytes: &'a [u8]) -> Result<Document<'a>, Invalid> {
+        Document::read(bytes, self.syntax)
+            .map_err(|problem| Invalid::new(self.name_file(vec![problem])))
+    }
+
+    fn check<D: Draft>(&self, document: &Document<'_>) -> Result<Parsed<D::Checked>, Invalid> {
+        let root = document.root();
         let placed = |mut problems: Problems| {
-            locate::place(text, root, &mut problems.list);
+            document.place(&mut problems.list);
+            problems
+                .list
+                .sort_by_key(|problem| (problem.line(), problem.column()));
             self.name_file(problems.into_list())
         };
         let problems = match self.read::<D>(root, IgnoredKeys::None) {
@@ -143,7 +166,7 @@ impl ParseOptions {
             }
             Err(problems) => problems,
         };
-        if self.allow_unknown_keys {
+        if self.allow_unknown_keys && self.syntax == Syntax::Json {
             for ignored_keys in IgnoredKeys::fallbacks(&problems.list) {
                 if let Ok((value, reader)) = self.read::<D>(root, ignored_keys) {
                     let warnings = placed(leniency::warnings(problems, reader));
@@ -160,6 +183,9 @@ impl ParseOptions {
         ignored_keys: IgnoredKeys,
     ) -> Result<(D::Checked, Reader), Problems> {
         let mut reader = Reader::new(self.allow_unknown_keys, ignored_keys);
+        if self.syntax != Syntax::Json {
+            reader.default_name = self.file.as_deref().and_then(default_name).map(Into::into);
+        }
         let draft = D::read(root, &At::Root, &mut reader);
         let mut broken_rules = Problems::default();
         let value = draft.and_then(|draft| draft.into_checked(&mut broken_rules));

@@ -35,6 +35,11 @@ impl<'a> Node<'a> {
         serde_json::from_str(text).map(Self::new)
     }
 
+    /// For text that has been parsed, or was written as JSON.
+    pub fn of_well_formed(text: &'a str) -> Self {
+        Self(text)
+    }
+
     fn new(raw: &'a RawValue) -> Self {
         Self(raw.get())
     }

@@ -6,8 +6,15 @@ use super::{Read, Reader};
 use crate::definition::notes::Notes;
 use crate::definition::problem::{At, fold, quoted};
 
+/// Keys with two spellings: the first, which is written back and which checks name, and a plain one.
+pub(super) const SPELLINGS: [(&str, &str); 3] = [
+    ("namespacetask", "task"),
+    ("dependance", "after"),
+    ("image-source", "image"),
+];
+
 /// What other tools call our keys, folded. Each is offered only where its key is known.
-const SYNONYMS: [(&str, &[&str]); 16] = [
+const SYNONYMS: [(&str, &[&str]); 15] = [
     (
         "dependance",
         &[
@@ -17,14 +24,12 @@ const SYNONYMS: [(&str, &[&str]); 16] = [
             "dependency",
             "deps",
             "needs",
-            "after",
             "requires",
             "upstream",
         ],
     ),
-    ("namespacetask", &["task", "uses", "ref", "reference"]),
+    ("namespacetask", &["uses", "ref", "reference"]),
     ("tasks", &["steps", "jobs"]),
-    ("image-source", &["image"]),
     ("cmd", &["command", "entrypoint"]),
     ("args", &["arguments"]),
     ("env", &["environment"]),
@@ -83,6 +88,37 @@ impl<'a, 'r> Object<'a, 'r> {
     pub fn has_new(&mut self, key: &str) -> bool {
         self.drop_if_ignored(key);
         self.has(key)
+    }
+
+    /// Lets `key` be asked for by that name, whichever of its two spellings the file uses.
+    pub fn accept_plain_spelling(&mut self, key: &'static str) {
+        let Some((_, plain)) = SPELLINGS.into_iter().find(|(first, _)| *first == key) else {
+            return;
+        };
+        self.known.push(plain);
+        let is_given = self.has_new(plain);
+        let Some(index) = self.members.iter().position(|member| member.key == plain) else {
+            return;
+        };
+        let mut member = self.members.swap_remove(index);
+        if is_given && self.has(key) {
+            self.refuse(
+                plain,
+                &format!("this is another spelling of `{key}`; keep one"),
+            );
+        } else if is_given {
+            self.members.retain(|blank| blank.key != key);
+            member.key = key.into();
+            self.members.push(member);
+            self.drop_if_ignored(key);
+        }
+    }
+
+    /// `name`, or for a whole file that gives none, the file's.
+    pub fn title(&mut self) -> String {
+        let is_file = matches!(self.at, At::Root);
+        let default = self.reader.default_name.take_if(|_| is_file);
+        self.get("name").or(default).unwrap_or_default()
     }
 
     fn drop_if_ignored(&mut self, key: &str) {

@@ -19,6 +19,7 @@ pub(in crate::definition) struct Reader {
     pub ignored_keys: IgnoredKeys,
     /// One for each key that `ignored_keys` made it pass over.
     pub ignored: Problems,
+    pub default_name: Option<String>,
 }
 
 /// A type that a JSON value can be read as.
@@ -35,6 +36,7 @@ impl Reader {
             allow_unknown_keys,
             ignored_keys,
             ignored: Problems::default(),
+            default_name: None,
         }
     }
 

@@ -4,31 +4,27 @@ use super::Node;
 use super::locate::Cursor;
 use crate::definition::Problem;
 
-/// The text without its byte order mark, and the value that it holds.
-pub(super) fn document(bytes: &[u8]) -> Result<(&str, Node<'_>), Problem> {
+/// The text without its byte order mark.
+pub(super) fn decode(bytes: &[u8]) -> Result<&str, Problem> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let problem_at = |offset, message: &str| {
-        let mut problem = Problem::new("", message);
-        problem.set_place(Cursor::new(bytes).advance_to(offset));
-        problem
-    };
-    let text = str::from_utf8(bytes).map_err(|error| {
-        problem_at(
-            error.valid_up_to(),
-            "this is not UTF-8; save the file as UTF-8",
-        )
-    })?;
+    str::from_utf8(bytes).map_err(|error| {
+        let place = Cursor::new(bytes).advance_to(error.valid_up_to());
+        Problem::at(place, "this is not UTF-8; save the file as UTF-8")
+    })
+}
+
+pub(super) fn check(text: &str) -> Result<(), Problem> {
     if text.trim().is_empty() {
-        return Err(problem_at(
-            0,
+        return Err(Problem::at(
+            (1, 1),
             "the file is empty; write a JSON object, such as `{\"name\": \"load\"}`",
         ));
     }
-    let root = Node::parse(text).map_err(|error| {
+    Node::parse(text).map(drop).map_err(|error| {
         let (offset, why) = explain(text, &error);
-        problem_at(offset, &format!("not valid JSON: {why}"))
-    })?;
-    Ok((text, root))
+        let place = Cursor::new(text.as_bytes()).advance_to(offset);
+        Problem::at(place, format!("not valid JSON: {why}"))
+    })
 }
 
 fn explain(text: &str, error: &serde_json::Error) -> (usize, String) {

@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::{Fields, Kind, Manifest, PullPolicy};
 use crate::definition::problem::{At, Problems};
 use crate::definition::rules::present;
-use crate::definition::{AttemptLimits, Cpu, EnvVar, Invalid, Memory, Published, User, Volume};
+use crate::definition::{
+    AttemptLimits, Cpu, EnvVar, Invalid, Memory, Published, User, Volume, script,
+};
 
 /// Builds a [`Manifest`], with a method for each key of `manifest.json`.
 ///
@@ -73,6 +75,13 @@ impl ManifestBuilder {
     /// Sets `cmd`: the program and its arguments. No shell reads them.
     pub fn cmd(mut self, cmd: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.fields.cmd = cmd.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets `cmd` to run `script` with `sh -eu -c`. It cannot hold `${{ }}`: pass values in `env`.
+    pub fn script(mut self, script: impl Into<String>) -> Self {
+        let command = |text| script::command(text, &At::Root.key("script"), &mut self.problems);
+        self.fields.cmd = present(script).map(command).unwrap_or_default();
         self
     }
 

@@ -10,7 +10,7 @@ use crate::definition::duration::Span;
 use crate::definition::json::{self, Draft, Node, Object, Read, Reader, WriteKeys};
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
-use crate::definition::{AttemptLimits, Invalid, ParseOptions, Parsed};
+use crate::definition::{AttemptLimits, Invalid, ParseOptions, Parsed, script};
 
 impl Manifest {
     /// Reads the text of a `manifest.json`. [`ParseOptions`] has other ways.
@@ -28,14 +28,15 @@ impl Manifest {
 impl Read for Manifest {
     fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
         let mut object = Object::open(node, at, reader)?;
+        object.accept_plain_spelling("image-source");
         Some(Self(Arc::new(Fields {
-            name: object.get("name").unwrap_or_default(),
+            name: object.title(),
             kind: object.get("type"),
             labels: object.get("labels").unwrap_or_default(),
             image_source: object.get("image-source"),
             image_destination: object.get("image-destination"),
             pull_policy: object.get("image-pull-policy"),
-            cmd: object.get("cmd").unwrap_or_default(),
+            cmd: read_command(&mut object),
             args: object.get("args").unwrap_or_default(),
             env: object.get("env").unwrap_or_default(),
             user: object.get_new("user"),
@@ -65,6 +66,19 @@ impl Read for Manifest {
             notes: object.finish(),
         })))
     }
+}
+
+fn read_command(object: &mut Object<'_, '_>) -> Vec<String> {
+    let has_script = object.has_new("script");
+    let cmd: Vec<String> = object.get("cmd").unwrap_or_default();
+    if has_script && !cmd.is_empty() {
+        object.refuse("script", "a task has `cmd` or `script`; keep one");
+    }
+    let script = object.get_with("script", |node, at, reader| {
+        let text = String::read(node, at, reader)?;
+        Some(script::command(text, at, &mut reader.problems))
+    });
+    script.unwrap_or(cmd)
 }
 
 impl Draft for Manifest {

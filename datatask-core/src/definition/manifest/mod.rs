@@ -145,6 +145,7 @@ impl Manifest {
     }
 
     /// `cmd`: the program and its arguments, which replace the image's entrypoint.
+    /// For a `script`, the command that runs it.
     pub fn cmd(&self) -> &[String] {
         &self.0.cmd
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Fields, Pipeline, Step};
+use super::{Defaults, Fields, Pipeline, Step};
 use crate::definition::Invalid;
 use crate::definition::problem::Problems;
 use crate::definition::rules::present;
@@ -41,6 +41,18 @@ impl PipelineBuilder {
     /// Sets `original`.
     pub fn original(mut self, original: impl Into<String>) -> Self {
         self.fields.original = present(original);
+        self
+    }
+
+    /// Sets one of the `labels`.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.fields.labels.set(key.into(), value.into());
+        self
+    }
+
+    /// Sets `defaults`.
+    pub fn defaults(mut self, defaults: Defaults) -> Self {
+        self.fields.defaults = defaults;
         self
     }
 

@@ -31,6 +31,9 @@ impl Fields {
             problems,
         );
         self.notes.check(&at, problems);
+        self.labels.check(&at.key("labels"), problems);
+        self.defaults
+            .check(&self.params, &at.key("defaults"), problems);
         if self.steps.is_empty() {
             problems.add(
                 &TASKS,

@@ -41,7 +41,9 @@ impl Read for Fields {
             reader.list(node, at, || Step::new("", Manifest::placeholder()))
         });
         Some(Self {
-            name: object.get("name").unwrap_or_default(),
+            name: object.title(),
+            labels: object.get_new("labels").unwrap_or_default(),
+            defaults: object.get_new("defaults").unwrap_or_default(),
             original: object.get("original"),
             steps: steps.unwrap_or_default(),
             timeout: object.get("timeout").map(|Span(timeout)| timeout),
@@ -65,6 +67,8 @@ impl Draft for Fields {
 impl Read for Step {
     fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
         let mut object = Object::open(node, at, reader)?;
+        object.accept_plain_spelling("namespacetask");
+        object.accept_plain_spelling("dependance");
         let name = object.get_with("name", |node, at, reader| reader.text(node, at));
         let step = Self::new(name.unwrap_or_default(), read_task(&mut object));
         let mut step = step.after(object.get::<Vec<String>>("dependance").unwrap_or_default());
@@ -91,7 +95,7 @@ fn read_task(object: &mut Object<'_, '_>) -> Task {
     match (object.has("namespacetask"), object.has("manifest")) {
         (true, true) => object.refuse(
             "manifest",
-            "a step has `namespacetask` or `manifest`; keep one",
+            "a step names a task or has a `manifest`; keep one",
         ),
         (false, false) => object.refuse(
             "namespacetask",
@@ -183,11 +187,16 @@ impl Serialize for Pipeline {
         map.serialize_entry("name", &fields.name)?;
         fields.notes.write(&mut map)?;
         map.optional("original", self.original())?;
+        fields.labels.write(&mut map)?;
         fields.timing.write(&mut map)?;
         fields.params.write(&mut map)?;
         map.optional("timeout", fields.timeout.map(Span))?;
         map.optional("max-parallel", fields.max_parallel)?;
         map.flag("fail-fast", fields.fail_fast)?;
+        map.optional(
+            "defaults",
+            Some(&fields.defaults).filter(|defaults| !defaults.is_empty()),
+        )?;
         map.serialize_entry("tasks", &fields.steps)?;
         map.end()
     }

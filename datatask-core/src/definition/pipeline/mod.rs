@@ -2,6 +2,7 @@
 
 mod builder;
 mod check;
+mod defaults;
 mod json;
 mod step;
 mod step_builder;
@@ -15,8 +16,9 @@ use serde_json::Value;
 
 use super::notes::Notes;
 use super::schedule::Timing;
-use super::{Graph, Params, Schedule};
+use super::{Graph, Labels, Params, Schedule};
 pub use builder::PipelineBuilder;
+pub use defaults::Defaults;
 pub(crate) use step::{ForEach, When};
 pub use step::{RunIf, Step};
 pub use task::Task;
@@ -53,6 +55,8 @@ pub struct Pipeline {
 pub(super) struct Fields {
     name: String,
     original: Option<String>,
+    labels: Labels,
+    defaults: Defaults,
     steps: Vec<Step>,
     timeout: Option<Duration>,
     max_parallel: Option<u32>,
@@ -96,6 +100,11 @@ impl Pipeline {
         self.fields.original.as_deref()
     }
 
+    /// `labels`, for its runs.
+    pub fn labels(&self) -> &Labels {
+        &self.fields.labels
+    }
+
     /// `tasks`, in the order of their declaration.
     pub fn steps(&self) -> &[Step] {
         &self.fields.steps
@@ -128,6 +137,10 @@ impl Pipeline {
 
     pub(super) fn timing(&self) -> &Timing {
         &self.fields.timing
+    }
+
+    pub(crate) fn defaults(&self) -> &Defaults {
+        &self.fields.defaults
     }
 
     pub(crate) fn graph(&self) -> &Arc<Graph> {

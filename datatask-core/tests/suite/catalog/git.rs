@@ -268,3 +268,36 @@ async fn a_superseded_checkout_is_removed_once_it_has_been_kept_long_enough() {
     let new = get(&catalog, "etl/load").await.unwrap();
     assert!(!old.folder().unwrap().exists() && new.folder().unwrap().exists());
 }
+
+#[tokio::test]
+async fn a_repository_named_dot_is_the_root_and_named_ones_lie_over_it() {
+    let (root, named, local) = (Origin::new(), Origin::new(), tempdir().unwrap());
+    write_task(&root.path(), ".", "top");
+    write_task(&root.path(), "etl/hidden", "hidden");
+    let commit = root.commit("of the root");
+    named.commit("named");
+    write_task(local.path(), "local", "local");
+    let catalog = named
+        .catalog_at("")
+        .repository(format!(".={}", root.path().display()).parse().unwrap())
+        .fallback(Directory::new(local.path()))
+        .build()
+        .unwrap();
+
+    assert_eq!(list(&catalog).await, [".", "etl/load", "load"]);
+    for (reference, expected) in [(".", "top"), ("etl/load", "named"), ("load", "of the root")] {
+        assert_eq!(name(&catalog, reference).await, expected);
+    }
+    let entry = get(&catalog, "load").await.unwrap();
+    assert_eq!(entry.revision(), Some((".", &*commit)));
+    assert_eq!(entry.file(), Some("load/manifest.json"));
+    assert!(
+        refusal(&catalog, "lod")
+            .await
+            .ends_with("did you mean `load`?")
+    );
+    assert!(matches!(
+        get(&catalog, "local").await,
+        Err(CatalogError::NotFound { .. })
+    ));
+}

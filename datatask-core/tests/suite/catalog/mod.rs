@@ -3,6 +3,8 @@ mod git;
 mod git_formats;
 mod git_guards;
 mod memory;
+#[cfg(feature = "yaml")]
+mod yaml;
 
 use std::path::Path;
 

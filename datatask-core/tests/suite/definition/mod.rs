@@ -1,9 +1,14 @@
+#[cfg(feature = "yaml")]
+mod both_syntaxes;
 mod builders;
 mod container;
 mod files;
 mod refusals;
 mod schedule;
 mod schema;
+mod spellings;
+#[cfg(feature = "yaml")]
+mod yaml;
 mod zones;
 
 /// Runs one test again in a process of its own, since a test may not change its environment.

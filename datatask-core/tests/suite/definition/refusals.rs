@@ -102,7 +102,7 @@ fn each_fault_of_a_manifest_is_one_problem_with_its_fix() {
     let deep = format!(r#""x-a": {}{}"#, "[".repeat(100_000), "]".repeat(100_000));
     for (keys, path, words) in [
         (r#""cpuLimit": 1"#, "cpuLimit", "did you mean `cpu-limit`?"),
-        (r#""image": "x""#, "image", "did you mean `image-source`?"),
+        (r#""command": []"#, "command", "did you mean `cmd`?"),
         (r#""type": "cron""#, "type", "job, deployment, service"),
         (
             r#""type": "service", "schedule": "@daily""#,
@@ -127,7 +127,7 @@ fn each_fault_of_a_manifest_is_one_problem_with_its_fix() {
         (r#""retry-delay": 1e12"#, "retry-delay", "100 years"),
         (r#""container-port": 70000"#, "container-port", "65535"),
         (r#""labels": "app""#, "labels", "key:value"),
-        (r#""env": {"A": "b"}"#, "env", r#"[{"name": "A""#),
+        (r#""env": "A=b""#, "env", r#"[{"name": "A""#),
         (r#""env": [{"name": "A=B"}]"#, "env[0].name", "`=`"),
         (
             r#""env": [{"name": "A"}, {"name": "A"}]"#,

@@ -39,7 +39,7 @@ fn objects(
 fn every_object_of_the_schemas_has_the_keys_that_the_parser_offers() {
     for (text, schema, count) in [
         (MANIFEST, Manifest::json_schema(), 7),
-        (PIPELINE, Pipeline::json_schema(), 10),
+        (PIPELINE, Pipeline::json_schema(), 11),
     ] {
         let file: Value = serde_json::from_str(text).unwrap();
         let mut found = Vec::new();
