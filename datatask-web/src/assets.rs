@@ -51,6 +51,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "js/parts/actions.js",
     "js/parts/definition.js",
     "js/parts/dialog.js",
+    "js/parts/health.js",
     "js/parts/icons.js",
     "js/parts/notices.js",
     "js/parts/runs-table.js",

@@ -9,6 +9,7 @@ use datatask_core::Engine;
 
 use crate::extract::MAX_BODY;
 use crate::guard::{self, Policy, Token};
+use crate::health::HealthChecks;
 use crate::reads::HeavyReads;
 use crate::{api, assets, pages};
 
@@ -46,6 +47,9 @@ pub(crate) struct App {
     pub run_reads: Arc<HeavyReads>,
     /// Apart, so that a catalog that hangs holds up no read of a run.
     pub catalog_reads: Arc<HeavyReads>,
+    /// Apart, so that a log page does not queue behind the readers of its run's whole status.
+    pub step_reads: Arc<HeavyReads>,
+    pub health: Arc<HealthChecks>,
 }
 
 impl Dashboard {
@@ -57,7 +61,7 @@ impl Dashboard {
         }
     }
 
-    /// Whether to refuse every request that would start, cancel, retry, pause or resume anything.
+    /// Whether to refuse every request that would change anything, such as to start or cancel a run.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.policy.read_only = read_only;
         self
@@ -97,6 +101,8 @@ impl Dashboard {
             policy: Arc::new(self.policy),
             run_reads: Arc::new(HeavyReads::new()),
             catalog_reads: Arc::new(HeavyReads::new()),
+            step_reads: Arc::new(HeavyReads::new()),
+            health: Arc::default(),
         };
         api::router(&app)
             .merge(pages::router())

@@ -5,6 +5,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use datatask_core::Error;
 use datatask_core::definition::Problem;
+use datatask_core::store::StoreErrorKind;
 use serde::Serialize;
 
 pub(crate) type Result<T> = std::result::Result<T, ApiError>;
@@ -26,6 +27,7 @@ pub(crate) enum Cause {
     NotJson,
     Invalid,
     GraphTooLarge,
+    Unreadable,
     Internal,
     CatalogUnavailable,
     StoreUnavailable,
@@ -55,7 +57,7 @@ impl Cause {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::NotJson => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::Invalid | Self::GraphTooLarge => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Unreadable | Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::CatalogUnavailable | Self::StoreUnavailable | Self::ShutDown | Self::Busy => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
@@ -82,7 +84,13 @@ impl From<Error> for ApiError {
             Error::NotFound(_) => Cause::NotFound.because(message),
             Error::Conflict(_) => Cause::Conflict.because(message),
             Error::Catalog(_) => Cause::CatalogUnavailable.because(message),
-            Error::Store(_) => Cause::StoreUnavailable.because(message),
+            // A 503 tells clients to ask again, which mends none of the first three.
+            Error::Store(error) => match error.kind() {
+                StoreErrorKind::Corrupt | StoreErrorKind::Newer => Cause::Unreadable,
+                StoreErrorKind::Refused => Cause::Internal,
+                _ => Cause::StoreUnavailable,
+            }
+            .because(message),
             Error::ShutDown => Cause::ShutDown.because(message),
             _ => Cause::Internal.because(message),
         }

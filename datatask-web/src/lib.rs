@@ -28,6 +28,7 @@ mod error;
 mod extract;
 mod graph;
 mod guard;
+mod health;
 mod logs;
 mod pages;
 mod reads;

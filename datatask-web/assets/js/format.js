@@ -60,7 +60,3 @@ export const capitalised = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (lett
 
 /** @param {string} id */
 export const shortId = (id) => id.slice(0, 8);
-
-/** The first few of `names`, and how many more there are. @param {string[]} names */
-export const some = (names) =>
-  names.length > 4 ? `${names.slice(0, 3).join(", ")} and ${numeral(names.length - 3)} more` : names.join(", ");

@@ -1,8 +1,12 @@
 // Follows the server's events while the tab is in view.
 
 /** @typedef {import("./types.js").RunEvent} RunEvent */
+/** @typedef {{state: "live" | "reconnecting" | "stopped", reason?: string}} Connection */
 
 const RECONNECT_MS = 3000;
+
+/** The errors that end a stream but may pass. */
+const PASSING = ["shut-down", "store-unavailable"];
 
 /** Whether a list of runs would show it. @param {RunEvent} event */
 export const isOfWholeRun = (event) => event.type.startsWith("run-");
@@ -10,7 +14,7 @@ export const isOfWholeRun = (event) => event.type.startsWith("run-");
 /**
  * A browser allows six connections to a server, so a hidden tab gives its own up.
  * @param {(event?: RunEvent) => void} onChange Called with no event when anything may have changed.
- * @param {(isLive: boolean) => void} onConnection
+ * @param {(connection: Connection) => void} onConnection
  */
 export function follow(onChange, onConnection) {
   /** @type {EventSource | undefined} */
@@ -23,15 +27,21 @@ export function follow(onChange, onConnection) {
     if (document.hidden) return;
     source = new EventSource("api/events");
     source.onopen = () => {
-      onConnection(true);
+      onConnection({ state: "live" });
       onChange();
     };
     source.onmessage = (event) => onChange(JSON.parse(event.data));
     source.addEventListener("lagged", () => onChange());
+    source.addEventListener("end", (event) => {
+      const { error, message } = JSON.parse(event.data);
+      if (PASSING.includes(error)) return;
+      source?.close();
+      onConnection({ state: "stopped", reason: message });
+    });
     // The browser itself gives up after a proxy's error page.
     source.onerror = () => {
       source?.close();
-      onConnection(false);
+      onConnection({ state: "reconnecting" });
       timer = setTimeout(connect, RECONNECT_MS);
     };
   }

@@ -4,6 +4,7 @@ import { codeOf, get, messageOf, server } from "./api.js";
 import { patch } from "./dom.js";
 import { follow } from "./live.js";
 import { signIn } from "./pages/sign-in.js";
+import { watchHealth } from "./parts/health.js";
 import { empty } from "./parts/notices.js";
 import { topBar } from "./parts/top-bar.js";
 import { startRouter } from "./router.js";
@@ -29,6 +30,7 @@ async function start() {
   Object.assign(server, info);
   const showConnection = topBar();
   follow(startRouter(main), showConnection);
+  watchHealth();
 }
 
 addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());

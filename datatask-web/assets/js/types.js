@@ -8,24 +8,26 @@
  * @typedef {{id: string, target: string, state: string, trigger: string, "scheduled-time": string,
  *   "created-at": string, "started-at": ?string, "finished-at": ?string, params: Texts, labels: Texts,
  *   schedule?: string, "retry-of"?: string, only?: string, revisions?: Texts, waiting?: string,
- *   position: number}} RunSummary
+ *   executors?: string[], position: number}} RunSummary
  */
-/** @typedef {RunSummary & {message?: string, warnings: string[], steps: Step[]}} Run */
+/** @typedef {RunSummary & {message?: string, warnings: string[], retries?: string[], steps: Step[]}} Run */
 /**
  * @typedef {{name: string, state: string, outputs: Texts, attempts: Attempt[], message?: string,
- *   waiting?: string, "instance-of"?: string, item?: unknown, kept?: boolean, "failure-allowed"?: boolean}} Step
+ *   waiting?: string, explanation?: string, "instance-of"?: string, item?: unknown, kept?: boolean,
+ *   "failure-allowed"?: boolean}} Step
  */
 /**
  * @typedef {{number: number, reason: ?string, "exit-code": ?number, message: ?string,
  *   "launched-at": ?string, "started-at": ?string, "finished-at": ?string}} Attempt
  */
 
-/** @typedef {{run: string, type: string}} RunEvent */
+/** @typedef {{run: string, type: string, target?: string}} RunEvent */
+/** @typedef {{kind: string, subject: string, message: string, fix: string}} Fault */
 
 /** @typedef {{schedule: string, timezone: string, overlap: string, "catch-up": string}} Timing */
 /**
  * @typedef {Timing & {id: string, target: string, params: Texts, paused: boolean, "from-catalog": boolean,
- *   "next-tick": ?string, "last-tick": ?string, problem: ?string,
+ *   "next-tick": ?string, "last-tick": ?string, problem: ?string, "overlap-key"?: string,
  *   dropped: {first: string, last: string, reason: string}[]}} Schedule
  */
 

@@ -1,4 +1,4 @@
-//! Starts, cancels and retries runs.
+//! Starts, cancels, abandons and retries runs.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use datatask_core::{RetryRequest, RunHandle, RunRequest};
-use serde::Deserialize;
+use datatask_core::{RetryRequest, RunHandle, RunRequest, RunSummary};
+use serde::{Deserialize, Serialize};
 
 use super::runs::status_of;
 use crate::dashboard::App;
@@ -74,6 +74,7 @@ pub(super) async fn start(
 #[serde(deny_unknown_fields)]
 pub(super) struct Retry {
     from: Option<String>,
+    executor: Option<String>,
 }
 
 pub(super) async fn retry(
@@ -91,6 +92,9 @@ pub(super) async fn retry(
     let mut request = RetryRequest::new();
     if let Some(step) = retry.from {
         request = request.from_step(step);
+    }
+    if let Some(name) = retry.executor {
+        request = request.executor(name);
     }
     if let Some(key) = key {
         request = request.key(key);
@@ -110,9 +114,28 @@ async fn created(run: &RunHandle, runs: &str) -> Result<Response> {
 pub(super) struct Cancel {
     #[serde(default)]
     force: bool,
+    #[serde(default)]
+    abandon: bool,
 }
 
+#[derive(Serialize)]
+struct Abandoned {
+    run: RunSummary,
+    warnings: Vec<String>,
+}
+
+/// It reads only the run's summary, which a damaged run still has.
 pub(super) async fn cancel(Run(run): Run, Body(cancel): Body<Cancel>) -> Result<Response> {
+    if cancel.abandon && cancel.force {
+        return Err(Cause::BadRequest.because(
+            "in the body: give `force` for a run that has an engine, or `abandon` for one that has none",
+        ));
+    }
+    if cancel.abandon {
+        let warnings = run.abandon().await?;
+        let run = run.summary().await?;
+        return Ok(Json(Abandoned { run, warnings }).into_response());
+    }
     if cancel.force {
         run.force_cancel().await?;
     } else {

@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use datatask_core::definition::{Outline, Problem};
-use datatask_core::{Catalog, Engine, Error, Plan, Reference, RunQuery, RunSummary};
+use datatask_core::{Catalog, Engine, Error, Plan, Reference, RunSummary};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -73,9 +73,8 @@ async fn entry(engine: &Engine, catalog: &dyn Catalog, target: Reference) -> Res
         Err(Error::NotFound(_)) => return Ok(None),
         Err(error) => return Err(error.into()),
     };
-    let query = RunQuery::new().target(target.as_str()).limit(RECENT_RUNS);
     Ok(Some(Entry {
-        recent_runs: engine.runs(&query).await?,
+        recent_runs: engine.latest_runs(target.as_str(), RECENT_RUNS).await?,
         target,
         outline,
         problems,

@@ -1,6 +1,7 @@
 //! Server-sent events.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -8,12 +9,19 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use datatask_core::{Error, Event, EventCursor};
 use futures_util::future::ready;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use crate::dashboard::App;
 use crate::error::{ApiError, Cause, Result};
 use crate::extract::{Query, Run};
+
+/// How long the headers wait for a stream's first item, in case it is an error.
+const FIRST_ITEM_WAIT: Duration = Duration::from_millis(500);
+
+/// An event with its id, or why there is none.
+type Item = std::result::Result<(Option<String>, Event), Error>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,14 +35,11 @@ pub(super) async fn of_store(
     headers: HeaderMap,
     Query(start): Query<Start>,
 ) -> Result<Response> {
-    let events = match last_event_id(&headers)?.or(start.after) {
-        Some(cursor) => app.engine.events_after(cursor),
-        None => app.engine.events().await?,
-    };
-    Ok(respond(events.map(|event| {
-        let cursor = event.as_ref().ok().and_then(Event::cursor);
-        message(cursor.map(|cursor| cursor.to_string()), event)
-    })))
+    let with_id = |event: Event| (event.cursor().map(|cursor| cursor.to_string()), event);
+    match last_event_id(&headers)?.or(start.after) {
+        Some(cursor) => respond_or_refuse(app.engine.events_after(cursor).map_ok(with_id)).await,
+        None => Ok(respond(app.engine.events().await?.map_ok(with_id))),
+    }
 }
 
 /// The events of one run, from its creation to its end. An event's id is its number, from 1.
@@ -44,13 +49,13 @@ pub(super) async fn of_run(Run(run): Run, headers: HeaderMap) -> Result<Response
     let unseen = stream::iter(1..)
         .zip(run.events())
         .filter(move |(number, event)| ready(*number > seen || event.is_err()))
-        .map(|(number, event)| message(Some(number.to_string()), event));
+        .map(|(number, event)| event.map(|event| (Some(number.to_string()), event)));
     let mut unseen = Box::pin(unseen.peekable());
     // Only this status stops an `EventSource` from connecting again.
     if has_ended && unseen.as_mut().peek().await.is_none() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    Ok(respond(unseen))
+    respond_or_refuse(unseen).await
 }
 
 fn last_event_id<T: FromStr>(headers: &HeaderMap) -> Result<Option<T>> {
@@ -63,12 +68,20 @@ fn last_event_id<T: FromStr>(headers: &HeaderMap) -> Result<Option<T>> {
     }
 }
 
-type Message = std::result::Result<sse::Event, axum::Error>;
+/// An `EventSource` connects again whenever a stream ends, and would meet the same error for ever.
+/// A refusal stops it.
+async fn respond_or_refuse(items: impl Stream<Item = Item> + Send + 'static) -> Result<Response> {
+    let mut items = items.fuse().boxed();
+    match timeout(FIRST_ITEM_WAIT, items.next()).await.ok().flatten() {
+        Some(Err(error)) if !matches!(error, Error::Lagged | Error::ShutDown) => Err(error.into()),
+        first => Ok(respond(stream::iter(first).chain(items))),
+    }
+}
 
-fn message(id: Option<String>, event: std::result::Result<Event, Error>) -> Message {
+fn message(item: Item) -> std::result::Result<sse::Event, axum::Error> {
     let mut message = sse::Event::default();
-    match event {
-        Ok(event) => {
+    match item {
+        Ok((id, event)) => {
             if let Some(id) = id {
                 message = message.id(id);
             }
@@ -79,10 +92,10 @@ fn message(id: Option<String>, event: std::result::Result<Event, Error>) -> Mess
     }
 }
 
-fn respond(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
+fn respond(items: impl Stream<Item = Item> + Send + 'static) -> Response {
     // Some proxies and browsers hold the headers back until there is a body.
-    let greeting = sse::Event::default().retry(std::time::Duration::from_secs(2));
-    let messages = stream::once(ready(Ok(greeting))).chain(messages);
+    let greeting = sse::Event::default().retry(Duration::from_secs(2));
+    let messages = stream::once(ready(Ok(greeting))).chain(items.map(message));
     let unbuffered = [("x-accel-buffering", "no")];
     (unbuffered, Sse::new(messages).keep_alive(KeepAlive::new())).into_response()
 }

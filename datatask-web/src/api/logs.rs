@@ -30,7 +30,7 @@ pub(super) async fn page(
 ) -> Result<Json<Page>> {
     let from = stretch.from.unwrap_or(0);
     let size = limit(stretch.limit, 1000, 10_000)?;
-    let log = Log::find(&app.run_reads, run, stretch.step, stretch.attempt).await?;
+    let log = Log::find(&app.step_reads, run, stretch.step, stretch.attempt).await?;
     Ok(Json(match stretch.search.filter(|text| !text.is_empty()) {
         Some(text) => log.search(&text, from, size).await?,
         None => log.page(from, size).await?,

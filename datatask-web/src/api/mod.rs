@@ -15,6 +15,7 @@ use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router};
+use datatask_core::health::Health;
 use serde_json::{Value, json};
 
 use crate::dashboard::App;
@@ -26,6 +27,7 @@ const OPENAPI: &str = include_str!("openapi.json");
 fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
     vec![
         ("/api/info", get(info)),
+        ("/api/health", get(health)),
         ("/api/openapi.json", get(openapi)),
         ("/api/catalog", get(catalog::list)),
         ("/api/plan", get(plan::of_target)),
@@ -75,6 +77,10 @@ async fn info(State(app): State<App>) -> Json<Value> {
         "read-only": app.policy.read_only,
         "token-required": app.policy.token.is_some(),
     }))
+}
+
+async fn health(State(app): State<App>) -> Json<Health> {
+    Json(app.health.next(&app.engine).await)
 }
 
 async fn openapi() -> impl IntoResponse {

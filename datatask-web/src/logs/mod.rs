@@ -57,8 +57,8 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// The log of `attempt`, or else of the step's latest. Reading the run's status costs as much
-    /// as the run is large, so it is done only when the log has no line to show that it exists.
+    /// The log of `attempt`, or else of the step's latest. The first read of a step replays its
+    /// run, so it is done only when the log has no line to show that the attempt exists.
     pub async fn find(
         reads: &HeavyReads,
         run: RunHandle,
@@ -73,15 +73,12 @@ impl Log {
         }
         let id = run.id().clone();
         reads
-            .run(id.as_str(), Self::find_in_status(run, step, attempt))
+            .run(id.as_str(), Self::find_in_journal(run, step, attempt))
             .await
     }
 
-    async fn find_in_status(run: RunHandle, step: String, attempt: Option<u32>) -> Result<Self> {
-        let status = run.status().await?;
-        let Some(found) = status.step(&step) else {
-            return Err(Cause::NotFound.because(format!("run {} has no step {step:?}", run.id())));
-        };
+    async fn find_in_journal(run: RunHandle, step: String, attempt: Option<u32>) -> Result<Self> {
+        let found = run.step(&step).await?;
         let latest = found.attempts().last().map_or(0, |last| last.number());
         match attempt {
             Some(number) if !(1..=latest).contains(&number) => Err(Cause::NotFound.because(

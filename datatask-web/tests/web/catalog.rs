@@ -1,6 +1,9 @@
+use chrono::{TimeDelta, Utc};
+use datatask_core::{RunRequest, Schedule, ScheduleRequest};
 use serde_json::json;
 
-use crate::fixture::Fixture;
+use crate::fixture::{Fixture, each};
+use crate::openapi::assert_documented;
 
 #[tokio::test]
 async fn the_catalog_is_searched_and_paged_with_recent_runs() {
@@ -115,4 +118,31 @@ async fn a_pipeline_whose_task_is_missing_is_listed_with_that_problem() {
         found.json()[0]["problems"][0]["path"],
         "tasks[0].namespacetask"
     );
+}
+
+#[tokio::test]
+async fn runs_for_earlier_days_do_not_hide_the_failure_of_today() {
+    let fixture = Fixture::new().await;
+    let failing = RunRequest::new("a/say").param("exit", "1");
+    let mut latest_first = vec![fixture.ran(failing).await];
+    for days in 1..=11 {
+        let day = Utc::now() - TimeDelta::days(days);
+        let request = RunRequest::new("a/say").scheduled_time(day);
+        latest_first.push(fixture.ran(request).await);
+    }
+    let found = fixture.client().get("/api/catalog?search=a/say").await;
+    let runs = &found.json()[0]["recent-runs"];
+    assert_eq!(runs[0]["state"], "failed");
+    assert_eq!(each(runs, "id"), json!(latest_first[..10]));
+}
+
+#[tokio::test]
+async fn a_schedule_shows_its_overlap_key() {
+    let fixture = Fixture::new().await;
+    let daily = Schedule::new("0 3 * * *").unwrap();
+    let request = ScheduleRequest::new("acme", "a/say", daily).overlap_key("acme");
+    fixture.engine.schedules().put(request).await.unwrap();
+    let reply = fixture.client().get("/api/schedules").await;
+    assert_eq!(reply.each("overlap-key"), json!(["acme"]));
+    assert_documented("GET /api/schedules", &reply);
 }

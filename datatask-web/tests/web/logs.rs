@@ -1,6 +1,7 @@
 use datatask_core::RunRequest;
 use serde_json::json;
 
+use crate::faults::Stranded;
 use crate::fixture::{Fixture, each, env};
 
 #[tokio::test]
@@ -111,4 +112,13 @@ async fn a_step_or_attempt_that_does_not_exist_is_not_an_empty_log() {
             .assert_error(404, "not-found", "attempt 2");
         assert_eq!(get("step=build").await.status, 200);
     }
+}
+
+#[tokio::test]
+async fn a_page_of_a_named_attempt_is_read_without_the_journal() {
+    let stranded = Stranded::new().await;
+    stranded.damage().await;
+    let path = format!("/api/runs/{}/logs?step=hang&attempt=1", stranded.id);
+    let page = stranded.fixture.client().get(&path).await.json();
+    assert_eq!(page["lines"][0]["text"], "beat 0");
 }

@@ -5,6 +5,7 @@
 mod browser;
 mod catalog;
 mod events;
+mod faults;
 mod fixture;
 mod graph;
 mod guards;

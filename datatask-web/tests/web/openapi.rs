@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use datatask_core::health::FaultKind;
 use datatask_core::{Reason, RunRequest, RunState, Shutdown, StepState, Trigger};
 use serde_json::{Value, json};
 
@@ -29,7 +30,7 @@ fn operation(line: &str) -> &'static Value {
 }
 
 #[track_caller]
-fn assert_documented(line: &str, reply: &Reply) {
+pub fn assert_documented(line: &str, reply: &Reply) {
     let key = if reply.status < 400 {
         reply.status.to_string()
     } else {
@@ -86,6 +87,7 @@ async fn every_operation_answers_as_documented() {
     let mut tried = BTreeSet::new();
     for (line, id, query, body) in [
         ("GET /api/info", "", "", None),
+        ("GET /api/health", "", "", None),
         ("GET /api/openapi.json", "", "", None),
         ("GET /api/catalog", "", "", None),
         ("GET /api/plan", "", "target=a/sessions", None),
@@ -97,7 +99,7 @@ async fn every_operation_answers_as_documented() {
             "POST /api/runs/{id}/retry",
             &failed,
             "",
-            Some(json!({"from": "test"})),
+            Some(json!({"from": "test", "executor": null})),
         ),
         (
             "POST /api/runs/{id}/cancel",
@@ -205,6 +207,10 @@ fn the_documented_words_are_those_of_the_engine() {
         ("RunState", "?".parse::<RunState>().unwrap_err()),
         ("StepState", "?".parse::<StepState>().unwrap_err()),
         ("Reason", "?".parse::<Reason>().unwrap_err()),
+        (
+            "Fault/properties/kind",
+            "?".parse::<FaultKind>().unwrap_err(),
+        ),
         (
             "RunSummary/properties/trigger",
             "?".parse::<Trigger>().unwrap_err(),

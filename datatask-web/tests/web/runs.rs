@@ -1,4 +1,4 @@
-use datatask_core::{RunRequest, RunState, Shutdown};
+use datatask_core::{RunRequest, RunState, Shutdown, from_fn};
 use serde_json::json;
 
 use crate::fixture::{Fixture, each};
@@ -284,4 +284,32 @@ async fn bad_requests_name_their_cause_and_start_nothing() {
         .post("/api/runs", json!({"target": "a/say"}))
         .await
         .assert_error(503, "shut-down", "shut down");
+}
+
+#[tokio::test]
+async fn a_run_explains_its_steps_and_names_its_executors_and_retries() {
+    let spare = from_fn(|_, _| async {});
+    let fixture = Fixture::with(|builder| builder.executor("spare", spare)).await;
+    let client = fixture.client();
+    let path = format!("/api/runs/{}", fixture.ran("a/sessions").await);
+    let retry = async |body| client.post(&format!("{path}/retry"), body).await;
+    let failed = client.get(&path).await.json();
+    assert_eq!(
+        failed["steps"][4]["explanation"],
+        "not run, because test failed"
+    );
+    assert_eq!(failed.get("retries"), None);
+
+    let refused = retry(json!({"executor": "absent"})).await;
+    refused.assert_error(422, "invalid", "absent");
+    let same = retry(json!({})).await.json();
+    let moved = retry(json!({"executor": "spare"})).await.json();
+    assert_eq!(same["executors"], failed["executors"]);
+    assert_eq!(moved["executors"], json!(["spare"]));
+    assert!(!fixture.ended(&same["id"]).await.is_success());
+    assert!(fixture.ended(&moved["id"]).await.is_success());
+    assert_eq!(
+        client.get(&path).await.json()["retries"],
+        json!([same["id"], moved["id"]])
+    );
 }

@@ -21,6 +21,9 @@ const TABS = [
   ["definition", "Definition"],
 ];
 
+/** A run that has ended changes only by being retried, which an event tells unless it was missed. */
+const ENDED_POLL_MS = 60_000;
+
 /** @param {string} id Or a prefix of one. @returns {import("../types.js").Page} */
 export function runPage(id) {
   const element = h("div", { class: "page run" });
@@ -34,9 +37,11 @@ export function runPage(id) {
   /** @type {HTMLElement | undefined} */
   let definition;
   let [asked, shown, place] = [0, 0, ""];
+  let freshUntil = 0;
 
   async function load() {
-    if (model?.hasEnded && !model.run.waiting) return;
+    if (model?.hasEnded && !model.run.waiting && Date.now() < freshUntil) return;
+    freshUntil = Date.now() + ENDED_POLL_MS;
     const turn = ++asked;
     plan ??= get(`runs/${id}/plan`);
     const [run, planned] = await Promise.all([get(`runs/${id}`), plan]).catch((error) => {
@@ -70,5 +75,12 @@ export function runPage(id) {
     else panel.show(model, step);
   }
 
-  return { element, load, render, concerns: ({ run }) => run.startsWith(id), ignoresQuery: true, close: panel.close };
+  /** @param {import("../types.js").RunEvent} event */
+  function concerns({ run, type, target }) {
+    const mayBeRetry = type === "run-created" && target === model?.run.target;
+    if (mayBeRetry) freshUntil = 0;
+    return mayBeRetry || run.startsWith(id);
+  }
+
+  return { element, load, render, concerns, ignoresQuery: true, close: panel.close };
 }

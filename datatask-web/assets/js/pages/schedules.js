@@ -79,6 +79,7 @@ function row(schedule) {
       { class: "optional" },
       crontab(schedule),
       h("p", { class: "quiet unbroken" }, `Overlap: ${schedule.overlap} · Catch-up: ${schedule["catch-up"]}`),
+      schedule["overlap-key"] && h("p", { class: "quiet" }, `Overlap key: ${schedule["overlap-key"]}`),
     ),
     h("td", {}, nextTick(schedule), next && !problem && h("p", { class: "quiet roomy" }, at(next))),
     h(

@@ -1,10 +1,10 @@
 // The buttons that change something. A read-only server shows none.
 
-import { get, newKey, post, server } from "../api.js";
+import { get, messageOf, newKey, post, server } from "../api.js";
 import { announce, h } from "../dom.js";
-import { isForOwnTime, shortId } from "../format.js";
+import { capitalised, isForOwnTime, shortId } from "../format.js";
 import { go, runUrl } from "../urls.js";
-import { openDialog, showRefusal } from "./dialog.js";
+import { openDialog, showMessage } from "./dialog.js";
 import { icon } from "./icons.js";
 
 /** @typedef {import("../types.js").Outline} Outline */
@@ -23,7 +23,7 @@ function button(symbol, text, action, { label, isPrimary, key = text } = {}) {
     try {
       await action();
     } catch (error) {
-      showRefusal(`${text} failed`, error);
+      showMessage(`${text} failed`, "failed", messageOf(error));
     }
     isBusy = false;
   }
@@ -89,7 +89,7 @@ function askParams({ target, params, description, schedule }, again) {
   });
 }
 
-/** @param {RunSummary} run @param {string} [from] A step to run again even if it succeeded. */
+/** @param {import("../types.js").Run} run @param {string} [from] A step to run again even if it succeeded. */
 export const retryButton = (run, from) =>
   button(
     "retry",
@@ -97,7 +97,7 @@ export const retryButton = (run, from) =>
     async () => {
       go(runUrl((await post(`runs/${run.id}/retry`, { from }, newKey())).id));
     },
-    { isPrimary: !from },
+    { isPrimary: !from && !run.retries },
   );
 
 /** @param {RunSummary} run */
@@ -118,6 +118,29 @@ export const cancelButton = (run) =>
       },
     });
   });
+
+/** @param {string} id That of a run with no engine. */
+export const abandonButton = (id) =>
+  button("cancelled", "Abandon", () => askToAbandon(id), { label: `Abandon run ${shortId(id)}` });
+
+/** @param {string} id */
+function askToAbandon(id) {
+  openDialog({
+    title: `Abandon run ${shortId(id)}?`,
+    action: "Abandon the run",
+    isDangerous: true,
+    body: h(
+      "p",
+      { class: "quiet" },
+      "It ends as cancelled, and no clean-up step runs. What this server cannot reach may go on running.",
+    ),
+    async submit() {
+      const { warnings } = await post(`runs/${id}/cancel`, { abandon: true });
+      changed();
+      if (warnings.length) showMessage("The run is abandoned", "warning", warnings.map(capitalised).join("\n"));
+    },
+  });
+}
 
 /** @param {import("../types.js").Schedule} schedule */
 export function pauseButton({ id, paused }) {

@@ -32,10 +32,10 @@ export function openDialog({ title, body, action, isDangerous, submit }) {
   dialog.showModal();
 }
 
-/** Says why an action failed. @param {string} title @param {unknown} error */
-export function showRefusal(title, error) {
+/** @param {string} title @param {"failed" | "warning"} tone @param {string} text */
+export function showMessage(title, tone, text) {
   const footer = h("footer", {}, h("button", { class: "button", onclick: () => dialog.close() }, "Close"));
-  const content = h("div", {}, h("h2", { id: "dialog-title" }, title), notice("failed", messageOf(error)), footer);
+  const content = h("div", {}, h("h2", { id: "dialog-title" }, title), notice(tone, text), footer);
   const dialog = h(
     "dialog",
     { role: "alertdialog", "aria-labelledby": "dialog-title", onclose: () => dialog.remove() },

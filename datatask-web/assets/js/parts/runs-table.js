@@ -53,7 +53,7 @@ export const runStrip = (runs) =>
     "span",
     { class: "strip" },
     runs.toReversed().map((run) => {
-      const label = `${capitalised(run.state)}, ${absolute(run["created-at"])}`;
+      const label = `${capitalised(run.state)}, for ${absolute(run["scheduled-time"])}`;
       return h(
         "a",
         { key: run.id, href: runUrl(run.id), "data-state": run.state, title: label, "aria-label": label, tabindex: -1 },

@@ -6,16 +6,22 @@ import { currentPath } from "../urls.js";
 import { icon } from "./icons.js";
 import { iconButton } from "./widgets.js";
 
+/** @typedef {import("../live.js").Connection} Connection */
+
 const SECTIONS = [
   ["catalog", "Catalog"],
   ["runs", "Runs"],
   ["schedules", "Schedules"],
 ];
 
-/** @returns {(isLive: boolean) => void} What to call when the connection comes or goes. */
+const CONNECTIONS = { live: "Live", reconnecting: "Reconnecting…", stopped: "Not live" };
+
+/** @returns {(connection: Connection) => void} What to call when the connection comes or goes. */
 export function topBar() {
-  let isLive = true;
+  /** @type {Connection} */
+  let connection = { state: "live" };
   function render() {
+    const { state, reason } = connection;
     const section = currentPath().split("/")[0] || "catalog";
     patch(
       /** @type {HTMLElement} */ (document.getElementById("top")),
@@ -37,8 +43,8 @@ export function topBar() {
         server["read-only"] && h("span", { class: "badge", "data-state": "pending" }, icon("lock"), "Read-only"),
         h(
           "span",
-          { class: "connection", role: "status", "data-state": isLive ? "succeeded" : "warning" },
-          isLive ? "Live" : "Reconnecting…",
+          { class: "connection", role: "status", title: reason, "data-state": state === "live" ? "succeeded" : "warning" },
+          CONNECTIONS[state],
         ),
         h("a", { class: "quiet optional", href: "api/openapi.json" }, "API"),
         iconButton("theme", "Switch between light and dark", switchTheme),
@@ -49,7 +55,7 @@ export function topBar() {
   addEventListener("popstate", render);
   render();
   return (value) => {
-    isLive = value;
+    connection = value;
     render();
   };
 }

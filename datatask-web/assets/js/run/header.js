@@ -2,12 +2,15 @@
 
 import { h } from "../dom.js";
 import { at, capitalised, elapsed, isForOwnTime, numeral, shortId } from "../format.js";
-import { cancelButton, retryButton, runAgainButton } from "../parts/actions.js";
+import { abandonButton, cancelButton, retryButton, runAgainButton } from "../parts/actions.js";
 import { icon } from "../parts/icons.js";
 import { notice } from "../parts/notices.js";
 import { badge, chips, facts } from "../parts/widgets.js";
 import { here, runUrl, targetUrl } from "../urls.js";
 import { tally } from "./model.js";
+
+/** @param {string} id */
+const runLink = (id) => h("a", { href: runUrl(id) }, h("code", {}, shortId(id)));
 
 /** @param {import("./model.js").RunModel} model */
 export function runHeader({ run, plan, hasEnded, declared }) {
@@ -44,16 +47,15 @@ export function runHeader({ run, plan, hasEnded, declared }) {
         "div",
         { class: "buttons" },
         !hasEnded && cancelButton(run),
+        // Unless it is queued, a run waits only for an engine.
+        run.waiting && run.state !== "queued" && abandonButton(run.id),
         hasEnded && plan["from-catalog"] && [runAgainButton(run), run.state !== "succeeded" && retryButton(run)],
       ),
     ),
     facts([
-      [
-        "Trigger",
-        retried
-          ? ["Retry of ", h("a", { href: runUrl(retried) }, h("code", {}, shortId(retried)))]
-          : capitalised(run.trigger),
-      ],
+      ["Trigger", retried ? ["Retry of ", runLink(retried)] : capitalised(run.trigger)],
+      ["Retried by", run.retries?.map((id, index) => [index > 0 && ", ", runLink(id)])],
+      [run.executors?.length === 1 ? "Executor" : "Executors", run.executors?.join(", ")],
       ["Scheduled for", isForOwnTime(run) && at(run["scheduled-time"])],
       ["Only", run.only],
       ["Started", run["started-at"] && at(run["started-at"])],

@@ -1,6 +1,6 @@
 // A run with its plan: what the pages ask about its steps.
 
-import { capitalised, count, elapsed, numeral, some } from "../format.js";
+import { capitalised, count, elapsed, numeral } from "../format.js";
 import { here } from "../urls.js";
 
 /** @typedef {import("../types.js").Step} Step */
@@ -8,9 +8,6 @@ import { here } from "../urls.js";
 
 /** What most needs looking at comes first. */
 export const STATES = ["failed", "running", "cancelled", "blocked", "pending", "succeeded", "skipped"];
-
-/** Each row of a timeline may look upstream, every second. */
-const MAX_TRACED = 2000;
 
 /** @type {Record<string, string>} */
 const REASONS = {
@@ -104,36 +101,8 @@ export class RunModel {
     return [state, last.number > 1 && `try ${last.number}`, elapsed(...this.span(step))].filter(Boolean).join(" · ");
   }
 
-  /** Why it waits, failed or did not run. @param {Step} step @returns {string} */
-  explanation(step) {
-    const last = step.attempts.at(-1);
-    if (step.kept) return "Its result is kept from the run that this one retries.";
-    if (step.waiting || step.message) return capitalised(step.waiting ?? step.message ?? "");
-    const allowance = step["failure-allowed"] ? ". It is allowed to fail, so the run does not." : "";
-    if (last?.reason) return capitalised(last.message ?? attemptResult(last)) + allowance;
-    if (step.state === "blocked")
-      return `Not run, because ${some(this.failuresBefore(step.name)) || "a step before it"} failed.`;
-    if (step.state !== "pending") return "";
-    const awaited = this.dependencies(step.name).filter((name) =>
-      ["pending", "running"].includes(this.steps.get(name)?.state ?? ""),
-    );
-    return awaited.length ? `Waits for ${some(awaited)}.` : "Waits for the run to start.";
-  }
-
   /** @param {string} name */
   dependencies(name) {
     return this.planned.get(name)?.dependencies ?? [];
-  }
-
-  /** The failed steps among the nearest upstream. @param {string} name */
-  failuresBefore(name) {
-    // A set visits what is added to it on the way.
-    const upstream = new Set(this.dependencies(name));
-    for (const step of upstream)
-      if (upstream.size < MAX_TRACED) for (const next of this.dependencies(step)) upstream.add(next);
-    return [...upstream].filter((name) => {
-      const step = this.steps.get(name);
-      return step?.state === "failed" && !step["failure-allowed"];
-    });
   }
 }

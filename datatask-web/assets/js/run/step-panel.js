@@ -1,7 +1,7 @@
 // One step of a run: what happened to it, beside its log.
 
 import { h, patch, uniqueKey } from "../dom.js";
-import { at, count, elapsed, numeral } from "../format.js";
+import { at, capitalised, count, elapsed, numeral } from "../format.js";
 import { logView } from "../logs/view.js";
 import { retryButton } from "../parts/actions.js";
 import { empty } from "../parts/notices.js";
@@ -54,7 +54,7 @@ const section = (title, content) => content && h("div", { key: title }, h("h3", 
 function details(model, step, shown) {
   const parent = step["instance-of"];
   const planned = model.planned.get(parent ?? step.name);
-  const explanation = model.explanation(step);
+  const explanation = capitalised(step.explanation ?? "");
   const outputs = Object.entries(step.outputs);
   const links = (/** @type {string[]} */ names) =>
     names.length > 0 &&

@@ -103,7 +103,11 @@ export function timeline() {
               icon(unfolded.has(name) ? "up" : "down"),
             ),
         ),
-        h("div", { class: "track" }, drawn.length ? drawn : h("span", { class: "quiet why" }, model.explanation(step))),
+        h(
+          "div",
+          { class: "track" },
+          drawn.length ? drawn : h("span", { class: "quiet why" }, capitalised(step.explanation ?? "")),
+        ),
         h("div", { class: "quiet result", title: step.waiting }, model.caption(step)),
       );
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::driver::{Browser, ENTER, ESCAPE, LEFT, RIGHT};
 use super::serve;
+use crate::faults::Stranded;
 use crate::fixture::{Fixture, env};
 
 const MARKUP: &str = "<script>window.ran=1</script><img src=x onerror=window.ran=1>";
@@ -78,6 +79,10 @@ async fn play(fixture: &Fixture, browser: &Browser) {
         .until("all('.node[data-state=succeeded]').length === 3")
         .await;
     browser.sees(".facts", "Retry of").await;
+    browser.click(".facts a code", "").await;
+    browser.sees(".facts", "Retried by").await;
+    browser.sees(".facts", "Executor").await;
+    browser.until("!one('.buttons .primary')").await;
 
     browser.click("#top a", "Runs").await;
     browser.until("all('tbody tr').length === 2").await;
@@ -261,5 +266,26 @@ async fn running_again_keeps_the_time_that_a_run_was_for() {
         runs.each("scheduled-time"),
         json!(["2020-03-04T12:00:00Z", "2020-03-04T12:00:00Z"])
     );
+    browser.finish().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_damaged_run_stops_live_updates_and_is_abandoned_from_the_faults() {
+    let (stranded, browser) = (Stranded::new().await, Browser::start().await);
+    let origin = serve(stranded.fixture.dashboard().into_router()).await;
+    browser
+        .open(&format!("{origin}/runs/{}", stranded.id))
+        .await;
+    browser.sees(".buttons button", "Abandon").await;
+    browser.sees("#health li", "datatask resume").await;
+
+    stranded.damage().await;
+    browser.sees(".connection", "Not live").await;
+    browser.click("#health button", "Abandon").await;
+    browser.click("dialog .danger", "Abandon the run").await;
+    browser.sees("[role=alertdialog]", "may remain").await;
+    browser.until("!one('#health li')").await;
+    browser.sees(".connection", "Not live").await;
     browser.finish().await;
 }
