@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::measure::{memory_of, percentile};
 use crate::serve::{SCHEDULES, crontab};
+use crate::{log_page, neighbours, queued};
 
 pub const RUNS_AT_ONCE: usize = 1000;
 pub const STEPS_A_RUN: usize = 10;
@@ -37,6 +38,12 @@ pub enum Task {
     CountSchedules { file: PathBuf },
     #[command(hide = true)]
     CountLogLines { file: PathBuf },
+    #[command(hide = true)]
+    HoldQueuedRuns,
+    #[command(hide = true)]
+    StoreLargeRun { file: PathBuf },
+    #[command(hide = true)]
+    RunBeside { load: neighbours::Load },
 }
 
 /// The cost of one set of runs that were started together.
@@ -78,6 +85,12 @@ impl Task {
                 let id = runs.first().context("there is no run")?.id();
                 let run = engine.find_run(id.as_str()).await?;
                 println!("{}", run.log_page("s0", 1, 0, 1).await?.total());
+            }
+            Self::HoldQueuedRuns => println!("{}", queued::percent_of_a_core().await?),
+            Self::StoreLargeRun { file } => println!("{}", log_page::store_run(&file).await?),
+            Self::RunBeside { load } => {
+                let times = neighbours::time_runs_beside(load).await?;
+                println!("{}", serde_json::to_string(&times)?);
             }
         }
         Ok(())

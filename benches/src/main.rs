@@ -5,13 +5,19 @@
 mod containers;
 mod graphs;
 mod host;
+mod http;
+mod log_page;
 mod logs;
 mod measure;
+mod neighbours;
 mod processes;
+mod queued;
 mod report;
 mod serve;
 mod stored;
+mod work;
 mod workspace;
+mod yaml;
 
 use std::process::ExitCode;
 use std::time::Instant;
@@ -60,6 +66,14 @@ enum Benchmark {
     Serve,
     /// A step that writes 1 GiB of logs
     Logs,
+    /// What 1,000 queued runs cost while nothing happens
+    Queued,
+    /// Log pages of a 100,000-step run, through `serve`
+    LogPage,
+    /// A one-step run beside each of six heavy loads in its engine
+    Neighbours,
+    /// `validate` on 100,000 steps of YAML
+    Yaml,
 }
 
 impl Benchmark {
@@ -76,6 +90,10 @@ impl Benchmark {
             Self::Postgres => stored::on_postgres(),
             Self::Serve => serve::at_rest(),
             Self::Logs => logs::gibibyte(),
+            Self::Queued => queued::at_rest(),
+            Self::LogPage => log_page::of_large_run(),
+            Self::Neighbours => neighbours::beside_each_load(),
+            Self::Yaml => yaml::validate(),
         }
     }
 

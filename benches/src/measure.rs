@@ -10,6 +10,9 @@ use wait4::Wait4;
 
 use crate::report::Missing;
 
+/// The unit of the times in `/proc`.
+const TICKS_A_SECOND: f64 = 100.0;
+
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub seconds: f64,
@@ -86,6 +89,14 @@ pub fn memory_of(pid: u32, field: &str) -> Result<f64> {
     let size = size.and_then(|size| size.split_whitespace().nth(1));
     let kibibytes: f64 = size.with_context(|| format!("no {field}"))?.parse()?;
     Ok(kibibytes * 1024.0)
+}
+
+/// A process's user and system time together, over all its threads.
+pub fn cpu_seconds_of(pid: u32) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, fields) = stat.rsplit_once(") ").context("/proc has another form")?;
+    let times = fields.split(' ').skip(11).take(2).map(str::parse::<f64>);
+    Ok(times.sum::<Result<f64, _>>()? / TICKS_A_SECOND)
 }
 
 /// The variable that says where a backend is. None is ever looked for at a default address.

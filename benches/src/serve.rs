@@ -1,19 +1,18 @@
 //! What `serve` costs while nothing is due.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use chrono::{Timelike, Utc};
 use serde_json::json;
 
-use crate::host;
-use crate::measure::{self, memory_of};
+use crate::measure::{self, cpu_seconds_of, memory_of};
 use crate::report::{Figure, Row, Unit};
 use crate::workspace::Workspace;
+use crate::{host, http};
 
 pub const SCHEDULES: usize = 10_000;
 
@@ -21,9 +20,6 @@ pub const SCHEDULES: usize = 10_000;
 const WINDOW: Duration = Duration::from_secs(65);
 const TIME_TO_START: Duration = Duration::from_secs(300);
 const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
-
-/// The unit of the times in `/proc`.
-const TICKS_A_SECOND: f64 = 100.0;
 
 /// A daily schedule that is not due within the hour.
 pub fn crontab(index: usize) -> String {
@@ -66,13 +62,13 @@ pub fn at_rest() -> Result<Vec<Row>> {
 }
 
 /// Killed when dropped.
-struct Server {
+pub struct Server {
     process: Child,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Server {
-    fn start(workspace: &Workspace) -> Result<Self> {
+    pub fn start(workspace: &Workspace) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let mut command = workspace.cli()?;
         command.args(["serve", "--executor", "process", "--listen"]);
@@ -92,14 +88,7 @@ impl Server {
     }
 
     fn check_health(&self) -> Result<()> {
-        let (mut stream, mut reply) = (TcpStream::connect(self.address)?, String::new());
-        stream.set_read_timeout(Some(TIME_TO_START))?;
-        let request = format!("GET /healthz HTTP/1.0\r\nHost: {}\r\n\r\n", self.address);
-        stream.write_all(request.as_bytes())?;
-        stream.read_to_string(&mut reply)?;
-        let status = reply.split(' ').nth(1);
-        ensure!(status == Some("200"), "/healthz said {reply:?}");
-        Ok(())
+        http::get(self.address, "/healthz").map(drop)
     }
 
     /// Of a server that is still well.
@@ -108,12 +97,8 @@ impl Server {
         memory_of(self.process.id(), "VmHWM").map(Figure::memory)
     }
 
-    /// User and system time together, over all its threads.
     fn cpu_seconds(&self) -> Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let (_, fields) = stat.rsplit_once(") ").context("/proc has another form")?;
-        let times = fields.split(' ').skip(11).take(2).map(str::parse::<f64>);
-        Ok(times.sum::<Result<f64, _>>()? / TICKS_A_SECOND)
+        cpu_seconds_of(self.process.id())
     }
 }
 

@@ -96,7 +96,7 @@ impl Workspace {
         self.add("bench/pipeline", "pipeline.json", &pipeline)
     }
 
-    fn add(&self, reference: &str, file: &str, definition: &Value) -> Result<()> {
+    pub fn add(&self, reference: &str, file: &str, definition: &Value) -> Result<()> {
         let folder = self.root().join(reference);
         fs::create_dir_all(&folder)?;
         Ok(fs::write(folder.join(file), definition.to_string())?)
