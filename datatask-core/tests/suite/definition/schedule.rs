@@ -159,7 +159,7 @@ fn ticks_match_a_minute_by_minute_model_around_clock_changes() {
         ("Europe/Paris", 2027),
         ("America/New_York", 2027),
         ("America/Santiago", 2027),
-        ("America/Havana", 2027),
+        ("America/Havana", 2025),
         ("Australia/Lord_Howe", 2027),
         ("Antarctica/Troll", 2027),
         ("Pacific/Apia", 2011),
