@@ -134,6 +134,8 @@ pub(crate) fn frames(mut data: &[u8]) -> impl Iterator<Item = Frame<'_>> {
 pub struct LineBuffer {
     stream: LogStream,
     unfinished: Vec<u8>,
+    /// The last line ended in a carriage return, so a newline that follows at once ends no other.
+    after_progress: bool,
 }
 
 impl LineBuffer {
@@ -142,11 +144,15 @@ impl LineBuffer {
         Self {
             stream,
             unfinished: Vec::new(),
+            after_progress: false,
         }
     }
 
     /// Adds to `batch` every line that `bytes` completes.
     pub fn push(&mut self, batch: &mut LogBatch, time: DateTime<Utc>, mut bytes: &[u8]) {
+        if !bytes.is_empty() && std::mem::take(&mut self.after_progress) {
+            bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
+        }
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             if self.unfinished.is_empty() {
                 batch.push(self.stream, time, &bytes[..end]);
@@ -173,6 +179,24 @@ impl LineBuffer {
             batch.push(self.stream, time, &self.unfinished);
             self.unfinished.clear();
         }
+    }
+
+    /// Whether the unfinished line has a part that ends in a carriage return, as a progress bar's does.
+    pub(crate) fn has_progress(&self) -> bool {
+        self.progress_end().is_some()
+    }
+
+    /// Adds that part to `batch` as a line.
+    pub(crate) fn flush_progress(&mut self, batch: &mut LogBatch, time: DateTime<Utc>) {
+        if let Some(end) = self.progress_end() {
+            batch.push(self.stream, time, &self.unfinished[..=end]);
+            self.unfinished.drain(..=end);
+            self.after_progress = self.unfinished.is_empty();
+        }
+    }
+
+    fn progress_end(&self) -> Option<usize> {
+        memchr::memrchr(b'\r', &self.unfinished).filter(|&end| end > 0)
     }
 
     /// Whether no unfinished line is held back.

@@ -25,9 +25,11 @@ impl Masks {
     pub fn add(&mut self, name: &str, secret: &[u8]) {
         let name = Arc::<str>::from(name);
         let secret = secret.trim_ascii();
-        let has_lines = secret.contains(&b'\n');
+        // A log's line may end at either.
+        let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
+        let has_lines = secret.iter().any(ends_line);
         let shortest = if has_lines { SHORTEST_MASKED_LINE } else { 1 };
-        for line in secret.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii) {
+        for line in secret.split(ends_line).map(<[u8]>::trim_ascii) {
             if line.len() >= shortest && self.values().all(|known| known.needle() != line) {
                 self.0.push(Mask {
                     value: Finder::new(line).into_owned(),

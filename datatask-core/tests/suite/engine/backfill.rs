@@ -1,17 +1,21 @@
-use datatask_core::{BackfillRequest, Engine, Manifest, Rerun, RunRequest};
+use datatask_core::definition::Overlap;
+use datatask_core::{
+    BackfillRequest, Engine, Manifest, Rerun, RunQuery, RunRequest, RunState, Schedule,
+    ScheduleRequest, Trigger,
+};
 use futures_util::future::poll_immediate;
 use serde_json::json;
 
 use super::schedules::ticks;
-use crate::support::{World, pipeline};
+use crate::support::{World, pipeline, seconds};
 
 fn hourly(from: &str, to: &str, script: &str) -> BackfillRequest {
     let task = Manifest::builder("task")
         .schedule("@hourly")
-        .param("do", "ok")
-        .env("DO", "${{ params.do }}");
+        .param("tenant", "acme")
+        .env("DO", script);
     let time = |time| format!("2026-12-01T{time}:00Z").parse().unwrap();
-    BackfillRequest::new(task.build().unwrap(), time(from)..time(to)).param("do", script)
+    BackfillRequest::new(task.build().unwrap(), time(from)..time(to))
 }
 
 async fn run_all(engine: &Engine, request: BackfillRequest) -> usize {
@@ -133,4 +137,122 @@ async fn a_run_of_one_step_does_not_stand_for_its_tick() {
         run_all(&engine, BackfillRequest::new(daily, from..to)).await,
         1
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_is_done_only_for_the_same_params() {
+    let engine = World::new().engine().await;
+    let request = |script| hourly("00:00", "03:00", script);
+    assert_eq!(run_all(&engine, request("fail")).await, 3);
+    let globex = || request("ok").param("tenant", "globex");
+    assert_eq!(run_all(&engine, globex()).await, 3);
+    assert_eq!(run_all(&engine, globex().rerun(Rerun::Failed)).await, 0);
+    assert_eq!(
+        run_all(&engine, request("ok").param("tenant", "acme")).await,
+        0
+    );
+    assert_eq!(engine.runs(&RunQuery::new()).await.unwrap().len(), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_schedule_is_backfilled_by_its_id_with_its_params_and_labels() {
+    let engine = World::new().engine().await;
+    let task = Manifest::builder("export")
+        .param("format", "json")
+        .build()
+        .unwrap();
+    let day = "2026-12-01T00:00:00Z".parse().unwrap().."2026-12-01T02:00:00Z".parse().unwrap();
+    for tenant in ["acme", "globex"] {
+        let request = ScheduleRequest::new(tenant, task.clone(), Schedule::new("@hourly").unwrap());
+        let request = request.param("format", "csv").label("tenant", tenant);
+        engine.schedules().put(request).await.unwrap();
+        let backfill = BackfillRequest::of_schedule(tenant, day.clone());
+        assert_eq!(run_all(&engine, backfill.clone()).await, 2);
+        assert_eq!(run_all(&engine, backfill).await, 0);
+        let runs = engine
+            .runs(&RunQuery::new().label("tenant", tenant))
+            .await
+            .unwrap();
+        assert_eq!(runs.len(), 2);
+        assert_eq!(runs[0].params()["format"], "csv");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_with_an_unknown_pool_is_refused_before_it_begins() {
+    let engine = World::new().engine().await;
+    let task = Manifest::builder("task")
+        .schedule("@hourly")
+        .pool("nowhere");
+    let day = "2026-12-01T00:00:00Z".parse().unwrap().."2026-12-02T00:00:00Z".parse().unwrap();
+    let refusal = engine
+        .backfill(BackfillRequest::new(task.build().unwrap(), day))
+        .await;
+    assert!(
+        refusal
+            .unwrap_err()
+            .to_string()
+            .contains("no pool `nowhere`")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn live_ticks_go_first_and_none_is_lost_to_a_backfill_however_long_its_runs() {
+    for overlap in [Overlap::Queue, Overlap::Skip, Overlap::Replace] {
+        let world = World::new();
+        let engine = world.host().0.fire_schedules(true).start().await.unwrap();
+        let task = |script| Manifest::builder("task").env("DO", script).build().unwrap();
+        let schedule = Schedule::new("* * * * *").unwrap().with_overlap(overlap);
+        let live = ScheduleRequest::new("s", task("9s"), schedule.clone());
+        engine.schedules().put(live).await.unwrap();
+        seconds(32).await;
+        let past = "2026-12-01T00:00:00Z".parse().unwrap().."2026-12-01T00:03:00Z".parse().unwrap();
+        run_all(
+            &engine,
+            BackfillRequest::new(task("150s"), past).schedule(schedule),
+        )
+        .await;
+        engine.schedules().pause("s").await.unwrap();
+        seconds(60).await;
+
+        let mut runs = engine.runs(&RunQuery::new()).await.unwrap();
+        assert!(
+            runs.iter().all(|run| run.state() == RunState::Succeeded),
+            "{overlap}"
+        );
+        assert!(
+            engine
+                .schedules()
+                .get("s")
+                .await
+                .unwrap()
+                .dropped()
+                .is_empty()
+        );
+        assert_eq!(world.backend.peak(|_| true), 1);
+        runs.sort_by_key(|run| run.started_at());
+        let order = runs.iter().map(|run| {
+            if run.trigger() == Trigger::Backfill {
+                'B'
+            } else {
+                't'
+            }
+        });
+        assert_eq!(order.collect::<String>(), "tBttBtttBttt", "{overlap}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_latest_runs_go_by_scheduled_time() {
+    let engine = World::new().engine().await;
+    let today = Manifest::builder("task").env("DO", "fail").build().unwrap();
+    let today = engine.run(today).await.unwrap();
+    today.wait().await.unwrap();
+    run_all(&engine, hourly("00:00", "11:00", "ok")).await;
+    let latest = engine.latest_runs("task", 3).await.unwrap();
+    let times = latest
+        .iter()
+        .map(|run| run.scheduled_time().format("%d %H").to_string());
+    assert_eq!(times.collect::<Vec<_>>(), ["01 00", "01 10", "01 09"]);
+    assert_eq!(latest[0].id(), today.id());
 }

@@ -1,5 +1,7 @@
 mod backfill;
 mod deadlines;
+mod exact_values;
+mod health;
 mod hosting;
 mod limits;
 mod planning;
@@ -10,4 +12,6 @@ mod schedule_files;
 mod schedules;
 mod state_machine;
 mod stopping;
+mod store_faults;
+mod stranded;
 mod values;

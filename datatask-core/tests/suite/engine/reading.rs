@@ -46,8 +46,10 @@ async fn a_status_and_its_events_have_the_documented_shape() {
                          "launched-at": null, "started-at": null, "finished-at": null});
     assert_eq!(
         status["steps"],
-        json!([{"name": "test", "state": "failed", "outputs": {}, "attempts": [attempt]},
-               {"name": "build", "state": "blocked", "outputs": {}, "attempts": []}])
+        json!([{"name": "test", "state": "failed", "outputs": {}, "attempts": [attempt],
+                "explanation": "exited with code 1"},
+               {"name": "build", "state": "blocked", "outputs": {}, "attempts": [],
+                "explanation": "not run, because test failed"}])
     );
     let keys = ["id", "target", "state", "scheduled-time"].map(|key| status[key].take());
     assert_eq!(

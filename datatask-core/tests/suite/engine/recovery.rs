@@ -178,7 +178,7 @@ async fn runs_of_another_scope_or_a_newer_format_are_left_alone_and_say_why() {
     first.run(two_steps()).await.unwrap();
     first.shutdown(Shutdown::Detach).await;
     let mut record = RunRecord::new(RunId::random(), "future", world.clock.now());
-    record.header = br#"{"format": 2, "unknown": true}"#.to_vec();
+    record.header = br#"{"format": 99, "unknown": true}"#.to_vec();
     world
         .store
         .create_run(

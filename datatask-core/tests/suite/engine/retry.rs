@@ -1,8 +1,8 @@
 use datatask_core::catalog::MemoryCatalog;
-use datatask_core::{Error, RetryRequest, RunHandle, RunRequest, Trigger};
+use datatask_core::{Engine, Error, RetryRequest, RunHandle, RunRequest, Trigger, from_fn};
 use serde_json::json;
 
-use crate::support::{World, pipeline};
+use crate::support::{Life, World, pipeline};
 
 /// The steps that the run starts.
 async fn started_by(world: &World, run: &RunHandle) -> Vec<String> {
@@ -144,4 +144,80 @@ async fn instances_are_kept_by_their_item_wherever_it_moves() {
     assert_eq!(started_by(&world, &third).await, ["each[0]", "gather"]);
     let idle = third.retry().await.unwrap();
     assert!(started_by(&world, &idle).await.is_empty() && idle.wait().await.unwrap().is_success());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_join_is_kept_if_its_branch_is_skipped_again_and_repeated_if_not() {
+    let world = World::new();
+    let steps = |wanted: &str| {
+        pipeline(json!({"tasks": [
+            {"name": "check", "do": "changed=no"},
+            {"name": "branch", "do": "ok", "dependance": ["check"],
+             "when": {"input": "${{ steps.check.outputs.changed }}", "in": [wanted]}},
+            {"name": "join", "do": "ok", "dependance": ["check", "branch"]},
+            {"name": "last", "do": "fail", "dependance": ["join"]}]}))
+    };
+    let first = world.engine().await.run(steps("yes")).await.unwrap();
+    assert_eq!(started_by(&world, &first).await, ["check", "join", "last"]);
+    assert_eq!(
+        started_by(&world, &first.retry().await.unwrap()).await,
+        ["last"]
+    );
+    let mended = first
+        .retry_with(RetryRequest::new().target(steps("no")))
+        .await;
+    assert_eq!(
+        started_by(&world, &mended.unwrap()).await,
+        ["branch", "join", "last"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_keeps_its_executor_unless_it_is_told_to_move() {
+    let world = World::new();
+    let steps = pipeline(json!({"tasks": [{"name": "a", "do": "fail"}]}));
+    let first = world.engine().await.run(steps).await.unwrap();
+    first.wait().await.unwrap();
+    let other = || Engine::builder(from_fn(|_, _| async {})).store(world.store.clone());
+
+    let lacking = other()
+        .start()
+        .await
+        .unwrap()
+        .get_run(first.id())
+        .await
+        .unwrap();
+    let refusal = lacking.retry().await.unwrap_err().to_string();
+    assert!(refusal.contains("the executor `default`"), "{refusal}");
+    let moved = lacking
+        .retry_with(RetryRequest::new().executor("function"))
+        .await;
+    let moved = moved.unwrap().wait().await.unwrap();
+    assert_eq!(moved.summary().executors(), ["function"]);
+
+    let both = other().executor("default", world.backend.executor(Life::new()));
+    let run = both
+        .start()
+        .await
+        .unwrap()
+        .get_run(first.id())
+        .await
+        .unwrap();
+    let kept = run.retry().await.unwrap().wait().await.unwrap();
+    assert_eq!(kept.summary().executors(), ["default"]);
+    assert!(!kept.is_success());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_lists_its_retries_and_a_second_active_one_warns() {
+    let steps = pipeline(json!({"tasks": [{"name": "a", "do": "5s fail"}]}));
+    let first = World::new().engine().await.run(steps).await.unwrap();
+    first.wait().await.unwrap();
+    let (one, other) = (first.retry().await.unwrap(), first.retry().await.unwrap());
+    assert!(one.wait().await.unwrap().warnings().is_empty());
+    assert!(other.wait().await.unwrap().warnings()[0].contains(one.id().as_str()));
+    assert_eq!(
+        first.status().await.unwrap().retries(),
+        [one.id().clone(), other.id().clone()]
+    );
 }

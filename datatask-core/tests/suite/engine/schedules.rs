@@ -308,3 +308,43 @@ async fn a_panic_in_the_catalog_stops_no_other_schedule() {
     seconds(100).await;
     assert_eq!(ticks(&engine).await, ["00:01=succeeded", "00:02=succeeded"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn schedules_with_their_own_overlap_keys_wait_only_for_themselves() {
+    let world = World::new();
+    let engine = world.host().0.fire_schedules(true).start().await.unwrap();
+    for tenant in ["a", "b", "c"] {
+        let request =
+            ScheduleRequest::new(tenant, task("90s"), minutely().with_overlap(Overlap::Skip));
+        engine
+            .schedules()
+            .put(request.overlap_key(tenant))
+            .await
+            .unwrap();
+    }
+    seconds(125).await;
+    assert_eq!(ticks(&engine).await, ["00:01=succeeded"; 3]);
+    assert_eq!(world.backend.peak(|_| true), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn queued_runs_cost_no_queries_of_their_own_while_nothing_happens() {
+    let world = World::new();
+    let (engine, store) = world.host();
+    let engine = engine.fire_schedules(true).start().await.unwrap();
+    for target in 0..50 {
+        let task = Manifest::builder(format!("t{target}"))
+            .env("DO", "hang")
+            .build()
+            .unwrap();
+        engine.run(task.clone()).await.unwrap();
+        let request = ScheduleRequest::new(target.to_string(), task, minutely());
+        engine.schedules().put(request).await.unwrap();
+    }
+    seconds(40).await;
+    let queued = RunQuery::new().state(datatask_core::RunState::Queued);
+    assert_eq!(engine.runs(&queued).await.unwrap().len(), 50);
+    let calls = store.calls();
+    seconds(10).await;
+    assert!(store.calls() - calls < 100, "{}", store.calls() - calls);
+}

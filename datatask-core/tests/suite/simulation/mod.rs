@@ -1,6 +1,7 @@
 //! Seeded random runs, with crashes, checked against the promises. `DATATASK_SEEDS` multiplies
 //! how many there are.
 
+mod permanent;
 mod promises;
 mod scenario;
 
@@ -19,19 +20,20 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 
 /// Plays a scenario on a runtime of its own, and counts the first engine's commits.
 fn play(scenario: &Scenario, fault: Option<(usize, Fault)>) -> (RunStatus, usize) {
+    alone(scenario, format!("{fault:?}"), simulate(scenario, fault))
+}
+
+fn alone<T>(scenario: &Scenario, fault: String, story: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
         .build()
         .unwrap();
+    let story = async { timeout(Duration::from_hours(2), story).await };
     let played = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        runtime.block_on(async {
-            timeout(Duration::from_hours(2), simulate(scenario, fault))
-                .await
-                .expect("the run hangs")
-        })
+        runtime.block_on(story).expect("the run hangs")
     }));
-    played.unwrap_or_else(|_| panic!("with {fault:?} in {scenario:#?}"))
+    played.unwrap_or_else(|_| panic!("with {fault} in {scenario:?}"))
 }
 
 async fn simulate(scenario: &Scenario, fault: Option<(usize, Fault)>) -> (RunStatus, usize) {

@@ -11,11 +11,16 @@ use super::scenario::{Scenario, job};
 use crate::support::{Happening, World, log_text};
 
 pub async fn check(scenario: &Scenario, world: &World, run: &RunHandle, status: &RunStatus) {
+    check_safety(scenario, world, status);
+    endings(scenario, world, run, status).await;
+    logs(scenario, run, status).await;
+}
+
+/// What holds even of a run that had to be given up.
+pub fn check_safety(scenario: &Scenario, world: &World, status: &RunStatus) {
     order(scenario, world, status);
     attempts(scenario, world, status);
     limits(scenario, world);
-    endings(scenario, world, run, status).await;
-    logs(scenario, run, status).await;
 }
 
 fn upstream(scenario: &Scenario, step: &str) -> HashSet<usize> {

@@ -140,7 +140,7 @@ impl Scenario {
     pub fn expected(&self) -> BTreeMap<String, (StepState, usize)> {
         let mut all = BTreeMap::new();
         let (mut states, mut tainted, mut lists) =
-            (Vec::new(), Vec::<bool>::new(), Vec::<usize>::new());
+            (Vec::new(), Vec::<bool>::new(), Vec::<Vec<bool>>::new());
         for node in &self.nodes {
             let failure_upstream = node.parents.iter().any(|&parent| tainted[parent]);
             let all_skipped = !node.parents.is_empty()
@@ -152,25 +152,33 @@ impl Scenario {
                 .when
                 .is_some_and(|parent| states[parent] != StepState::Succeeded);
             let (state, attempts, list) = match (node.run_if, node.for_each) {
-                (RunIf::Success, _) if failure_upstream => (StepState::Blocked, 0, 0),
-                (RunIf::Success, _) if all_skipped => (StepState::Skipped, 0, 0),
-                (RunIf::Failure, _) if !failure_upstream => (StepState::Skipped, 0, 0),
-                _ if unmet => (StepState::Skipped, 0, 0),
+                (RunIf::Success, _) if failure_upstream => (StepState::Blocked, 0, Vec::new()),
+                (RunIf::Success, _) if all_skipped => (StepState::Skipped, 0, Vec::new()),
+                (RunIf::Failure, _) if !failure_upstream => (StepState::Skipped, 0, Vec::new()),
+                _ if unmet => (StepState::Skipped, 0, Vec::new()),
                 (_, None) => self.play(node, &node.name),
                 (_, Some(for_each)) => {
-                    let (mut state, mut listed) = (StepState::Succeeded, false);
+                    let (mut state, mut gathered) = (StepState::Succeeded, Vec::new());
                     let items = if for_each.dynamic {
-                        lists[node.parents[0]]
+                        lists[node.parents[0]].clone()
                     } else {
-                        2
+                        vec![true; 2]
                     };
-                    for name in (0..items).map(|item| format!("{}[{item}]", node.name)) {
-                        let (own, attempts, _) = self.play(node, &name);
-                        listed |= own == StepState::Succeeded;
+                    for (item, is_there) in items.iter().enumerate() {
+                        let name = format!("{}[{item}]", node.name);
+                        let (own, attempts, _) = if *is_there {
+                            self.play(node, &name)
+                        } else {
+                            (StepState::Skipped, 0, Vec::new())
+                        };
+                        gathered.push(own == StepState::Succeeded);
                         state = if own == StepState::Failed { own } else { state };
                         all.insert(name, (own, attempts));
                     }
-                    (state, 0, if listed { items } else { 0 })
+                    if items.contains(&true) && !gathered.contains(&true) {
+                        gathered.clear();
+                    }
+                    (state, 0, gathered)
                 }
             };
             tainted.push(failure_upstream || (state == StepState::Failed && !node.allow_failure));
@@ -181,8 +189,8 @@ impl Scenario {
         all
     }
 
-    /// The state, the attempts, and the length of the `list` output.
-    fn play(&self, node: &Node, name: &str) -> (StepState, usize, usize) {
+    /// The state, the attempts, and for each item of the `list` output whether it is no gap.
+    fn play(&self, node: &Node, name: &str) -> (StepState, usize, Vec<bool>) {
         let (mut retries, mut interruption_retries) = (node.retries, node.interruption_retries);
         for number in 1.. {
             let job = job(self.seed, name, number);
@@ -191,11 +199,15 @@ impl Scenario {
                 None if ends => {
                     let list: Vec<u8> =
                         serde_json::from_str(job.outcome.outputs().get("list").unwrap()).unwrap();
-                    return (StepState::Succeeded, number as usize, list.len());
+                    return (
+                        StepState::Succeeded,
+                        number as usize,
+                        vec![true; list.len()],
+                    );
                 }
                 Some(Reason::Interrupted) if interruption_retries > 0 => interruption_retries -= 1,
                 _ if retries > 0 => retries -= 1,
-                _ => return (StepState::Failed, number as usize, 0),
+                _ => return (StepState::Failed, number as usize, Vec::new()),
             }
         }
         unreachable!()

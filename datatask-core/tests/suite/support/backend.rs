@@ -272,6 +272,10 @@ impl Executor for Client {
         .await
     }
 
+    async fn probe(&self) -> Result<(), ExecutorError> {
+        self.call(|_| ()).await
+    }
+
     fn scope(&self) -> Scope {
         Scope::new(self.backend.scope)
     }

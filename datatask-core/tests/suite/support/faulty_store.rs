@@ -20,10 +20,14 @@ pub enum Fault {
 #[derive(Default)]
 struct State {
     commits: usize,
+    calls: usize,
     fault: Option<(usize, Fault)>,
     is_away: bool,
     is_slow: bool,
+    refusal: Option<(StoreErrorKind, Arc<Refuses>)>,
 }
+
+type Refuses = dyn Fn(&RunWrite) -> bool + Send + Sync;
 
 #[derive(Clone)]
 pub struct FaultyStore {
@@ -33,7 +37,7 @@ pub struct FaultyStore {
 }
 
 fn unavailable() -> StoreError {
-    StoreError::new(StoreErrorKind::Unavailable, "the store is away")
+    StoreError::new(StoreErrorKind::Unavailable, "the store is unavailable")
 }
 
 impl FaultyStore {
@@ -63,12 +67,28 @@ impl FaultyStore {
         self.state.lock().unwrap().is_slow = slow;
     }
 
+    /// Fails every commit that holds such a write, for good.
+    pub fn refuse(
+        &self,
+        kind: StoreErrorKind,
+        write: impl Fn(&RunWrite) -> bool + Send + Sync + 'static,
+    ) {
+        self.state.lock().unwrap().refusal = Some((kind, Arc::new(write)));
+    }
+
+    /// How many calls it has had, of any kind.
+    pub fn calls(&self) -> usize {
+        self.state.lock().unwrap().calls
+    }
+
     async fn reach(&self) -> Result<(), StoreError> {
         self.life.alive().await;
-        match self.state.lock().unwrap().is_away {
-            true => Err(unavailable()),
-            false => Ok(()),
+        let mut state = self.state.lock().unwrap();
+        state.calls += 1;
+        if state.is_away {
+            return Err(unavailable());
         }
+        Ok(())
     }
 
     async fn faulty<T>(
@@ -107,7 +127,14 @@ macro_rules! store {
         #[async_trait]
         impl Store for FaultyStore {
             async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>, StoreError> {
-                self.faulty(self.store.commit(writes, ttl)).await
+                self.faulty(async {
+                    let refusal = self.state.lock().unwrap().refusal.clone();
+                    match refusal {
+                        Some((kind, refuses)) if writes.iter().any(&*refuses) => Err(StoreError::new(kind, "no, never")),
+                        _ => self.store.commit(writes, ttl).await,
+                    }
+                })
+                .await
             }
 
             async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError> {

@@ -6,7 +6,10 @@ mod faulty_store;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use datatask_core::{Engine, EngineBuilder, LogQuery, MemoryStore, Pipeline, RunHandle, RunStatus};
+use datatask_core::store::RunWrite;
+use datatask_core::{
+    Engine, EngineBuilder, LogQuery, MemoryStore, Pipeline, RunHandle, RunId, RunStatus, Store,
+};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -93,6 +96,23 @@ impl World {
         )
     }
 
+    /// Adds an entry that cannot be read to the journal of a run whose lease has run out.
+    pub async fn damage(&self, run: &RunId) {
+        let lease = self
+            .store
+            .claim(run, Duration::ZERO)
+            .await
+            .unwrap()
+            .unwrap();
+        let length = self.store.journal(run, 0, 100_000).await.unwrap().len();
+        let mut write = RunWrite::new(lease, length as u64);
+        write.entry = Some(b"[{x".to_vec());
+        assert_eq!(
+            self.store.commit(&[write], Duration::ZERO).await.unwrap(),
+            [true]
+        );
+    }
+
     pub async fn engine(&self) -> Engine {
         self.host().0.start().await.unwrap()
     }
@@ -141,4 +161,19 @@ pub async fn log_text(run: &RunHandle, query: LogQuery) -> Vec<String> {
 
 pub async fn seconds(count: u64) {
     tokio::time::sleep(Duration::from_secs(count)).await;
+}
+
+/// Whether a write's journal entry holds `text`.
+pub fn mentions(write: &RunWrite, text: &str) -> bool {
+    let entry = write.entry.as_deref().unwrap_or_default();
+    String::from_utf8_lossy(entry).contains(text)
+}
+
+/// Such as `stranded-run 0123`.
+pub async fn faults(engine: &Engine) -> Vec<String> {
+    let health = engine.health().await;
+    let faults = health.faults().iter();
+    faults
+        .map(|it| format!("{} {}", it.kind(), it.subject()))
+        .collect()
 }
