@@ -82,7 +82,9 @@ pub use id::{AttemptId, ParseError, RunId};
 pub use load::Target;
 pub use logs::LogLine;
 pub use plan::{Plan, PlannedStep};
-pub use run::{AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StepStatus};
+pub use run::{
+    AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StepPreview, StepStatus,
+};
 pub use state::{LogStream, Reason, RunState, StepState, Trigger};
 pub use state_machine::StateMachine;
 pub use store::{MemoryStore, RunQuery, Store};

@@ -8,9 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::attempt::{BadInput, Inputs};
+use crate::attempt::{BadInput, Inputs, without_vars};
 use crate::definition::template::Variable;
-use crate::definition::{EnvVar, Invalid, Kind, Manifest, Problem};
+use crate::definition::{EnvVar, Invalid, Kind, Manifest};
 use crate::id::dns_label;
 use crate::{ExecutorError, LogLine, Unsupported};
 
@@ -57,15 +57,15 @@ impl Service {
         manifest: Manifest,
         params: BTreeMap<String, String>,
     ) -> Result<Self, Invalid> {
-        let invalid = |bad: BadInput| Invalid::new(vec![Problem::new(bad.key, bad.message)]);
         if manifest.kind() == Kind::Job {
             let message = "a job is run, not deployed: set it to \"deployment\" or \"service\"";
-            return Err(invalid(BadInput::new("type", message)));
+            return Err(BadInput::new("type", message).into());
         }
+        let manifest = without_vars(&manifest)?;
         let inputs = Inputs::resolve(&manifest, params, Vec::new(), &|_: &Variable| Ok(None));
         Ok(Self {
             id: id.into(),
-            inputs: inputs.map_err(invalid)?,
+            inputs: inputs?,
             manifest,
         })
     }

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, FixedOffset, SecondsFormat};
+use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat};
 
+use crate::definition::names::Vars;
 use crate::definition::template::{Found, Place, Variable};
-use crate::definition::{EnvValue, EnvVar, MAX_TEXT_BYTES, Manifest};
+use crate::definition::{EnvValue, EnvVar, Invalid, MAX_TEXT_BYTES, Manifest, Problem, Zone};
 use crate::id::RunId;
 
 /// The `run.*` values that are fixed when a run is created.
@@ -15,15 +16,64 @@ pub(crate) struct RunFacts {
     pub id: RunId,
     pub scheduled_time: DateTime<FixedOffset>,
     pub previous_scheduled_time: Option<DateTime<FixedOffset>>,
+    /// The zone of its schedule, if that is not UTC.
+    pub timezone: Option<String>,
+    pub target: Option<String>,
+    /// The host's address.
+    pub url: Option<String>,
+    pub vars: Vars,
 }
 
 impl RunFacts {
+    pub fn new(id: RunId, scheduled_time: DateTime<FixedOffset>) -> Self {
+        Self {
+            id,
+            scheduled_time,
+            previous_scheduled_time: None,
+            timezone: None,
+            target: None,
+            url: None,
+            vars: Vars::new(),
+        }
+    }
+
     pub fn value(&self, variable: &Variable) -> Found<'static> {
-        let value = match variable {
+        let (base, shifts) = match variable {
+            Variable::Shifted(base, shifts) => (&**base, &shifts[..]),
+            other => (other, &[][..]),
+        };
+        let too_far = || format!("`{variable}` is outside the years 1 to 9999; move it less far");
+        let in_range = |year| (1..=9999).contains(&year);
+        let shift_time = |time| {
+            let zone = self.timezone.as_deref().filter(|_| !shifts.is_empty());
+            let zone: Option<Zone> = zone
+                .map(str::parse)
+                .transpose()
+                .map_err(|error: Invalid| error.to_string())?;
+            let time = shifts
+                .iter()
+                .try_fold(time, |time, shift| shift.time(time, zone.as_ref()));
+            let time = time.filter(|time| shifts.is_empty() || in_range(time.year()));
+            time.map(rfc3339).ok_or_else(too_far)
+        };
+        let value = match base {
             Variable::RunId => Some(self.id.to_string()),
-            Variable::ScheduledTime => Some(rfc3339(self.scheduled_time)),
-            Variable::ScheduledDate => Some(self.scheduled_time.date_naive().to_string()),
-            Variable::PreviousScheduledTime => self.previous_scheduled_time.map(rfc3339),
+            Variable::ScheduledTime => Some(shift_time(self.scheduled_time)?),
+            Variable::PreviousScheduledTime => {
+                self.previous_scheduled_time.map(shift_time).transpose()?
+            }
+            Variable::ScheduledDate => {
+                let date = self.scheduled_time.date_naive();
+                let date = shifts.iter().try_fold(date, |date, shift| shift.date(date));
+                let date = date.filter(|date| shifts.is_empty() || in_range(date.year()));
+                Some(date.ok_or_else(too_far)?.to_string())
+            }
+            Variable::Var(name) => self.vars.get(name).cloned(),
+            Variable::Target => self.target.clone(),
+            Variable::Url => self
+                .url
+                .as_ref()
+                .map(|url| format!("{url}/runs/{}", self.id)),
             _ => None,
         };
         Ok(value.map(Cow::Owned))
@@ -49,6 +99,18 @@ impl BadInput {
             message: message.into(),
         }
     }
+}
+
+impl From<BadInput> for Invalid {
+    fn from(bad: BadInput) -> Self {
+        Self::new(vec![Problem::new(bad.key, bad.message)])
+    }
+}
+
+/// For a manifest that is used with no engine, and so with no vars.
+pub(crate) fn without_vars(manifest: &Manifest) -> Result<Manifest, BadInput> {
+    let named = manifest.with_names(&Vars::new());
+    named.map_err(|(key, message)| BadInput::new(key, message))
 }
 
 /// The parts of a manifest that take `${{ }}` values, with those filled in.

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use self::inputs::rfc3339;
 use crate::definition::template::Variable;
-use crate::definition::{EnvValue, EnvVar, Invalid, Manifest, Problem};
+use crate::definition::{EnvValue, EnvVar, Invalid, Manifest};
 use crate::id::AttemptId;
-pub(crate) use inputs::{BadInput, Inputs, RunFacts, expand_variable, to_argument};
+pub(crate) use inputs::{BadInput, Inputs, RunFacts, expand_variable, to_argument, without_vars};
 pub use outcome::{Outcome, Outputs};
 
 /// What an executor is asked to run. Cheap to clone.
@@ -171,19 +171,15 @@ impl AttemptBuilder {
     /// # Errors
     /// A param is unknown or unfilled, or a value that only a pipeline has is used with no fallback.
     pub fn build(self) -> Result<Attempt, Invalid> {
-        let facts = RunFacts {
-            id: self.id.run().clone(),
-            scheduled_time: self.scheduled_time,
-            previous_scheduled_time: None,
-        };
+        let facts = RunFacts::new(self.id.run().clone(), self.scheduled_time);
+        let manifest = without_vars(&self.manifest)?;
         let lookup = |variable: &Variable| facts.value(variable);
-        let inputs = Inputs::resolve(&self.manifest, self.params, Vec::new(), &lookup)
-            .map_err(|bad| Invalid::new(vec![Problem::new(bad.key, bad.message)]))?;
+        let inputs = Inputs::resolve(&manifest, self.params, Vec::new(), &lookup)?;
         let folder = self.folder.map(Arc::from);
         let inputs = Some(Box::new(inputs));
         Ok(Attempt::new(
             self.id,
-            self.manifest,
+            manifest,
             folder,
             self.scheduled_time,
             inputs,

@@ -113,7 +113,8 @@ impl Outcome {
     }
 
     /// Sets outputs from the contents of `$DATATASK_OUTPUT`: `KEY=VALUE` lines, of which the last
-    /// for a key counts. A file that is malformed, or reaches [`Outputs::LIMIT`], turns a success
+    /// for a key counts. A value of several lines lies between `KEY<<END` and `END`.
+    /// A file that is malformed, or reaches [`Outputs::LIMIT`], turns a success
     /// into [`Reason::BadOutput`].
     pub fn with_output_file(mut self, contents: &[u8]) -> Self {
         if contents.len() >= Outputs::LIMIT {
@@ -122,17 +123,13 @@ impl Outcome {
         let Ok(text) = str::from_utf8(contents) else {
             return self.with_bad_output("$DATATASK_OUTPUT is not UTF-8 text".to_owned());
         };
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-            match line.split_once('=') {
-                Some((key, value)) if is_output_key(key) => {
-                    self.outputs.0.insert(key.to_owned(), value.to_owned());
-                }
-                _ if line.trim().is_empty() => {}
-                _ => {
-                    self = self.with_bad_output(format!(
-                        "line {number} of $DATATASK_OUTPUT is not KEY=VALUE: {KEY_RULE}, and a \
-                         value takes one line"
-                    ));
+        let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        while let Some((number, line)) = lines.next() {
+            match read_output(line, lines.by_ref().map(|(_, line)| line)) {
+                Ok(output) => self.outputs.0.extend(output),
+                Err(fault) => {
+                    self =
+                        self.with_bad_output(format!("line {number} of $DATATASK_OUTPUT {fault}"));
                 }
             }
         }
@@ -193,6 +190,36 @@ impl Outcome {
 
 const KEY_RULE: &str = "a key is made of letters, digits, `_` and `-`";
 
+/// The output that begins on `line`, unless that is blank.
+fn read_output<'a>(
+    line: &str,
+    rest: impl Iterator<Item = &'a str>,
+) -> Result<Option<(String, String)>, String> {
+    let split = |separator| {
+        line.split_once(separator)
+            .filter(|(key, _)| is_output_key(key))
+    };
+    if let Some((key, value)) = split("=") {
+        return Ok(Some((key.to_owned(), value.to_owned())));
+    }
+    if let Some((key, end)) = split("<<").filter(|(_, end)| !end.is_empty()) {
+        let mut lines = Vec::new();
+        for line in rest {
+            if line == end {
+                return Ok(Some((key.to_owned(), lines.join("\n"))));
+            }
+            lines.push(line);
+        }
+        return Err("begins a value that never ends: after it, write the word that follows `<<` on a line of its own".to_owned());
+    }
+    if line.trim().is_empty() {
+        return Ok(None);
+    }
+    Err(format!(
+        "is not KEY=VALUE: {KEY_RULE}, and a value of several lines lies between KEY<<END and END"
+    ))
+}
+
 fn is_output_key(key: &str) -> bool {
     !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
 }
@@ -214,6 +241,20 @@ mod tests {
         assert!(outcome.is_success());
         let outputs: Vec<_> = outcome.outputs().iter().collect();
         assert_eq!(outputs, [("a", "2"), ("b", " x=y")]);
+    }
+
+    #[test]
+    fn a_value_of_several_lines_is_read_whole_or_not_at_all() {
+        let file = b"sql<<END\r\nx=1\r\n\r\n END\r\nEND\r\nempty<<.\n.\nshift=a<<b\n";
+        let outcome = Outcome::exited(0).with_output_file(file);
+        let outputs: Vec<_> = outcome.outputs().iter().collect();
+        assert_eq!(
+            outputs,
+            [("empty", ""), ("shift", "a<<b"), ("sql", "x=1\n\n END")]
+        );
+        let unended = Outcome::exited(0).with_output_file(b"sql<<END\nx=1\n");
+        assert_eq!(unended.reason(), Some(Reason::BadOutput));
+        assert!(unended.outputs().is_empty());
     }
 
     #[test]

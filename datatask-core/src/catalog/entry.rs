@@ -63,7 +63,6 @@ impl Entry {
     }
 
     /// For a definition that was read from a file by one of this crate's catalogs.
-    #[allow(dead_code)]
     pub(crate) fn locator(&self) -> Option<&Locator> {
         self.locator.as_ref()
     }

@@ -112,7 +112,6 @@ struct ReadFile {
 impl Locator {
     /// Gives a line and a column to each problem that names this file and has none. If the file has
     /// changed since it was read, they stay as they are.
-    #[allow(dead_code)]
     pub(crate) fn place(&self, problems: &mut [Problem]) {
         let file = &*self.0;
         let is_unplaced = |problem: &&mut Problem| {

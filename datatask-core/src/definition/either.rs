@@ -58,7 +58,6 @@ impl Definition {
     }
 
     /// A pipeline's `defaults`. A task by itself has none.
-    #[allow(dead_code)]
     pub(crate) fn defaults(&self) -> &Defaults {
         static NONE: LazyLock<Defaults> = LazyLock::new(Defaults::new);
         match self {

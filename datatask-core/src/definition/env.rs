@@ -6,6 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::json::{Node, Object, Read, Reader, Shape, WriteKeys};
+use super::names::{self, Vars};
 use super::notes::{Noted, Notes};
 use super::problem::{At, Problems, quoted};
 use super::rules::{check_carriable, check_resource};
@@ -86,6 +87,13 @@ impl EnvVar {
         &self.value
     }
 
+    pub(crate) fn fill_secret_name(&mut self, vars: &Vars) -> Result<(), String> {
+        match &mut self.value {
+            EnvValue::Secret(secret) => names::fill(&mut secret.name, vars),
+            EnvValue::Text(_) => Ok(()),
+        }
+    }
+
     pub(super) fn is_unmasked_secret(&self) -> bool {
         matches!(&self.value, EnvValue::Secret(secret) if !secret.mask)
     }
@@ -153,7 +161,7 @@ pub(super) fn check(env: &[EnvVar], at: &At<'_>, problems: &mut Problems) {
             EnvValue::Secret(secret) => {
                 let from = at.key("valueFrom");
                 let at = from.key("secretKeyRef");
-                check_resource(&secret.name, &at.key("name"), problems);
+                names::check(&secret.name, &at.key("name"), problems);
                 check_resource(&secret.key, &at.key("key"), problems);
             }
         }

@@ -47,14 +47,9 @@ pub(super) fn check_carriable(text: &str, prefix: usize, at: &At<'_>, problems: 
 
 /// The name of a secret, a key, a volume or an account. Backends put it in paths and URLs.
 pub(super) fn check_resource(name: &str, at: &At<'_>, problems: &mut Problems) {
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     if name.is_empty() {
         problems.add(at, "this is required; add it");
-    } else if name.len() > 253
-        || name == "."
-        || name.starts_with("..")
-        || !name.bytes().all(is_legal)
-    {
+    } else if !is_plain_name(name) {
         problems.add(
             at,
             format_args!(
@@ -63,6 +58,14 @@ pub(super) fn check_resource(name: &str, at: &At<'_>, problems: &mut Problems) {
             ),
         );
     }
+}
+
+pub(super) fn is_plain_name(name: &str) -> bool {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    (1..=253).contains(&name.len())
+        && name != "."
+        && !name.starts_with("..")
+        && name.bytes().all(is_legal)
 }
 
 /// A name that only has to be shown and compared.
@@ -123,6 +126,14 @@ impl<'a> Templates<'a> {
     pub fn add(&mut self, at: &At<'_>, text: Option<&'a str>) {
         if let Some(text) = text.filter(|text| template::is_template(text)) {
             self.0.push((at.to_string(), text));
+        }
+    }
+
+    pub fn add_secret_names(&mut self, at: &At<'_>, env: &'a [super::EnvVar]) {
+        for (index, variable) in env.iter().enumerate() {
+            if let super::EnvValue::Secret(secret) = variable.value() {
+                self.add(&at.key("env").index(index), Some(secret.name()));
+            }
         }
     }
 

@@ -4,13 +4,17 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::problem::{closest, quoted};
+use super::shift::Shift;
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 
-const FIXED_NAMES: [(&str, Variable); 6] = [
+const FIXED_NAMES: [(&str, Variable); 9] = [
     ("item", Variable::Item),
     ("run.id", Variable::RunId),
+    ("run.target", Variable::Target),
+    ("run.url", Variable::Url),
+    ("run.state", Variable::RunState),
     ("run.failed-steps", Variable::FailedSteps),
     ("run.scheduled-time", Variable::ScheduledTime),
     ("run.scheduled-date", Variable::ScheduledDate),
@@ -24,8 +28,13 @@ const FIXED_NAMES: [(&str, Variable); 6] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Variable {
     Param(String),
-    Output { step: String, key: String },
-    State { step: String },
+    Output {
+        step: String,
+        key: String,
+    },
+    State {
+        step: String,
+    },
     Item,
     ItemKey(String),
     RunId,
@@ -33,6 +42,37 @@ pub(crate) enum Variable {
     ScheduledTime,
     ScheduledDate,
     PreviousScheduledTime,
+    /// One of those three, moved through the calendar.
+    Shifted(Box<Variable>, Vec<Shift>),
+    Var(String),
+    Target,
+    Url,
+    RunState,
+}
+
+impl Variable {
+    /// Whether it is fixed when a run is created, without being a param.
+    pub(crate) fn is_known_at_the_start(&self) -> bool {
+        self.is_a_time()
+            || matches!(
+                self,
+                Self::RunId | Self::Shifted(..) | Self::Var(_) | Self::Target | Self::Url
+            )
+    }
+
+    pub(crate) fn is_known_to_first_release(&self) -> bool {
+        !matches!(
+            self,
+            Self::Shifted(..) | Self::Var(_) | Self::Target | Self::Url | Self::RunState
+        )
+    }
+
+    fn is_a_time(&self) -> bool {
+        matches!(
+            self,
+            Self::ScheduledTime | Self::ScheduledDate | Self::PreviousScheduledTime
+        )
+    }
 }
 
 /// One `${{ variable ?? 'fallback' }}`.
@@ -200,7 +240,31 @@ fn parse_fallback(text: &str) -> Option<(String, &str)> {
     }
 }
 
+/// `None` unless `text` is a date or a time with something after it.
+fn parse_shifted(text: &str) -> Option<Result<Variable, String>> {
+    let is_its_base =
+        |(name, variable): &(&str, Variable)| variable.is_a_time() && text.starts_with(name);
+    let (name, base) = FIXED_NAMES.into_iter().find(is_its_base)?;
+    let rest = &text[name.len()..];
+    if !rest.starts_with(char::is_whitespace) {
+        return rest
+            .starts_with(['+', '-'])
+            .then(|| Err(Shift::advice(rest)));
+    }
+    Some(
+        Shift::parse_all(rest.split_whitespace()).and_then(|shifts| {
+            if base == Variable::ScheduledDate && shifts.iter().any(|shift| shift.is_in_hours()) {
+                return Err("a date has no hours; use `d`, or `run.scheduled-time`".to_owned());
+            }
+            Ok(Variable::Shifted(Box::new(base), shifts))
+        }),
+    )
+}
+
 fn parse_variable(name: &str) -> Result<Variable, String> {
+    if let Some(shifted) = parse_shifted(name) {
+        return shifted;
+    }
     let word = |text: &str| {
         (!text.is_empty() && !text.contains(char::is_control)).then(|| text.to_owned())
     };
@@ -208,6 +272,7 @@ fn parse_variable(name: &str) -> Result<Variable, String> {
     let key = |text: &str| word(text).filter(|key| !key.contains(char::is_whitespace));
     let variable = match name.split_once('.') {
         Some(("params", param)) => key(param).map(Variable::Param),
+        Some(("vars", var)) => key(var).map(Variable::Var),
         Some(("item", field)) => key(field).map(Variable::ItemKey),
         Some(("steps", rest)) => match rest.split_once(".outputs.") {
             Some((step, output)) => word(step)
@@ -228,7 +293,7 @@ fn parse_variable(name: &str) -> Result<Variable, String> {
         let fix = match closest(name, fixed_names) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => format!(
-                "write one of params.NAME, steps.STEP.outputs.KEY, steps.STEP.state, item.KEY, {}, or `${OPEN}` for a literal `{OPEN}`",
+                "write one of params.NAME, vars.NAME, steps.STEP.outputs.KEY, steps.STEP.state, item.KEY, {}, or `${OPEN}` for a literal `{OPEN}`",
                 fixed_names.join(", ")
             ),
         };
@@ -242,6 +307,11 @@ impl fmt::Display for Variable {
             Self::Param(name) => write!(f, "params.{name}"),
             Self::Output { step, key } => write!(f, "steps.{step}.outputs.{key}"),
             Self::State { step } => write!(f, "steps.{step}.state"),
+            Self::Var(name) => write!(f, "vars.{name}"),
+            Self::Shifted(base, shifts) => {
+                base.fmt(f)?;
+                shifts.iter().try_for_each(|shift| write!(f, " {shift}"))
+            }
             Self::ItemKey(key) => write!(f, "item.{key}"),
             fixed => FIXED_NAMES
                 .iter()

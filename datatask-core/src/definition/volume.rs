@@ -6,9 +6,9 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::json::{Node, Object, Read, Reader, WriteKeys};
+use super::names;
 use super::notes::Notes;
 use super::problem::{At, Problems, quoted};
-use super::rules::check_resource;
 
 /// One entry of `volumes`: a Docker volume or a PersistentVolumeClaim, and where it is mounted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +41,10 @@ impl Volume {
         &self.name
     }
 
+    pub(super) fn name_mut(&mut self) -> &mut String {
+        &mut self.name
+    }
+
     /// Where the container sees it.
     pub fn path(&self) -> &str {
         &self.path
@@ -68,7 +72,7 @@ pub(super) fn check(volumes: &[Volume], at: &At<'_>, problems: &mut Problems) {
                 "a folder of the host cannot be mounted; name a volume or a claim",
             );
         } else {
-            check_resource(name, &at.key("name"), problems);
+            names::check(name, &at.key("name"), problems);
         }
         let parts: Vec<&str> = path
             .split('/')

@@ -1,13 +1,16 @@
 //! The one way from a request to a run that can be stored. It knows no store.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::clock::Clock;
 use super::request::{RetryRequest, RunRequest};
 use super::resources::Resources;
-use super::submission::{Submission, check_labels, check_time, fill_params, host_key};
-use crate::definition::Problem;
+use super::submission::{Submission, check_labels, check_time, fill_params, host_key, zone_of};
+use super::vars::HostValues;
+use crate::definition::{Kind, Problem};
 use crate::offload::offload;
+use crate::plan::Binding;
 use crate::run::{Header, Machine, Model, Record, Reuse};
 use crate::store::{NewRun, RunRecord};
 use crate::{Catalog, Error, Invalid, Plan, RunId, Target, Trigger};
@@ -15,7 +18,15 @@ use crate::{Catalog, Error, Invalid, Plan, RunId, Target, Trigger};
 pub(super) struct Admission {
     pub catalog: Arc<dyn Catalog>,
     pub resources: Arc<Resources>,
+    pub values: HostValues,
     pub clock: Clock,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Params {
+    Given,
+    /// The definition is checked for whatever request or pipeline may run it.
+    Unknown,
 }
 
 /// A run to retry, as it was read back.
@@ -63,6 +74,22 @@ impl Admission {
 
         let declared = plan.definition().params();
         header.params.retain(|name, _| declared.contains(name));
+        let mut changed = HashSet::new();
+        for (name, value) in request.params {
+            if header.params.insert(name.clone(), value.clone()) != Some(value) {
+                changed.insert(name);
+            }
+        }
+        // Release 0.1.0 stored no zone.
+        if header.format == 1
+            && header.timezone.is_none()
+            && header
+                .schedule
+                .as_ref()
+                .is_none_or(|id| id == plan.target())
+        {
+            header.timezone = zone_of(plan.definition().schedule());
+        }
         header.trigger = Trigger::Retry;
         header.retry_of = Some(record.id);
         header.schedule = None;
@@ -80,36 +107,81 @@ impl Admission {
                 ));
             }
         }
-        let reuse = move || Reuse::new(Arc::new(model), &plan, request.from.as_deref());
+        let reuse = move || Reuse::new(Arc::new(model), &plan, request.from.as_deref(), &changed);
         submission.reuse = Some(offload(submission.plan.size(), reuse).await?);
         Ok(submission)
     }
 
     /// Finds all that would refuse a run, and completes its header. An engine with no executor,
     /// which may still edit schedules and plan backfills, cannot judge executors and pools.
-    fn check(&self, submission: &mut Submission, id: &RunId) -> Result<(), Invalid> {
-        let Submission { plan, header, .. } = submission;
-        plan.check_runnable()?;
-        check_labels(&submission.labels)?;
-        fill_params(plan, header, id)?;
-        if let Some(default) = self.resources.default_executor() {
+    fn check(
+        &self,
+        submission: &mut Submission,
+        id: &RunId,
+        params: Params,
+    ) -> Result<(), Invalid> {
+        let checked = self.complete(submission, id, params);
+        checked.map_err(|invalid| submission.plan.sources().locate(invalid))
+    }
+
+    fn complete(
+        &self,
+        submission: &mut Submission,
+        id: &RunId,
+        params: Params,
+    ) -> Result<(), Invalid> {
+        let Submission {
+            plan,
+            header,
+            labels,
+            warnings,
+            ..
+        } = submission;
+        self.values.give(plan, header, warnings)?;
+        if params == Params::Given {
+            plan.check_runnable()?;
+            fill_params(plan, header, id)?;
+        }
+        for (key, value) in plan.pipeline().iter().flat_map(|it| it.labels().iter()) {
+            labels
+                .entry(key.to_owned())
+                .or_insert_with(|| value.to_owned());
+        }
+        check_labels(labels)?;
+        let binding = Binding {
+            facts: &header.facts(id.clone(), plan.target()),
+            params: (params == Params::Given).then_some(&header.params),
+        };
+        *plan = binding.apply(plan)?;
+        let is_runnable = plan
+            .tasks()
+            .iter()
+            .all(|task| task.manifest.kind() == Kind::Job);
+        if let Some(default) = self.resources.default_executor().filter(|_| is_runnable) {
             let default = submission.executor.as_deref().unwrap_or(default);
             let (needs, ignored) = self.resources.accept(plan, default)?;
             header.needs = needs;
-            submission.warnings.extend(ignored);
+            warnings.extend(ignored);
         }
-        header.format = plan.sources().format();
         header.revisions = plan.revisions().clone();
         header.only.clone_from(&plan.sources().only);
         Ok(())
     }
 
     /// Checks a submission, and goes no further.
-    pub async fn validate(self: &Arc<Self>, mut submission: Submission) -> Result<Plan, Invalid> {
+    pub async fn validate(self: &Arc<Self>, submission: Submission) -> Result<Submission, Invalid> {
+        self.validate_with(submission, Params::Given).await
+    }
+
+    pub async fn validate_with(
+        self: &Arc<Self>,
+        mut submission: Submission,
+        params: Params,
+    ) -> Result<Submission, Invalid> {
         let admission = self.clone();
         offload(submission.plan.size(), move || {
-            admission.check(&mut submission, &RunId::random())?;
-            Ok(submission.plan)
+            admission.check(&mut submission, &RunId::random(), params)?;
+            Ok(submission)
         })
         .await
     }
@@ -131,7 +203,7 @@ impl Admission {
         let admission = self.clone();
         offload(submission.plan.size(), move || {
             let id = RunId::random();
-            admission.check(&mut submission, &id)?;
+            admission.check(&mut submission, &id, Params::Given)?;
             admission.require_executor()?;
             admission.create(id, submission)
         })
@@ -178,6 +250,7 @@ pub(super) mod tests {
         Arc::new(Admission {
             catalog: Arc::new(MemoryCatalog::new()),
             resources: Arc::new(resources),
+            values: HostValues::default(),
             clock: Clock::new(chrono::Utc::now),
         })
     }
@@ -201,7 +274,7 @@ pub(super) mod tests {
         let admission = admission();
         let task = Manifest::builder("task").pool("nowhere").build().unwrap();
         let submission = async || admission.plan_run(task.clone().into()).await.unwrap();
-        let validated = admission.validate(submission().await).await.unwrap_err();
+        let validated = admission.validate(submission().await).await.err().unwrap();
         let prepared = admission.prepare(submission().await).await.err().unwrap();
         assert!(validated.to_string().contains("no pool `nowhere`"));
         assert_eq!(validated.to_string(), prepared.to_string());

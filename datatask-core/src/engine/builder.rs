@@ -10,6 +10,7 @@ use super::admission::Admission;
 use super::clock::{Clock, LeaseTerm};
 use super::parts::{Parts, Settings};
 use super::resources::Resources;
+use super::vars::HostValues;
 use super::{DryRun, Engine};
 use crate::catalog::MemoryCatalog;
 use crate::definition::Problem;
@@ -22,6 +23,7 @@ pub struct EngineBuilder {
     catalog: Arc<dyn Catalog>,
     store: Arc<dyn Store>,
     settings: Settings,
+    values: HostValues,
     clock: Clock,
 }
 
@@ -49,6 +51,7 @@ impl EngineBuilder {
                 retention: None,
                 abandon_after: None,
             },
+            values: HostValues::default(),
             clock: Clock::new(Utc::now),
         }
     }
@@ -89,6 +92,19 @@ impl EngineBuilder {
     /// Declares a pool: at most `slots` attempts that name it are under way at once. Runs take turns.
     pub fn pool(mut self, name: impl Into<String>, slots: usize) -> Self {
         self.resources.add_pool(name.into(), slots);
+        self
+    }
+
+    /// Sets what `${{ vars.NAME }}` gives, such as the environment's warehouse. No request can set it.
+    /// Runs store the vars that they use, so put no secret here.
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.values.vars.insert(name.into(), value.into());
+        self
+    }
+
+    /// Where people reach the dashboard. `${{ run.url }}` is this, followed by `/runs/` and the id.
+    pub fn url(mut self, url: impl AsRef<str>) -> Self {
+        self.values.url = Some(url.as_ref().trim_end_matches('/').to_owned());
         self
     }
 
@@ -167,6 +183,7 @@ impl EngineBuilder {
         Arc::new(Admission {
             catalog: self.catalog.clone(),
             resources: Arc::new(self.resources.clone()),
+            values: self.values.clone(),
             clock: self.clock.clone(),
         })
     }

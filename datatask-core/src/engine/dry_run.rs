@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::admission::Admission;
+use super::admission::{Admission, Params};
+use super::submission::Submission;
 use super::{RetryRequest, RunHandle, RunRequest};
-use crate::{Error, Plan};
+use crate::offload::offload;
+use crate::{Error, Plan, StepPreview, Target};
 
 /// Makes the checks that an engine would, and starts nothing. Made by
 /// [`EngineBuilder::dry_run`](crate::EngineBuilder::dry_run).
@@ -26,17 +28,37 @@ impl DryRun {
     /// Checks what [`Engine::run`](crate::Engine::run) checks, and returns the plan that it would run.
     pub async fn run(&self, request: impl Into<RunRequest>) -> Result<Plan, Error> {
         let submission = self.0.plan_run(request.into()).await?;
-        let plan = self.0.validate(submission).await?;
-        self.0.require_executor()?;
-        Ok(plan)
+        Ok(self.check(submission).await?.plan)
     }
 
     /// Likewise for [`RunHandle::retry_with`]. The run is read through its own handle.
     pub async fn retry(&self, run: &RunHandle, request: RetryRequest) -> Result<Plan, Error> {
         let submission = self.0.plan_retry(run.read_back().await?, request).await?;
-        let plan = self.0.validate(submission).await?;
+        Ok(self.check(submission).await?.plan)
+    }
+
+    /// Like [`run`](Self::run), and gives each step's image, command and variables.
+    pub async fn preview(&self, request: impl Into<RunRequest>) -> Result<Vec<StepPreview>, Error> {
+        let submission = self.0.plan_run(request.into()).await?;
+        let Submission { plan, header, .. } = self.check(submission).await?;
+        Ok(offload(plan.len(), move || StepPreview::of_steps(plan, &header)).await)
+    }
+
+    /// Checks a definition against the host's executors, pools and vars, for any params. One with a
+    /// schedule is checked as its ticks will be.
+    pub async fn validate(&self, target: impl Into<Target>) -> Result<Plan, Error> {
+        let submission = self.0.plan_run(RunRequest::new(target)).await?;
+        let params = match submission.plan.definition().schedule() {
+            Some(_) => Params::Given,
+            None => Params::Unknown,
+        };
+        Ok(self.0.validate_with(submission, params).await?.plan)
+    }
+
+    async fn check(&self, submission: Submission) -> Result<Submission, Error> {
+        let submission = self.0.validate(submission).await?;
         self.0.require_executor()?;
-        Ok(plan)
+        Ok(submission)
     }
 }
 

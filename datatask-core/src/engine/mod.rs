@@ -30,6 +30,7 @@ mod submission;
 mod submit;
 mod takeover;
 mod unreadable;
+mod vars;
 
 use std::fmt;
 use std::sync::Arc;

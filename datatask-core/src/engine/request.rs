@@ -104,6 +104,7 @@ pub struct RetryRequest {
     pub(super) from: Option<String>,
     pub(super) target: Option<Target>,
     pub(super) executor: Option<String>,
+    pub(super) params: BTreeMap<String, String>,
     pub(super) key: Option<String>,
 }
 
@@ -122,6 +123,12 @@ impl RetryRequest {
     /// Runs a mended definition, for a run that did not come from the catalog. Steps match by name.
     pub fn target(mut self, target: impl Into<Target>) -> Self {
         self.target = Some(target.into());
+        self
+    }
+
+    /// Changes a param. The steps that use it run again, with everything downstream of them.
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.params.insert(name.into(), value.into());
         self
     }
 

@@ -130,10 +130,7 @@ impl Resources {
                 let message = format!(
                     "the host declares no pool `{pool}`; declare it with its size, or remove this key"
                 );
-                problems.push(match plan.step(step).get_pool() {
-                    Some(_) => plan.step_problem(step, "pool", message),
-                    None => plan.task_problem(plan.task(step), "pool", message),
-                });
+                problems.push(plan.pool_problem(step, message));
             }
         }
         problems.truncate(MAX_PROBLEMS);

@@ -40,6 +40,7 @@ impl Submission {
         );
         header.previous_scheduled_time =
             schedule.and_then(|schedule| Some(schedule.local(schedule.previous_before(time)?)));
+        header.timezone = zone_of(schedule);
         Self::with_header(plan, header)
     }
 
@@ -55,6 +56,13 @@ impl Submission {
             queued: false,
         }
     }
+}
+
+pub(super) fn zone_of(schedule: Option<&Schedule>) -> Option<String> {
+    let zone = schedule
+        .map(Schedule::timezone)
+        .filter(|zone| *zone != "UTC");
+    zone.map(str::to_owned)
 }
 
 /// The stored form of a host's key, which can never be that of a tick.
@@ -106,7 +114,7 @@ pub(super) fn check_labels(labels: &BTreeMap<String, String>) -> Result<(), Inva
 /// Checks the params that were passed, and adds the defaults of the rest.
 pub(super) fn fill_params(plan: &Plan, header: &mut Header, id: &RunId) -> Result<(), Invalid> {
     let declared = plan.definition().params();
-    let facts = header.facts(id.clone());
+    let facts = header.facts(id.clone(), plan.target());
     let mut problems = Vec::new();
     let mut report = |name: &str, message: String| {
         problems.push(plan.problem(format!("params.{name}"), message))

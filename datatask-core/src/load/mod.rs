@@ -9,7 +9,7 @@ use self::target::Kind;
 use crate::catalog::{CatalogError, Entry};
 use crate::definition::{Problem, Task};
 use crate::offload::offload;
-use crate::plan::{MAX_PROBLEMS, Plan, Source, Sources};
+use crate::plan::{Locate, MAX_PROBLEMS, Plan, Source, Sources};
 use crate::{Catalog, Definition, Error, Invalid, Reference};
 pub use target::Target;
 
@@ -113,6 +113,10 @@ impl Loader<'_> {
             definition,
             file: entry.file().map(str::to_owned),
             folder: entry.folder().map(Arc::from),
+            locate: entry
+                .locator()
+                .cloned()
+                .map(|locator| -> Locate { Arc::new(move |problems| locator.place(problems)) }),
         }
     }
 
@@ -150,6 +154,9 @@ impl Loader<'_> {
             if problems.len() >= MAX_PROBLEMS {
                 break;
             }
+        }
+        if let Some(locate) = &root.locate {
+            locate(&mut problems);
         }
         Invalid::unless_empty(problems)?;
         Ok(tasks)

@@ -16,6 +16,7 @@ const MAX_SUGGESTIONS: usize = 10;
 enum Written {
     InStep,
     InTask,
+    InDefaults,
 }
 
 /// An expression that names another step.
@@ -52,6 +53,12 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
         checker.params(step);
         for (key, expression) in expressions(plan.step(step).templates()) {
             checker.expression(step, Written::InStep, &key, &expression);
+        }
+        let defaults = plan
+            .defaults()
+            .templates_for(plan.step(step), &plan.task(step).manifest);
+        for (key, expression) in expressions(defaults) {
+            checker.expression(step, Written::InDefaults, &key, &expression);
         }
         for (key, expression) in &task_expressions[plan.task_id(step).index()] {
             if !checker.is_overridden(step, key) {
@@ -172,12 +179,11 @@ impl Checker<'_> {
 
     fn report(&mut self, step: StepId, written: Written, key: &str, message: String) {
         let plan = self.plan;
+        let in_step = |message| format!("in the step `{}`, {message}", plan.step(step).name());
         self.problems.push(match written {
             Written::InStep => plan.step_problem(step, key, message),
-            Written::InTask => {
-                let message = format!("in the step `{}`, {message}", plan.step(step).name());
-                plan.task_problem(plan.task(step), key, message)
-            }
+            Written::InTask => plan.task_problem(plan.task(step), key, in_step(message)),
+            Written::InDefaults => plan.problem(key, in_step(message)),
         });
     }
 

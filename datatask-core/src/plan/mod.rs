@@ -1,22 +1,25 @@
 //! A definition resolved into all that a run of it needs.
 
+mod bind;
 mod check;
 mod shadowed;
 mod stored;
 mod upstream;
+pub(crate) mod uses;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::definition::template::{self, Variable};
+use crate::definition::names::is_pool_template;
 use crate::definition::{
-    AttemptLimits, Definition, ForEach, Graph, Invalid, Manifest, Pipeline, Problem, Reference,
-    RunIf, Step, Task, When, closest,
+    AttemptLimits, Defaults, Definition, EnvVar, ForEach, Graph, Invalid, Manifest, Pipeline,
+    Problem, Reference, RunIf, Step, Task, When, closest,
 };
+pub(crate) use bind::Binding;
 pub(crate) use check::MAX_PROBLEMS;
-pub(crate) use stored::{Source, Sources};
+pub(crate) use stored::{Locate, Source, Sources};
 
 /// A task or pipeline with every task that it names, checked as a whole. Cheap to clone.
 ///
@@ -24,6 +27,7 @@ pub(crate) use stored::{Source, Sources};
 #[derive(Clone)]
 pub struct Plan(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     target: String,
     sources: Sources,
@@ -34,6 +38,10 @@ struct Inner {
     /// By step.
     work: Vec<Work>,
     size: usize,
+    /// Some name of a secret, a volume or a pool takes `${{ }}`, until a [`Binding`] fills it in.
+    has_names_to_fill: bool,
+    /// The pools that were filled in.
+    pools: HashMap<StepId, Option<String>>,
     warnings: Vec<Problem>,
 }
 
@@ -64,12 +72,14 @@ pub(crate) enum Work {
     Task(TaskId),
 }
 
+#[derive(Clone)]
 enum Steps {
     All(Pipeline),
     /// A manifest by itself, or the step at this index of a pipeline.
     Lone(Step, usize),
 }
 
+#[derive(Clone)]
 pub(crate) struct PlannedTask {
     pub manifest: Manifest,
     pub folder: Option<Arc<Path>>,
@@ -124,10 +134,13 @@ impl Plan {
         let mut previous = (0, TaskId(0));
         let mut work = Vec::with_capacity(graph.len());
         let mut size = graph.len();
+        let mut has_names_to_fill = false;
         for (index, step) in (0..).zip(steps.as_slice()) {
             if let Some(ForEach::List(items)) = step.get_for_each() {
                 size += items.len();
             }
+            has_names_to_fill |=
+                step.get_pool().is_some_and(is_pool_template) || !step.name_templates().is_empty();
             let (manifest, folder) = match step.task() {
                 Task::Inline(manifest) => (manifest, &sources.root.folder),
                 Task::Reference(reference) => {
@@ -150,6 +163,11 @@ impl Plan {
             }
             work.push(Work::Task(previous.1));
         }
+        has_names_to_fill |= !sources.root.definition.defaults().templates().is_empty()
+            || tasks.iter().any(|PlannedTask { manifest, .. }| {
+                manifest.pool().is_some_and(is_pool_template)
+                    || !manifest.name_templates().is_empty()
+            });
         let target = match &sources.reference {
             Some(reference) => reference.to_string(),
             None => one_line(sources.root.definition.name()),
@@ -162,6 +180,8 @@ impl Plan {
             tasks,
             work,
             size,
+            has_names_to_fill,
+            pools: HashMap::new(),
             warnings,
         })))
     }
@@ -170,9 +190,10 @@ impl Plan {
     pub(crate) fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Self, Invalid> {
         let mut plan = Self::assemble(sources, warnings)?;
         if plan.pipeline().is_some() {
-            check::steps(&plan)?;
+            check::steps(&plan).map_err(|invalid| plan.sources().locate(invalid))?;
         }
         let mut shadowed = shadowed::params(&plan);
+        plan.sources().place(&mut shadowed);
         shadowed.retain(|warning| !plan.warnings().contains(warning));
         let inner = Arc::get_mut(&mut plan.0).expect("a new plan is not shared");
         inner.warnings.append(&mut shadowed);
@@ -268,34 +289,49 @@ impl Plan {
             .filter(|_| matches!(self.0.steps, Steps::All(_)))
     }
 
+    pub(crate) fn defaults(&self) -> &Defaults {
+        self.definition().defaults()
+    }
+
     pub(crate) fn pool(&self, step: StepId) -> Option<&str> {
-        self.step(step)
-            .get_pool()
-            .or(self.task(step).manifest.pool())
+        match self.0.pools.get(&step) {
+            Some(filled) => filled.as_deref(),
+            None => self
+                .defaults()
+                .pool_for(self.step(step), &self.task(step).manifest),
+        }
     }
 
-    /// The step's limits, over its manifest's.
+    /// The step's limits, over its manifest's, over the pipeline's defaults.
     pub(crate) fn limits(&self, step: StepId) -> AttemptLimits {
-        self.step(step)
-            .get_limits()
-            .or(*self.task(step).manifest.limits())
+        self.defaults()
+            .limits_for(self.step(step), &self.task(step).manifest)
     }
 
-    /// The step and key of each output that its steps or tasks name.
-    pub(crate) fn used_outputs(&self) -> HashSet<(String, String)> {
-        let of_steps = self.0.steps.as_slice().iter().flat_map(Step::templates);
-        let of_tasks = self
-            .tasks()
-            .iter()
-            .flat_map(|task| task.manifest.templates());
-        of_steps
-            .chain(of_tasks)
-            .flat_map(|(_, text)| template::expressions(text).flatten())
-            .filter_map(|expression| match expression.variable {
-                Variable::Output { step, key } => Some((step, key)),
-                _ => None,
-            })
-            .collect()
+    /// The variables that the step lays over its task's, the pipeline's defaults included.
+    pub(crate) fn env(&self, step: StepId) -> impl Iterator<Item = &EnvVar> {
+        self.defaults()
+            .env_for(self.step(step), &self.task(step).manifest)
+    }
+
+    /// The lowest stored format that can hold its keys.
+    pub(crate) fn format(&self) -> u32 {
+        if self.0.has_names_to_fill {
+            2
+        } else {
+            self.sources().format()
+        }
+    }
+
+    /// A problem with the step's pool, wherever that is written.
+    pub(crate) fn pool_problem(&self, step: StepId, message: impl Into<String>) -> Problem {
+        if self.step(step).get_pool().is_some() {
+            self.step_problem(step, "pool", message)
+        } else if self.task(step).manifest.pool().is_some() {
+            self.task_problem(self.task(step), "pool", message)
+        } else {
+            self.problem("defaults.pool", message)
+        }
     }
 
     /// A problem with the definition that is run.

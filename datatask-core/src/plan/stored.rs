@@ -36,9 +36,27 @@ pub(crate) struct Source<T> {
     pub file: Option<String>,
     #[serde(rename = "folder", default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<Arc<Path>>,
+    #[serde(skip)]
+    pub locate: Option<Locate>,
 }
 
+/// Gives the problems that lie in one file their lines and columns.
+pub(crate) type Locate = Arc<dyn Fn(&mut [Problem]) + Send + Sync>;
+
 impl Sources {
+    pub fn place(&self, problems: &mut [Problem]) {
+        let of_tasks = self.tasks.values().map(|task| &task.locate);
+        for locate in of_tasks.chain([&self.root.locate]).flatten() {
+            locate(problems);
+        }
+    }
+
+    pub fn locate(&self, invalid: Invalid) -> Invalid {
+        let mut problems = invalid.problems().to_vec();
+        self.place(&mut problems);
+        Invalid::new(problems)
+    }
+
     /// A definition that names no task in a catalog.
     pub fn of(root: Source<Definition>) -> Self {
         Self {
@@ -74,6 +92,7 @@ impl Source<Definition> {
             definition,
             file: None,
             folder: None,
+            locate: None,
         }
     }
 }

@@ -27,6 +27,15 @@ pub(crate) struct Header {
         skip_serializing_if = "Option::is_none"
     )]
     pub previous_scheduled_time: Option<DateTime<FixedOffset>>,
+    /// The zone of its schedule, if that is not UTC.
+    #[serde(rename = "timezone", default, skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// The host's vars that it uses.
+    #[serde(rename = "vars", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<String, String>,
+    /// The host's address, if it uses that.
+    #[serde(rename = "url", default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// Every param, with defaults filled in.
     #[serde(rename = "params", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub params: BTreeMap<String, String>,
@@ -79,6 +88,9 @@ impl Header {
             trigger,
             scheduled_time,
             previous_scheduled_time: None,
+            timezone: None,
+            vars: BTreeMap::new(),
+            url: None,
             params: BTreeMap::new(),
             schedule: None,
             retry_of: None,
@@ -90,11 +102,15 @@ impl Header {
         }
     }
 
-    pub fn facts(&self, id: RunId) -> RunFacts {
+    pub fn facts(&self, id: RunId, target: &str) -> RunFacts {
         RunFacts {
             id,
             scheduled_time: self.scheduled_time,
             previous_scheduled_time: self.previous_scheduled_time,
+            timezone: self.timezone.clone(),
+            target: Some(target.to_owned()),
+            url: self.url.clone(),
+            vars: self.vars.clone(),
         }
     }
 

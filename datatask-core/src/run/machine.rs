@@ -56,7 +56,7 @@ impl Machine {
             .bytes()
             .fold(0u64, |seed, byte| seed.rotate_left(5) ^ u64::from(byte));
         Self {
-            facts: header.facts(id),
+            facts: header.facts(id, model.plan.target()),
             model,
             header,
             records: Vec::new(),
@@ -373,11 +373,7 @@ impl Machine {
 
     fn finish_if_done(&mut self, at: Time) {
         if self.model.unfinished_steps == 0 && !self.model.state.is_final() {
-            let state = match &self.model.cause {
-                Some((Halt::Cancel | Halt::Force, _)) => RunState::Cancelled,
-                None if !self.model.has_failure => RunState::Succeeded,
-                _ => RunState::Failed,
-            };
+            let state = self.model.result();
             self.record(Record::Finished { at, state });
         }
     }
@@ -512,6 +508,7 @@ impl Machine {
             facts: &self.facts,
             params: &self.header.params,
             node,
+            is_preview: false,
         }
     }
 

@@ -462,6 +462,15 @@ impl Model {
         self.attempt(node)?.detail.as_deref()
     }
 
+    /// The state that it would end in, if it ended now.
+    pub(super) fn result(&self) -> RunState {
+        match &self.cause {
+            Some((Halt::Cancel | Halt::Force, _)) => RunState::Cancelled,
+            None if !self.has_failure => RunState::Succeeded,
+            _ => RunState::Failed,
+        }
+    }
+
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use super::model::{Produced, Role};
 use super::{Model, NodeId};
 use crate::definition::{Invalid, RunIf};
-use crate::plan::{Plan, StepId};
+use crate::plan::{Plan, StepId, uses};
 use crate::state::StepState;
 
 /// A success is kept if its step need not run again, and everything upstream of it has ended as it
 /// did before without running: kept, or skipped again.
 pub(crate) struct Reuse {
     earlier: Arc<Model>,
-    /// The step or the earlier instance that the retry was told to start from.
-    from_step: Option<StepId>,
+    /// The steps that the retry was told to start from, or whose params it changes.
+    must_run: HashSet<StepId>,
+    /// The earlier instance that it was told to start from.
     from_instance: Option<NodeId>,
     /// Outputs that were masked and that the plan uses. Only running their step again can mend them.
     unusable: HashSet<(String, String)>,
@@ -28,7 +29,12 @@ pub(crate) struct Reuse {
 
 impl Reuse {
     /// `from` names one more step of `plan`, or one instance of `earlier`, that must run again.
-    pub fn new(earlier: Arc<Model>, plan: &Plan, from: Option<&str>) -> Result<Self, Invalid> {
+    pub fn new(
+        earlier: Arc<Model>,
+        plan: &Plan,
+        from: Option<&str>,
+        changed_params: &HashSet<String>,
+    ) -> Result<Self, Invalid> {
         let from_step = from.and_then(|name| plan.find_step(name));
         let mut from_instance = None;
         if let Some(name) = from
@@ -39,11 +45,13 @@ impl Reuse {
         }
         let mut unusable = HashSet::new();
         if earlier.has_masked_outputs() {
-            unusable = plan.used_outputs();
+            unusable = uses::outputs(plan);
         }
+        let mut must_run = uses::steps_using(plan, changed_params);
+        must_run.extend(from_step);
         Ok(Self {
             earlier,
-            from_step,
+            must_run,
             from_instance,
             unusable,
             has_same_inputs: vec![false; plan.len()],
@@ -76,7 +84,7 @@ impl Reuse {
 
     fn earlier_step_to_keep(&mut self, model: &Model, step: StepId) -> Option<StepId> {
         let plan = &model.plan;
-        let same_inputs = self.from_step != Some(step)
+        let same_inputs = !self.must_run.contains(&step)
             && plan
                 .parents(step)
                 .all(|parent| self.is_as_before(model, parent));

@@ -23,6 +23,8 @@ pub struct RunSummary {
     pub(super) started_at: Option<DateTime<Utc>>,
     pub(super) finished_at: Option<DateTime<Utc>>,
     params: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    vars: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     schedule: Option<String>,
@@ -83,6 +85,7 @@ impl RunSummary {
             started_at: progress.started_at,
             finished_at: progress.finished_at,
             params: header.params,
+            vars: header.vars,
             labels: record.labels,
             schedule: header.schedule,
             retry_of: header.retry_of,
@@ -139,7 +142,12 @@ impl RunSummary {
         &self.params
     }
 
-    /// The labels of its request.
+    /// The host's vars that it uses, as they were when it was created.
+    pub fn vars(&self) -> &BTreeMap<String, String> {
+        &self.vars
+    }
+
+    /// The labels of its request, over those of its pipeline.
     pub fn labels(&self) -> &BTreeMap<String, String> {
         &self.labels
     }

@@ -34,6 +34,8 @@ pub(super) struct Values<'a> {
     /// The run's params.
     pub params: &'a BTreeMap<String, String>,
     pub node: NodeId,
+    /// What only a real run can know stays as it is written.
+    pub is_preview: bool,
 }
 
 impl<'a> Values<'a> {
@@ -42,7 +44,7 @@ impl<'a> Values<'a> {
         let step = self.model.step_of(self.node);
         let task = plan.task(step);
         let mut inputs = None;
-        if !task.is_literal || !plan.step(step).get_env().is_empty() {
+        if !task.is_literal || plan.env(step).next().is_some() {
             inputs = Some(Box::new(self.inputs(step)?));
         }
         let name = self.model.name(self.node).clone();
@@ -55,7 +57,7 @@ impl<'a> Values<'a> {
         ))
     }
 
-    fn inputs(self, step: StepId) -> Result<Inputs, BadInput> {
+    pub fn inputs(self, step: StepId) -> Result<Inputs, BadInput> {
         let plan = &self.model.plan;
         let mut params = BTreeMap::new();
         if plan.pipeline().is_none() {
@@ -70,10 +72,14 @@ impl<'a> Values<'a> {
             params.insert(name.clone(), value);
         }
         let mut env = Vec::new();
-        for variable in plan.step(step).get_env() {
-            env.push(expand_variable(variable, |text, name| {
+        for variable in plan.env(step) {
+            let mut variable = expand_variable(variable, |text, name| {
                 to_argument(self.expand(&Place::ARGUMENT, text)?, name)
-            })?);
+            })?;
+            variable
+                .fill_secret_name(&self.facts.vars)
+                .map_err(|message| BadInput::new("env", message))?;
+            env.push(variable);
         }
         Inputs::resolve(&plan.task(step).manifest, params, env, &|variable| {
             self.value(variable)
@@ -89,6 +95,10 @@ impl<'a> Values<'a> {
     }
 
     fn value(self, variable: &Variable) -> Found<'a> {
+        let needs_a_run = matches!(variable, Variable::RunId | Variable::Url);
+        if self.is_preview && (needs_a_run || !variable.is_known_at_the_start()) {
+            return Ok(Some(format!("${{{{ {variable} }}}}").into()));
+        }
         let model = self.model;
         let ended = |name: &str| {
             let step = model.plan.find_step(name)?;
@@ -105,6 +115,7 @@ impl<'a> Values<'a> {
             }
             Variable::Item => item().map(items::text),
             Variable::ItemKey(key) => item().and_then(|item| item_key(item, key).map(Cow::Owned)),
+            Variable::RunState => Some(model.result().as_str().into()),
             Variable::FailedSteps => Some(self.failed_steps().into()),
             fixed => return self.facts.value(fixed),
         })

@@ -10,7 +10,7 @@ use crate::definition::rules::{
     check_title,
 };
 use crate::definition::template::{Variable, is_template};
-use crate::definition::{env, volume};
+use crate::definition::{env, names, volume};
 
 impl Manifest {
     /// Each text that holds `${{`, with its key path. Allocates nothing when there is none.
@@ -164,16 +164,14 @@ impl Fields {
                 "nothing can run in a limit of 0; for no limit, leave the key out",
             );
         }
-        for (key, name) in [
-            ("svc-account-secret", &self.svc_account_secret),
-            ("service-account", &self.service_account),
-        ] {
-            if let Some(name) = name {
-                check_resource(name, &at.key(key), problems);
-            }
+        if let Some(name) = &self.svc_account_secret {
+            names::check(name, &at.key("svc-account-secret"), problems);
+        }
+        if let Some(name) = &self.service_account {
+            check_resource(name, &at.key("service-account"), problems);
         }
         for (index, name) in self.image_pull_secrets.iter().enumerate() {
-            check_resource(name, &at.key("image-pull-secrets").index(index), problems);
+            names::check(name, &at.key("image-pull-secrets").index(index), problems);
         }
         volume::check(&self.volumes, &at.key("volumes"), problems);
         match &self.kubernetes {

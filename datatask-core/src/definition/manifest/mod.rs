@@ -4,6 +4,7 @@ mod builder;
 mod check;
 mod json;
 mod keywords;
+mod names;
 
 use std::fmt;
 use std::sync::Arc;
@@ -289,6 +290,20 @@ impl Manifest {
 
     pub(super) fn timing(&self) -> &Timing {
         &self.0.timing
+    }
+
+    /// Each name of a secret or a volume that holds `${{`, with its key path.
+    pub(crate) fn name_templates(&self) -> Vec<(String, &str)> {
+        names::templates(&self.0)
+    }
+
+    /// The manifest with those names filled in. An error is the key at fault, and what is wrong.
+    pub(crate) fn with_names(&self, vars: &super::names::Vars) -> Result<Self, (String, String)> {
+        let mut manifest = self.clone();
+        if !self.name_templates().is_empty() {
+            names::fill(Arc::make_mut(&mut manifest.0), vars)?;
+        }
+        Ok(manifest)
     }
 
     pub(crate) fn limits(&self) -> &AttemptLimits {

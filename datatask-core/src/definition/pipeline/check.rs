@@ -26,7 +26,7 @@ impl Fields {
         check_parallel(self.max_parallel, &at, problems);
         self.params.check(
             self.timing.schedule().is_some(),
-            is_known_at_the_start,
+            Variable::is_known_at_the_start,
             &at.key("params"),
             problems,
         );
@@ -125,16 +125,6 @@ impl Fields {
     }
 }
 
-fn is_known_at_the_start(variable: &Variable) -> bool {
-    matches!(
-        variable,
-        Variable::RunId
-            | Variable::ScheduledTime
-            | Variable::ScheduledDate
-            | Variable::PreviousScheduledTime
-    )
-}
-
 fn check_parallel(limit: Option<u32>, at: &At<'_>, problems: &mut Problems) {
     if limit == Some(0) {
         problems.add(
@@ -178,6 +168,13 @@ impl Step {
             }
             None => {}
         }
+        templates.0
+    }
+
+    /// Each name of a secret in its `env` that holds `${{`, with its key path.
+    pub(crate) fn name_templates(&self) -> Vec<(String, &str)> {
+        let mut templates = Templates::default();
+        templates.add_secret_names(&At::Root, self.get_env());
         templates.0
     }
 

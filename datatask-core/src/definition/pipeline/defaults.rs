@@ -5,6 +5,7 @@ use serde::{Serialize, Serializer};
 
 use super::Step;
 use crate::definition::json::{Node, Object, Read, Reader, WriteKeys};
+use crate::definition::names::is_pool_template;
 use crate::definition::notes::Notes;
 use crate::definition::problem::{At, Problems};
 use crate::definition::rules::{Templates, check_printable, check_template, present};
@@ -76,7 +77,6 @@ impl Defaults {
 }
 
 /// What `step` has in effect when it runs `task`: its own keys, then the task's, then these.
-#[allow(dead_code)]
 impl Defaults {
     pub(crate) fn pool_for<'a>(&'a self, step: &'a Step, task: &'a Manifest) -> Option<&'a str> {
         step.get_pool().or(task.pool()).or(self.pool.as_deref())
@@ -95,6 +95,17 @@ impl Defaults {
     ) -> impl Iterator<Item = &'a EnvVar> {
         let defaults = self.applied_env(step, task).map(|(_, variable)| variable);
         defaults.chain(step.get_env())
+    }
+
+    /// Each of its texts that holds `${{`, with its key path in the pipeline.
+    pub(crate) fn templates(&self) -> Vec<(String, &str)> {
+        let mut templates = Templates::default();
+        templates.add_env(&self.env);
+        templates.add_secret_names(&At::Root, &self.env);
+        let pool = self.pool.as_deref().filter(|pool| is_pool_template(pool));
+        templates.add(&At::Root.key("pool"), pool);
+        let in_defaults = |(key, text)| (format!("defaults.{key}"), text);
+        templates.0.into_iter().map(in_defaults).collect()
     }
 
     /// Each default that applies and holds `${{`, with its key path in the pipeline.

@@ -18,7 +18,7 @@ use calendar::Calendar;
 use crontab::Crontab;
 pub use rules::TimeZoneRules;
 pub(super) use timing::Timing;
-use zone::Zone;
+pub(crate) use zone::Zone;
 
 keyword_enum! {
     /// What a tick does when a run of its target is still active.

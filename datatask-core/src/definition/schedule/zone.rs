@@ -18,7 +18,7 @@ const NEWER_ZONES: [&str; 0] = [];
 
 /// An IANA time zone; UTC by default.
 #[derive(Clone, Debug)]
-pub(in crate::definition) struct Zone(TimeZone);
+pub(crate) struct Zone(TimeZone);
 
 impl Zone {
     pub fn name(&self) -> &str {

@@ -92,7 +92,7 @@ impl History<'_> {
         let Ok(header) = Header::decode(&run.record) else {
             return false;
         };
-        let facts = header.facts(run.record.id.clone());
+        let facts = header.facts(run.record.id.clone(), &run.record.target);
         let has_same_value = |(name, default): (&str, Option<&str>)| {
             match (header.params.get(name), self.spec.params.get(name), default) {
                 (Some(had), Some(wanted), _) => had == wanted,

@@ -3,7 +3,7 @@
 use super::page_size::PageSize;
 use crate::format::Unreadable;
 use crate::offload::offload;
-use crate::plan::Sources;
+use crate::plan::{Binding, Sources};
 use crate::run::{Header, Model};
 use crate::store::StoredRun;
 use crate::{Error, Plan, Store};
@@ -23,11 +23,18 @@ pub(super) async fn load_plan(store: &dyn Store, run: &StoredRun) -> Result<(Hea
     let header = Header::decode(&run.record)?;
     let id = &run.record.id;
     let bytes = store.plan(id).await?.ok_or_else(|| Error::no_run(id))?;
-    let plan = offload(bytes.len() / BYTES_A_STEP, move || {
-        Plan::assemble(Sources::decode(&bytes)?, Vec::new())
-            .map_err(|error| Unreadable::damaged("a run's plan", error))
-    });
-    Ok((header, plan.await?))
+    let facts = header.facts(id.clone(), &run.record.target);
+    offload(bytes.len() / BYTES_A_STEP, move || {
+        let binding = Binding {
+            facts: &facts,
+            params: Some(&header.params),
+        };
+        let plan = Plan::assemble(Sources::decode(&bytes)?, Vec::new())
+            .and_then(|plan| binding.apply(&plan))
+            .map_err(|error| Unreadable::damaged("a run's plan", error))?;
+        Ok((header, plan))
+    })
+    .await
 }
 
 impl Loaded {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::definition::template::{self, Expression};
 use crate::engine::submission::Submission;
 use crate::format::{self, Unreadable};
 use crate::store::ScheduleRecord;
@@ -72,7 +73,7 @@ impl Spec {
     }
 
     pub fn in_lowest_format(mut self) -> Self {
-        let of_definition = self.definition.as_ref().map_or(1, Definition::format);
+        let of_definition = self.definition.as_ref().map_or(1, stored_format);
         let of_key = if self.overlap_key.is_some() { 2 } else { 1 };
         self.format = self.schedule.format().max(of_definition).max(of_key);
         self
@@ -129,4 +130,17 @@ impl Stored {
 
 pub(in crate::engine) fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("a schedule holds only text, numbers and JSON")
+}
+
+/// An older release would refuse a definition with a value that it does not know, or misread it.
+fn stored_format(definition: &Definition) -> u32 {
+    let json = definition.to_json();
+    let is_old = |expression: Result<Expression, _>| {
+        expression.is_ok_and(|it| it.variable.is_known_to_first_release())
+    };
+    if template::expressions(&json).all(is_old) {
+        definition.format()
+    } else {
+        2
+    }
 }

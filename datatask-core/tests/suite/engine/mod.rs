@@ -1,4 +1,5 @@
 mod backfill;
+mod dates;
 mod deadlines;
 mod exact_values;
 mod health;
@@ -15,3 +16,4 @@ mod stopping;
 mod store_faults;
 mod stranded;
 mod values;
+mod vars;

@@ -1,0 +1,52 @@
+//! `${{ vars.NAME }}` in the names of secrets, volumes and pools.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::problem::{At, Problems, quoted};
+use super::rules::{check_resource, is_plain_name};
+use super::template::{self, Place, Variable};
+
+/// The values that a host gives its runs, and that no request can set.
+pub(crate) type Vars = BTreeMap<String, String>;
+
+/// The name of a secret or a volume, as it is written.
+pub(super) fn check(name: &str, at: &At<'_>, problems: &mut Problems) {
+    let skeleton = Place::ARGUMENT.expand(name, |variable| match variable {
+        Variable::Var(_) => Ok(Some("x".into())),
+        other => Err(format!(
+            "a name cannot use `{other}`, since a request could then choose what is read; use `vars`, which only the host sets"
+        )),
+    });
+    match skeleton {
+        Ok(skeleton) => check_resource(&skeleton, at, problems),
+        Err(message) => problems.add(at, message),
+    }
+}
+
+/// The name of a secret or a volume, with its vars filled in.
+pub(super) fn fill(name: &mut String, vars: &Vars) -> Result<(), String> {
+    if !template::is_template(name) {
+        return Ok(());
+    }
+    let filled = Place::ARGUMENT.expand(name, |variable| match variable {
+        Variable::Var(var) => Ok(vars.get(var).map(Cow::from)),
+        _ => Ok(None),
+    })?;
+    if !is_plain_name(&filled) || filled.starts_with('.') {
+        return Err(format!(
+            "with its vars this is {}, which is not a plain name; give them only letters, digits, `-`, `_` and `.`",
+            quoted(&filled)
+        ));
+    }
+    *name = filled.into_owned();
+    Ok(())
+}
+
+/// Whether a pool's name takes vars or params. Any other `${{` in one has always been mere text.
+pub(crate) fn is_pool_template(name: &str) -> bool {
+    let is_allowed = |expression: Result<template::Expression, String>| {
+        expression.is_ok_and(|it| matches!(it.variable, Variable::Var(_) | Variable::Param(_)))
+    };
+    template::is_template(name) && template::expressions(name).all(is_allowed)
+}
