@@ -66,12 +66,15 @@ fn exporter() -> EngineBuilder {
 async fn sync_schedules(engine: &Engine, customers: &[Customer]) -> Result<(), Error> {
     let schedules = engine.schedules();
     let export = Manifest::builder("export").required_param("customer");
-    let export = export.build()?;
+    // A restart interrupts a function.
+    let export = export.interruption_retries(1).build()?;
     for customer in customers {
         let schedule = Schedule::new(customer.crontab)?.with_timezone(customer.timezone)?;
         let request = ScheduleRequest::new(customer.name, export.clone(), schedule)
             .param("customer", customer.name)
-            .label("customer", customer.name);
+            .label("customer", customer.name)
+            // Each customer waits only for their own last export.
+            .overlap_key(customer.name);
         if let Some(tick) = schedules.put(request).await?.next_tick() {
             println!("the next export for {} is at {tick}", customer.name);
         }
@@ -86,7 +89,7 @@ async fn sync_schedules(engine: &Engine, customers: &[Customer]) -> Result<(), E
 
 #[tokio::test(start_paused = true)]
 async fn each_customer_is_exported_on_their_schedule_until_they_leave() {
-    use datatask_core::RunQuery;
+    use datatask_core::{BackfillRequest, RunQuery};
     use tokio::time::{Duration, Instant, sleep};
 
     let start: chrono::DateTime<chrono::Utc> = "2026-01-05T01:58:30Z".parse().unwrap();
@@ -105,4 +108,13 @@ async fn each_customer_is_exported_on_their_schedule_until_they_leave() {
     sync_schedules(&engine, &CUSTOMERS[1..]).await.unwrap();
     sleep(Duration::from_secs(180)).await;
     assert_eq!((exports("acme").await, exports("globex").await), (3, 1));
+
+    // A customer's history is made up for by their schedule's id.
+    let past = start - chrono::TimeDelta::days(2)..start;
+    let backfill = engine.backfill(BackfillRequest::of_schedule("globex", past));
+    let mut backfill = backfill.await.unwrap();
+    while let Some(run) = backfill.next().await {
+        assert!(run.unwrap().wait().await.unwrap().is_success());
+    }
+    assert_eq!(exports("globex").await, 3);
 }

@@ -13,7 +13,7 @@ use super::resources::Resources;
 use super::vars::HostValues;
 use super::{DryRun, Engine};
 use crate::catalog::MemoryCatalog;
-use crate::definition::Problem;
+use crate::definition::{Problem, TimeZoneRules};
 use crate::{Catalog, Error, Executor, Invalid, MemoryStore, Store};
 
 /// Describes an [`Engine`]. Made by [`Engine::builder`].
@@ -189,6 +189,8 @@ impl EngineBuilder {
     }
 
     fn check(&self) -> Result<(), Invalid> {
+        // Without its rules, every stored run that names a zone would look damaged.
+        TimeZoneRules::current()?;
         let mut problems = self.resources.problems();
         if self.settings.max_parallel == 0 {
             problems.push(Problem::new(

@@ -17,8 +17,9 @@ const TTL: Duration = Duration::from_secs(15);
 /// Why a run can never be read here, or else the error itself, which may pass.
 pub(super) fn reason(error: Error) -> Result<String, Error> {
     match (&error, error.store_kind()) {
-        (Error::NotFound(_), _) => Ok("its plan or its journal is missing".to_owned()),
-        (_, Some(StoreErrorKind::Corrupt | StoreErrorKind::Newer)) => Ok(error.to_string()),
+        (Error::NotFound(_), _) | (_, Some(StoreErrorKind::Corrupt | StoreErrorKind::Newer)) => {
+            Ok(error.to_string())
+        }
         _ => Err(error),
     }
 }

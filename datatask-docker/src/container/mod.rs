@@ -22,7 +22,7 @@ use tokio::time::sleep;
 
 pub(crate) use files::OUTPUT_FILE;
 pub(crate) use logs::{LogReader, continues};
-pub(crate) use secrets::Resolved;
+pub(crate) use secrets::{Masks, Resolved};
 pub(crate) use spec::{Workload, ignored_keys, require_image};
 
 use crate::daemon::Daemon;

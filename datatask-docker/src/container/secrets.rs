@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use bollard::models::{ContainerCreateBody, HostConfig};
 use datatask_core::definition::{EnvValue, EnvVar, Manifest, SecretKeyRef};
 use datatask_core::executor::Secret;
-use datatask_core::{Context, ExecutorError};
+use datatask_core::{Attempt, Context, ExecutorError};
 
 use super::files::SECRET_FOLDER;
 use super::{Container, Workload, is_intact, label, secret_filler};
@@ -34,18 +34,42 @@ impl Resolved {
         serde_json::to_string(names).ok()
     }
 
-    pub fn mask(&self, context: &Context) {
-        mask_env(&self.env, &self.secret_names, context);
-        for (_, contents) in self.folder.iter().flat_map(Secret::iter) {
-            context.mask(contents);
+    pub fn mask(&self, attempt: &Attempt, context: &Context) {
+        let masks = Masks::of(attempt, context);
+        masks.add_env(&self.env, &self.secret_names);
+        for (key, contents) in self.folder.iter().flat_map(Secret::iter) {
+            let secret = attempt.manifest().svc_account_secret();
+            context.mask_secret(secret.unwrap_or_default(), key, contents);
         }
     }
 }
 
-fn mask_env(env: &[String], secret_names: &[String], context: &Context) {
-    for (name, value) in env.iter().filter_map(|pair| pair.split_once('=')) {
-        if secret_names.iter().any(|secret| secret == name) {
-            context.mask(value);
+/// Masks values under the names of their secrets, where those are known.
+pub(crate) struct Masks<'a> {
+    pub context: &'a Context,
+    pub written: Vec<EnvVar>,
+}
+
+impl<'a> Masks<'a> {
+    pub fn of(attempt: &Attempt, context: &'a Context) -> Self {
+        Self {
+            context,
+            written: attempt.env(),
+        }
+    }
+
+    fn add_env(&self, env: &[String], secret_names: &[String]) {
+        for (name, value) in env.iter().filter_map(|pair| pair.split_once('=')) {
+            if !secret_names.iter().any(|secret| secret == name) {
+                continue;
+            }
+            let written = self.written.iter().find(|it| it.name() == name);
+            match written.map(EnvVar::value) {
+                Some(EnvValue::Secret(secret)) => {
+                    self.context.mask_secret(secret.name(), secret.key(), value);
+                }
+                _ => self.context.mask(value),
+            }
         }
     }
 }
@@ -138,19 +162,19 @@ impl Daemon {
     pub async fn mask_secrets_of(
         &self,
         container: &Container,
-        context: &Context,
+        masks: &Masks<'_>,
     ) -> Result<(), ExecutorError> {
         let names = label(container, SECRET_ENV_LABEL);
         let names: Option<Vec<String>> = names.and_then(|names| serde_json::from_str(names).ok());
         let env = container.config.as_ref().and_then(|c| c.env.as_deref());
-        mask_env(env.unwrap_or_default(), &names.unwrap_or_default(), context);
+        masks.add_env(env.unwrap_or_default(), &names.unwrap_or_default());
 
         let mut mounts = container.mounts.iter().flatten();
         if mounts.any(|mount| mount.destination.as_deref() == Some(SECRET_FOLDER)) {
             let id = container.id.as_deref().unwrap_or_default();
             let files = self.download(id, SECRET_FOLDER, usize::MAX).await?;
             for contents in files.unwrap_or_default() {
-                context.mask(contents);
+                masks.context.mask(contents);
             }
         }
         Ok(())

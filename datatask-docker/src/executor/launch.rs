@@ -13,7 +13,7 @@ use datatask_core::{ExecutorError, LogStream, Outcome, Reason};
 use super::Job;
 use super::handle::{Handle, Phase};
 use crate::container::{
-    Container, OUTPUT_FILE, Resolved, Workload, is_intact, require_image, state,
+    Container, Masks, OUTPUT_FILE, Resolved, Workload, is_intact, require_image, state,
 };
 use crate::error::{Fault, NOT_FOUND, failed_to, refusal, status, was_never_sent};
 
@@ -46,7 +46,7 @@ impl Job<'_> {
         }
         let mut container = self.inspect(&handle).await?;
         self.daemon
-            .mask_secrets_of(&container, self.context)
+            .mask_secrets_of(&container, &Masks::of(self.attempt, self.context))
             .await?;
         let found = state(&container);
         // Starting a container in any other state would run it again.
@@ -148,7 +148,7 @@ impl Job<'_> {
     async fn gather(&self, image: &str) -> Result<Resolved, Fault> {
         let manifest = self.attempt.manifest();
         let mut resolved = self.daemon.resolve(manifest, &self.attempt.env()).await?;
-        resolved.mask(self.context);
+        resolved.mask(self.attempt, self.context);
         resolved.env.push(format!("DATATASK_OUTPUT={OUTPUT_FILE}"));
         let on_pull = || self.context.waiting(format!("pulling image {image}"));
         (self

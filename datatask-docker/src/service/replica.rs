@@ -10,7 +10,7 @@ use datatask_core::executor::LogBatch;
 use datatask_core::executor::Update;
 use datatask_core::{Context, ExecutorError, LogLine};
 
-use crate::container::{Container, LogReader, label, state};
+use crate::container::{Container, LogReader, Masks, label, state};
 use crate::daemon::Daemon;
 use crate::error::{NOT_FOUND, failed_to, status};
 
@@ -169,7 +169,11 @@ impl Daemon {
         reader.finish(&mut batch);
 
         let (masks, masked) = Context::new();
-        self.mask_secrets_of(&replica.container, &masks).await?;
+        let unnamed = Masks {
+            context: &masks,
+            written: Vec::new(),
+        };
+        self.mask_secrets_of(&replica.container, &unnamed).await?;
         masks.write_logs(batch).await;
         Ok(match masked.try_next() {
             Some(Update::Logs(batch)) => batch.lines().collect(),

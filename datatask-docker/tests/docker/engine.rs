@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use datatask_core::executor::SecretFolder;
 use datatask_core::{Engine, Pipeline, RunState, Step};
+use tempfile::TempDir;
 
 use crate::support::*;
 
@@ -37,4 +39,22 @@ async fn a_pipeline_hands_on_outputs_stops_a_step_at_its_timeout_and_leaves_noth
     let filter = format!("label=datatask.run={}", report.id());
     let is_released = async || docker(&["ps", "-aq", "-f", &filter]).await.is_empty();
     eventually("the containers' removal", is_released).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn a_step_that_uses_a_masked_output_fails_with_the_secrets_name() {
+    let folder = TempDir::new().unwrap();
+    write_files(folder.path(), &[("db/user", "analytics")]);
+    let make = script(r#"echo table=analytics.orders >>"$DATATASK_OUTPUT""#);
+    let make = Step::new("make", make.env_secret("U", "db", "user").build().unwrap());
+    let read = Step::new("read", script("true").build().unwrap()).after(["make"]);
+    let steps = [make, read.env("T", "${{ steps.make.outputs.table }}")];
+
+    let executor = executor().await.secrets(SecretFolder::new(folder.path()));
+    let engine = Engine::builder(executor).start().await.unwrap();
+    let pipeline = Pipeline::builder("test").steps(steps).build().unwrap();
+    let status = engine.run(pipeline).await.unwrap().wait().await.unwrap();
+    let why = status.steps()[1].explanation().unwrap();
+    assert!(why.contains("the key `user` of the secret `db`"), "{why}");
 }

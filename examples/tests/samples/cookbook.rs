@@ -16,7 +16,7 @@ crate::on_every_backend! {
     a_value_passes_from_a_param_to_a_step_as_text,
 }
 
-const TEARDOWN: &str = "cookbook/teardown/pipeline.json";
+const TEARDOWN: &str = "cookbook/teardown.pipeline.yaml";
 
 async fn countries_load_two_at_a_time_and_a_retry_repeats_only_the_failed_one(backend: Backend) {
     let stage = Stage::new(backend).await;
@@ -73,7 +73,7 @@ async fn teardown_follows_a_failure_and_a_retry_creates_the_resource_again(backe
 
 async fn teardown_follows_a_timeout(backend: Backend) {
     let stage = Stage::new(backend).await;
-    stage.edit(TEARDOWN, r#""timeout": "30s""#, r#""timeout": "1s""#);
+    stage.edit(TEARDOWN, "timeout: 30s", "timeout: 1s");
     let ended = stage.run("cookbook/teardown", &[("seconds", "600")]).await;
     ended.assert_states("failed: create=succeeded use=failed delete=succeeded");
     let reason = ended.step("use").attempts()[0].reason();
@@ -81,8 +81,8 @@ async fn teardown_follows_a_timeout(backend: Backend) {
     assert_torn_down(&ended);
 
     // The whole run's timeout may find either of the first two steps under way.
-    stage.edit(TEARDOWN, r#""timeout": "1s","#, "");
-    stage.edit(TEARDOWN, r#""tasks":"#, r#""timeout": "2s", "tasks":"#);
+    stage.edit(TEARDOWN, "timeout: 1s", "");
+    stage.edit(TEARDOWN, "tasks:", "timeout: 2s\ntasks:");
     let ended = stage.run("cookbook/teardown", &[("seconds", "600")]).await;
     assert_eq!(ended.status.state().as_str(), "failed");
     assert!(ended.log("delete").starts_with("deleting "), "{ended:#?}");

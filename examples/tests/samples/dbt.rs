@@ -45,9 +45,9 @@ async fn a_backfill_loads_each_day_of_a_week(backend: Backend) {
     let (stage, _warehouse) = stage_with_warehouse(backend).await;
     let _project = GitServer::start().await;
     // dbt is slow to start, so only the last day reports, and on the whole week.
-    let file = "cookbook/daily-dbt/pipeline.json";
-    let when = r#""when": {"input": "${{ params.day }}", "in": ["2026-03-08"]}, "dependance""#;
-    stage.edit(file, r#""dependance""#, when);
+    let file = "cookbook/daily-dbt.pipeline.yaml";
+    let when = "when: {input: '${{ params.day }}', in: [2026-03-08]}\n    after:";
+    stage.edit(file, "after:", when);
     stage.edit(file, "where day = '${{ params.day }}'", "order by day");
 
     let week = backfill_a_week(&stage).await;

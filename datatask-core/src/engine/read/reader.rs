@@ -110,9 +110,10 @@ impl RunReader {
     ) -> Result<Vec<RunSummary>, Error> {
         let of_target = RunQuery::new().target(target);
         let mut runs = self.summaries(&of_target.clone().limit(count)).await?;
-        let scheduled = |run: &RunSummary| run.scheduled_time().to_utc();
+        // A run for a time to come counts as of its creation, or it would hide every later one.
+        let time = |run: &RunSummary| run.scheduled_time().to_utc().min(run.created_at());
         // None of the latest is earlier than the earliest of any others as many.
-        let floor = runs.iter().map(scheduled).min();
+        let floor = runs.iter().map(time).min();
         if let Some(floor) = floor.filter(|_| runs.len() == count) {
             let mut span = TimeDelta::hours(1);
             loop {
@@ -121,14 +122,14 @@ impl RunReader {
                     .map_or(floor, |it| it.max(floor));
                 let query = of_target.clone().scheduled_from(from).limit(EVERY_RUN);
                 runs = self.summaries(&query).await?;
+                runs.retain(|run| time(run) >= from);
                 if runs.len() >= count || from == floor {
                     break;
                 }
                 span = span * 16;
             }
         }
-        // A run for a time to come counts as of its creation, or it would hide every later one.
-        runs.sort_by_key(|run| (scheduled(run).min(run.created_at()), run.position()));
+        runs.sort_by_key(|run| (time(run), run.position()));
         runs.reverse();
         runs.truncate(count);
         Ok(runs)

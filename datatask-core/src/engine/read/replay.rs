@@ -6,7 +6,7 @@ use crate::offload::offload;
 use crate::plan::{Binding, Sources};
 use crate::run::{Header, Model};
 use crate::store::StoredRun;
-use crate::{Error, Plan, Store};
+use crate::{Error, Plan, RunId, Store};
 
 /// About what a step adds to a stored plan or a journal.
 const BYTES_A_STEP: usize = 64;
@@ -22,7 +22,9 @@ pub(in crate::engine) struct Loaded {
 pub(super) async fn load_plan(store: &dyn Store, run: &StoredRun) -> Result<(Header, Plan), Error> {
     let header = Header::decode(&run.record)?;
     let id = &run.record.id;
-    let bytes = store.plan(id).await?.ok_or_else(|| Error::no_run(id))?;
+    let Some(bytes) = store.plan(id).await? else {
+        return Err(missing(store, id, "its plan").await);
+    };
     let facts = header.facts(id.clone(), &run.record.target);
     offload(bytes.len() / BYTES_A_STEP, move || {
         let binding = Binding {
@@ -73,8 +75,19 @@ impl Loaded {
         // Pruning may have taken the journal between two pages.
         let lacks_its_end = self.run.progress.state.is_final() && !self.model.state.is_final();
         if self.sequence == 0 || lacks_its_end {
-            return Err(Error::no_run(&id));
+            return Err(missing(store, &id, "its journal").await);
         }
         Ok(self)
+    }
+}
+
+/// A part of a run is missing: the run has been pruned meanwhile, or else it is damaged.
+async fn missing(store: &dyn Store, id: &RunId, part: &str) -> Error {
+    match store.run(id).await {
+        Ok(Some(_)) => {
+            Unreadable::damaged(format!("run {id}"), format!("some of {part} is missing")).into()
+        }
+        Ok(None) => Error::no_run(id),
+        Err(error) => error.into(),
     }
 }
