@@ -137,6 +137,7 @@ impl Admission {
             warnings,
             ..
         } = submission;
+        *plan = plan.unbound()?;
         self.values.give(plan, header, warnings)?;
         if params == Params::Given {
             plan.check_runnable()?;

@@ -3,12 +3,15 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
 use crate::run::Model;
 use crate::store::{Lease, RunRecord};
 use crate::sync::lock;
+
+/// A run's executors wait while this much of their logs is on its way to the store.
+pub(super) const RUN_LOG_BYTES: usize = 8 << 20;
 
 /// Names one holding of a run. Never used again, so that a message about a run that was lost
 /// cannot reach it once it is retaken.
@@ -21,6 +24,7 @@ pub(super) struct Held {
     pub lease: Lease,
     /// How many of its writes the store has refused.
     pub refusals: u32,
+    pub log_room: Arc<Semaphore>,
     /// Until when no other engine can have the run. `None` if that is not known.
     safe_until: Mutex<Option<Instant>>,
     commits: AtomicU64,
@@ -45,6 +49,7 @@ impl Held {
             lease: Lease::new(record.id.clone(), epoch),
             record,
             refusals,
+            log_room: Arc::new(Semaphore::new(RUN_LOG_BYTES)),
             safe_until: Mutex::new(None),
             commits: AtomicU64::new(0),
             end: OnceLock::new(),

@@ -45,12 +45,25 @@ pub(super) enum AttemptEvent {
     Started(Time),
     /// The sender is dropped once the checkpoint is stored.
     Checkpoint(Checkpoint, oneshot::Sender<()>),
-    Logs(Box<LogChunk>, OwnedSemaphorePermit),
+    Logs(Box<LogChunk>, LogRoom),
     Ended(Option<Time>, Outcome),
     /// Its release has failed or is slow, and goes on.
     ReleaseDelayed,
     /// With why it can never be done, if so.
     Released(Option<String>),
+}
+
+/// What log lines take of the memory for logs on their way to the store: their run's, and the engine's.
+pub(super) struct LogRoom {
+    pub of_run: OwnedSemaphorePermit,
+    pub of_engine: OwnedSemaphorePermit,
+}
+
+impl LogRoom {
+    pub fn merge(&mut self, other: Self) {
+        self.of_run.merge(other.of_run);
+        self.of_engine.merge(other.of_engine);
+    }
 }
 
 #[derive(Clone)]

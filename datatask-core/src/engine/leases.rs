@@ -43,8 +43,10 @@ impl LeaseKeeper {
         if leases.is_empty() {
             return true;
         }
+        // Soon enough that a call which hangs leaves time for another.
+        let patience = self.term.renewal_pause();
         let asked_at = Instant::now();
-        let Ok(Ok(verdicts)) = timeout(ttl, self.store.renew(&leases, ttl)).await else {
+        let Ok(Ok(verdicts)) = timeout(patience, self.store.renew(&leases, ttl)).await else {
             tracing::debug!("could not renew leases");
             return false;
         };

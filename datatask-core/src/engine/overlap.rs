@@ -18,6 +18,7 @@ pub(super) struct ActiveRun {
     pub id: RunId,
     pub target: String,
     pub overlap_key: Option<String>,
+    pub is_leased: bool,
     is_running: bool,
     scheduled_time: DateTime<Utc>,
     origin: Origin,
@@ -60,6 +61,7 @@ impl ActiveRun {
             id: run.record.id,
             target: run.record.target,
             overlap_key: header.and_then(|header| header.overlap_key),
+            is_leased: run.leased,
             is_running: run.progress.state == RunState::Running,
             scheduled_time: run.record.scheduled_time,
             origin,
@@ -107,9 +109,8 @@ impl<'a> Line<'a> {
     }
 
     /// A run that a backfill must wait for before it starts another.
-    pub fn live_run(&self) -> Option<&'a RunId> {
-        let live = self.0.iter().find(|run| !run.is_backfill());
-        live.map(|run| &run.id)
+    pub fn live_run(&self) -> Option<&'a ActiveRun> {
+        self.0.iter().copied().find(|run| !run.is_backfill())
     }
 
     /// Places the tick of the schedule `id` at `time`. `None` if it is skipped.
@@ -118,8 +119,12 @@ impl<'a> Line<'a> {
     /// for `overlap`.
     pub fn place_tick(&self, id: &str, overlap: Overlap, time: DateTime<Utc>) -> Option<Placement> {
         let runs = || self.0.iter().copied();
-        let counts =
-            |run: &&ActiveRun| !matches!(run.origin, Origin::Backfill | Origin::TickBehindBackfill);
+        let counts = |run: &&ActiveRun| match run.origin {
+            Origin::Backfill => false,
+            // Once it runs it can hang like any other, and `replace` is the way out of that.
+            Origin::TickBehindBackfill => run.is_running && overlap == Overlap::Replace,
+            Origin::Tick(_) | Origin::Other => true,
+        };
         if overlap == Overlap::Skip && runs().any(|run| counts(&run)) {
             return None;
         }

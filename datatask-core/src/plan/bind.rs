@@ -21,10 +21,10 @@ impl<'a> Binding<'a> {
         if !plan.0.has_names_to_fill {
             return Ok(plan.clone());
         }
-        // From its sources, since `plan` may have been bound for another run.
-        let mut bound = Plan::assemble(plan.sources().clone(), plan.warnings().to_vec())?;
+        let mut bound = plan.unbound()?;
         let written = bound.clone();
         let inner = Arc::make_mut(&mut bound.0);
+        inner.is_bound = true;
         let mut problems = Vec::new();
         for task in &mut inner.tasks {
             match task.manifest.with_names(&self.facts.vars) {

@@ -13,17 +13,17 @@ const MAX_SUGGESTIONS: usize = 10;
 
 /// Where an expression is written.
 #[derive(Clone, Copy)]
-enum Written {
-    InStep,
-    InTask,
-    InDefaults,
+enum WrittenIn {
+    Step,
+    Task,
+    Defaults,
 }
 
 /// An expression that names another step.
 struct Mention {
     step: StepId,
     named: StepId,
-    written: Written,
+    written: WrittenIn,
     key: String,
 }
 
@@ -52,17 +52,17 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
         }
         checker.params(step);
         for (key, expression) in expressions(plan.step(step).templates()) {
-            checker.expression(step, Written::InStep, &key, &expression);
+            checker.expression(step, WrittenIn::Step, &key, &expression);
         }
         let defaults = plan
             .defaults()
             .templates_for(plan.step(step), &plan.task(step).manifest);
         for (key, expression) in expressions(defaults) {
-            checker.expression(step, Written::InDefaults, &key, &expression);
+            checker.expression(step, WrittenIn::Defaults, &key, &expression);
         }
         for (key, expression) in &task_expressions[plan.task_id(step).index()] {
             if !checker.is_overridden(step, key) {
-                checker.expression(step, Written::InTask, key, expression);
+                checker.expression(step, WrittenIn::Task, key, expression);
             }
         }
     }
@@ -138,7 +138,7 @@ impl Checker<'_> {
         })
     }
 
-    fn expression(&mut self, step: StepId, written: Written, key: &str, expression: &Expression) {
+    fn expression(&mut self, step: StepId, written: WrittenIn, key: &str, expression: &Expression) {
         let plan = self.plan;
         let Expression { variable, fallback } = expression;
         let message = match variable {
@@ -177,13 +177,13 @@ impl Checker<'_> {
         self.report(step, written, key, message);
     }
 
-    fn report(&mut self, step: StepId, written: Written, key: &str, message: String) {
+    fn report(&mut self, step: StepId, written: WrittenIn, key: &str, message: String) {
         let plan = self.plan;
         let in_step = |message| format!("in the step `{}`, {message}", plan.step(step).name());
         self.problems.push(match written {
-            Written::InStep => plan.step_problem(step, key, message),
-            Written::InTask => plan.task_problem(plan.task(step), key, in_step(message)),
-            Written::InDefaults => plan.problem(key, in_step(message)),
+            WrittenIn::Step => plan.step_problem(step, key, message),
+            WrittenIn::Task => plan.task_problem(plan.task(step), key, in_step(message)),
+            WrittenIn::Defaults => plan.problem(key, in_step(message)),
         });
     }
 

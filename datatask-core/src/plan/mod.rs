@@ -40,6 +40,7 @@ struct Inner {
     size: usize,
     /// Some name of a secret, a volume or a pool takes `${{ }}`, until a [`Binding`] fills it in.
     has_names_to_fill: bool,
+    is_bound: bool,
     /// The pools that were filled in.
     pools: HashMap<StepId, Option<String>>,
     warnings: Vec<Problem>,
@@ -181,6 +182,7 @@ impl Plan {
             work,
             size,
             has_names_to_fill,
+            is_bound: false,
             pools: HashMap::new(),
             warnings,
         })))
@@ -206,6 +208,14 @@ impl Plan {
             Some(_) => Ok(()),
             None => check::steps(self),
         }
+    }
+
+    /// The plan with its names as they are written, though it may have been bound for another run.
+    pub(crate) fn unbound(&self) -> Result<Self, Invalid> {
+        if !self.0.is_bound {
+            return Ok(self.clone());
+        }
+        Self::assemble(self.sources().clone(), self.warnings().to_vec())
     }
 
     pub(crate) fn sources(&self) -> &Sources {

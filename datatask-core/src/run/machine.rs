@@ -11,6 +11,9 @@ use crate::id::{AttemptId, RunId};
 use crate::records::CancelRequest;
 use crate::state::{Reason, RunState, StepState};
 
+/// A run with this many warnings gets no more about masked outputs, which every step may have.
+const MAX_WARNINGS: usize = 100;
+
 /// Makes a run's decisions. Its driver stores [`records`](Self::records) and acts on
 /// [`effects`](Self::effects).
 pub(crate) struct Machine {
@@ -439,7 +442,8 @@ impl Machine {
         for (key, secret) in &outcome.masked {
             let step = self.model.plan.step(self.model.step_of(node));
             let message = masked_output(step.name(), key, secret);
-            if !self.model.warnings.contains(&message) {
+            let warnings = &self.model.warnings;
+            if warnings.len() < MAX_WARNINGS && !warnings.contains(&message) {
                 self.record(Record::Warned { at, message });
             }
         }

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use sha2::{Digest, Sha256};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use self::request::Subject;
 use self::ticks::{History, due_ticks};
@@ -61,6 +61,8 @@ pub struct Backfill {
     schedule_id: String,
     /// Whether that schedule would give its ticks the same params.
     has_schedules_params: bool,
+    /// Of all that decides the params of its runs.
+    params_hash: String,
     max_runs: usize,
     /// Newest first.
     ticks: Vec<WantedTick>,
@@ -94,7 +96,7 @@ impl Backfill {
             Trigger::Backfill,
             *due.first().unwrap_or(&now),
         );
-        parts.admission.validate(first).await?;
+        let vars = parts.admission.validate(first).await?.header.vars;
 
         let mut shared_labels: BTreeMap<_, _> = own_labels;
         shared_labels.retain(|key, value| spec.labels.get(key) == Some(value));
@@ -102,6 +104,7 @@ impl Backfill {
             plan: &plan,
             spec: &spec,
             labels: &shared_labels,
+            vars: &vars,
         };
         let history = history.read(&*parts.reader.store, &request.range).await?;
         let mut ticks = Vec::new();
@@ -122,7 +125,10 @@ impl Backfill {
                 has_other_runs: known.is_some(),
             });
         }
+        let defaults: Vec<_> = plan.definition().params().iter().collect();
+        let params_hash = hex(&Sha256::digest(encode(&(&spec.params, defaults, &vars)))[..16]);
         Ok(Self {
+            params_hash,
             has_schedules_params: spec.params == own_params,
             engine,
             plan,
@@ -194,8 +200,7 @@ impl Backfill {
         if let Some(run) = &tick.replaces {
             key = format!("{key}:{run}");
         } else if tick.has_other_runs || !self.has_schedules_params {
-            let hash = Sha256::digest(encode(&self.spec.params));
-            key = format!("{key}:{}", hex(&hash[..16]));
+            key = format!("{key}:{}", self.params_hash);
         }
         let mut submission = self
             .spec
@@ -210,15 +215,25 @@ impl Backfill {
 /// Waits while a run that is no backfill is active.
 async fn give_way(engine: &Engine, target: &str, key: Option<&str>) -> Result<(), Error> {
     let reader = &engine.0.reader;
+    let term = engine.0.takeover.term;
     let mut awaited = None;
+    let mut last_owned = Instant::now();
     loop {
         reader.lifecycle.refuse_from(Phase::Closing)?;
         let active = ActiveRun::list(&*reader.store, Some(target)).await?;
         let Some(run) = Line::of(&active, key).live_run() else {
             return Ok(());
         };
-        if awaited.replace(run.clone()).as_ref() != Some(run) {
-            tracing::warn!("the backfill waits for run {run} of {target}, which goes first");
+        let id = &run.id;
+        if awaited.replace(id.clone()).as_ref() != Some(id) {
+            tracing::warn!("the backfill waits for run {id} of {target}, which goes first");
+        }
+        if run.is_leased {
+            last_owned = Instant::now();
+        } else if last_owned.elapsed() > term.ttl() {
+            return Err(Error::Conflict(format!(
+                "the backfill waits for run {id} of {target}, which has no engine; resume that run, or abandon it"
+            )));
         }
         sleep(POLL).await;
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 
-use crate::definition::template::Place;
+use crate::definition::template::{self, Place, Variable};
 use crate::engine::schedules::Spec;
 use crate::run::Header;
 use crate::store::StoredRun;
@@ -58,6 +58,8 @@ pub(super) struct History<'a> {
     pub spec: &'a Spec,
     /// A stored schedule's runs all have its labels, which may be all that tells its tenant.
     pub labels: &'a BTreeMap<String, String>,
+    /// The vars that its runs would have.
+    pub vars: &'a BTreeMap<String, String>,
 }
 
 impl History<'_> {
@@ -92,10 +94,12 @@ impl History<'_> {
         let Ok(header) = Header::decode(&run.record) else {
             return false;
         };
-        let facts = header.facts(run.record.id.clone(), &run.record.target);
+        let mut facts = header.facts(run.record.id.clone(), &run.record.target);
+        facts.vars.clone_from(self.vars);
         let has_same_value = |(name, default): (&str, Option<&str>)| {
             match (header.params.get(name), self.spec.params.get(name), default) {
                 (Some(had), Some(wanted), _) => had == wanted,
+                (Some(_), None, Some(default)) if differs_in_each_run(default) => true,
                 (Some(had), None, Some(default)) => Place::VALUE
                     .expand(default, |variable| facts.value(variable))
                     .is_ok_and(|default| *had == default),
@@ -109,4 +113,9 @@ impl History<'_> {
             && self.plan.definition().params().iter().all(has_same_value)
             && self.labels.iter().all(has_label)
     }
+}
+
+fn differs_in_each_run(text: &str) -> bool {
+    let mut used = template::expressions(text).flatten();
+    used.any(|it| matches!(it.variable, Variable::RunId | Variable::Url))
 }

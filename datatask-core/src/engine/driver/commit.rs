@@ -6,13 +6,13 @@ use std::time::Duration;
 use backon::BackoffBuilder;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Store;
 use crate::engine::background::catch_panic;
 use crate::engine::clock::LeaseTerm;
 use crate::engine::lifecycle::outage_backoff;
 use crate::engine::monitor::Monitor;
 use crate::health::{Fault, FaultKind};
-use crate::store::{RunWrite, StoreError, StoreErrorKind};
+use crate::store::{Lease, RunWrite, StoreError, StoreErrorKind};
+use crate::{RunId, Store};
 
 /// A call that takes longer is dropped and made again, which is safe.
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -51,7 +51,7 @@ impl Committer {
             let is_suspect = match error.kind() {
                 StoreErrorKind::Refused => true,
                 StoreErrorKind::Unavailable if failures < FAILURES_TO_SUSPECT => false,
-                _ => Box::pin(self.takes_empty_write(&writes[0])).await,
+                _ => Box::pin(self.store_works()).await,
             };
             if is_suspect {
                 break;
@@ -75,30 +75,46 @@ impl Committer {
             if error.kind() == StoreErrorKind::Refused {
                 return Verdict::Refused(error.to_string());
             }
-            if !self.takes_empty_write(write).await {
-                failing_since = None;
-            } else if let Some(since) = failing_since {
-                let may_pass = error.kind() == StoreErrorKind::Unavailable;
-                if !may_pass || Instant::now() > since + REFUSED_AFTER {
-                    return Verdict::Refused(error.to_string());
-                }
+            if self.store_works().await {
                 self.monitor.report(Fault::new(
                     FaultKind::FailingRun,
                     run,
                     format!("its write keeps failing, though the store takes others: {error}"),
-                    "mend the store within five minutes, or the run fails",
+                    "mend the store; after five minutes the run fails, if that can be stored",
                 ));
+                let since = *failing_since.get_or_insert_with(Instant::now);
+                let may_pass = error.kind() == StoreErrorKind::Unavailable;
+                let patience = if may_pass {
+                    REFUSED_AFTER
+                } else {
+                    SUSPECT_PAUSE
+                };
+                // Failing it is of use only if something of it can be stored.
+                if since.elapsed() >= patience
+                    && self
+                        .takes_empty_write(write.lease.clone(), write.sequence)
+                        .await
+                {
+                    return Verdict::Refused(error.to_string());
+                }
             } else {
-                failing_since = Some(Instant::now());
+                failing_since = None;
             }
             sleep(SUSPECT_PAUSE).await;
         }
     }
 
-    /// Whether the store works, judged by a write that changes nothing but the lease.
-    async fn takes_empty_write(&self, like: &RunWrite) -> bool {
-        let nothing = RunWrite::new(like.lease.clone(), like.sequence);
-        self.call(&[nothing]).await.is_ok()
+    /// Whether the store takes a probe, and answers a commit that concerns no run.
+    async fn store_works(&self) -> bool {
+        let probe = timeout(SUSPECT_PAUSE, catch_panic(self.store.probe())).await;
+        matches!(probe, Ok(Ok(Ok(()))))
+            && self
+                .takes_empty_write(Lease::new(RunId::random(), 1), 1)
+                .await
+    }
+
+    async fn takes_empty_write(&self, lease: Lease, sequence: u64) -> bool {
+        self.call(&[RunWrite::new(lease, sequence)]).await.is_ok()
     }
 
     async fn call(&self, writes: &[RunWrite]) -> Result<Vec<Verdict>, StoreError> {
@@ -122,9 +138,9 @@ impl Committer {
             }
             _ => self.monitor.commit_answered(),
         }
-        let accepted = result?;
+        let mut accepted = result?;
         if asked_at.elapsed() > self.term.renewal_pause() {
-            asked_at = Box::pin(self.renew(writes)).await.unwrap_or(asked_at);
+            asked_at = Box::pin(self.renew(writes, &mut accepted)).await?;
         }
         let verdict = |is_accepted| {
             if is_accepted {
@@ -137,12 +153,28 @@ impl Committer {
     }
 
     /// After a slow commit nobody knows when the leases began, and steps are about to start on them.
-    async fn renew(&self, writes: &[RunWrite]) -> Option<Instant> {
+    /// Returns when it asked. If it fails, the commit is made again.
+    async fn renew(
+        &self,
+        writes: &[RunWrite],
+        accepted: &mut [bool],
+    ) -> Result<Instant, StoreError> {
         let leases: Vec<_> = writes.iter().map(|write| write.lease.clone()).collect();
         let asked_at = Instant::now();
         let renewal = self.store.renew(&leases, self.term.ttl());
-        let renewed = timeout(self.term.ttl(), renewal).await;
-        matches!(renewed, Ok(Ok(_))).then_some(asked_at)
+        let too_slow = |_| {
+            StoreError::new(
+                StoreErrorKind::Unavailable,
+                "the store is too slow to keep a lease",
+            )
+        };
+        let are_ours = timeout(self.term.safe(), renewal)
+            .await
+            .map_err(too_slow)??;
+        for (is_accepted, is_ours) in accepted.iter_mut().zip(are_ours) {
+            *is_accepted &= is_ours;
+        }
+        Ok(asked_at)
     }
 }
 

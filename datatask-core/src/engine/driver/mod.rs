@@ -465,6 +465,7 @@ impl Driver {
     fn write_ended(&mut self, hold: HoldId) {
         if let Some(run) = self.runs.get_mut(&hold) {
             run.is_writing = false;
+            self.slots.list_again(run);
             if run.is_dirty {
                 self.dirty.push(hold);
                 if !run.unsaved.actions.is_empty() || run.is_over() {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot};
 
-use crate::engine::held::HoldId;
-use crate::engine::inbox::{AttemptEvent, Inbox, Message};
+use crate::engine::held::{Held, RUN_LOG_BYTES};
+use crate::engine::inbox::{AttemptEvent, Inbox, LogRoom, Message};
 use crate::engine::lifecycle::Lifecycle;
 use crate::executor::Update;
 use crate::logs::LogBatch;
@@ -13,8 +13,8 @@ use crate::run::NodeId;
 use crate::store::LogChunk;
 use crate::{AttemptId, Error, Store};
 
-/// Executors wait while this much of their logs is on its way to the store.
-const LOG_BYTES_IN_FLIGHT: usize = 8 << 20;
+/// For all runs together: more than one run can take, so that a stuck one leaves room for the rest.
+const LOG_BYTES_IN_FLIGHT: usize = 2 * RUN_LOG_BYTES;
 
 /// What the relays of all an engine's attempts share.
 pub(super) struct Outlet {
@@ -37,7 +37,7 @@ impl Outlet {
 
 pub(super) struct Relay {
     outlet: Arc<Outlet>,
-    hold: HoldId,
+    held: Arc<Held>,
     pub node: NodeId,
     lines: u64,
     bytes: u64,
@@ -49,10 +49,10 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn new(outlet: Arc<Outlet>, hold: HoldId, node: NodeId) -> Self {
+    pub fn new(outlet: Arc<Outlet>, held: Arc<Held>, node: NodeId) -> Self {
         Self {
             outlet,
-            hold,
+            held,
             node,
             lines: 0,
             bytes: 0,
@@ -76,7 +76,7 @@ impl Relay {
     pub fn send(&self, event: AttemptEvent) {
         self.outlet
             .inbox
-            .send(Message::Attempt(self.hold, self.node, event));
+            .send(Message::Attempt(self.held.id, self.node, event));
     }
 
     /// Only while it [`is_free`](Self::is_free).
@@ -117,18 +117,16 @@ impl Relay {
         let Some(size) = self.held_back.as_ref().map(LogBatch::size) else {
             return;
         };
-        let room = self
-            .outlet
-            .log_room
-            .clone()
-            .acquire_many_owned(size.min(LOG_BYTES_IN_FLIGHT) as u32)
-            .await;
-        if let (Some(batch), Ok(room)) = (self.held_back.take(), room) {
-            self.send_chunk(attempt, batch, room);
+        let size = size.min(RUN_LOG_BYTES) as u32;
+        let of_run = self.held.log_room.clone().acquire_many_owned(size).await;
+        let of_engine = self.outlet.log_room.clone().acquire_many_owned(size).await;
+        if let (Some(batch), Ok(of_run), Ok(of_engine)) = (self.held_back.take(), of_run, of_engine)
+        {
+            self.send_chunk(attempt, batch, LogRoom { of_run, of_engine });
         }
     }
 
-    fn send_chunk(&mut self, attempt: &AttemptId, batch: LogBatch, room: OwnedSemaphorePermit) {
+    fn send_chunk(&mut self, attempt: &AttemptId, batch: LogBatch, room: LogRoom) {
         let (lines, offset) = (self.lines..self.lines + u64::from(batch.lines), self.bytes);
         self.lines = lines.end;
         self.bytes += batch.data.len() as u64;

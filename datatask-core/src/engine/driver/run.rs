@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
@@ -16,7 +15,7 @@ use super::timers::{Timer, Timers};
 use super::unsaved::{Action, Unsaved, cuts};
 use crate::engine::clock::deadline;
 use crate::engine::held::{Held, HoldId};
-use crate::engine::inbox::{Adoption, AttemptEvent, Message};
+use crate::engine::inbox::{Adoption, AttemptEvent, LogRoom, Message};
 use crate::engine::resources::Resources;
 use crate::run::{Attachment, Halt, Machine, NodeId, Record, Time};
 use crate::store::{RunProgress, RunWrite};
@@ -69,7 +68,7 @@ pub(super) struct Receipt {
     pub closes: bool,
     pub leaves_queue: bool,
     pub finishes: bool,
-    _log_room: Option<OwnedSemaphorePermit>,
+    _log_room: Option<LogRoom>,
 }
 
 impl Run {
@@ -158,7 +157,7 @@ impl Run {
     ) {
         let model = &self.machine.model;
         let limits = model.plan.limits(model.step_of(node));
-        let relay = Relay::new(outlet.clone(), self.held.id, node);
+        let relay = Relay::new(outlet.clone(), self.held.clone(), node);
         let task = AttemptTask::new(self.executor(node), attempt, &limits, relay, origin);
         self.add_live(now, node, lane, task.context.clone());
         self.unsaved.actions.push(Action::Start(task));

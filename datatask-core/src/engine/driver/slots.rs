@@ -102,8 +102,10 @@ impl Slots {
                 continue;
             };
             run.ready[lane].is_listed = false;
-            // A run at its own limit is listed again when one of its attempts ends.
+            // A run at its own limit is listed again when one of its attempts ends, and one whose write
+            // keeps failing, which could start nothing, when that ends.
             if run.live.len() < run.max_parallel
+                && !run.is_writing
                 && let Some(node) = run.ready[lane].nodes.pop_front()
             {
                 self.waiting -= 1;
@@ -123,6 +125,10 @@ impl Slots {
     pub fn give_back(&mut self, run: &mut Run, Lane(lane): Lane) {
         self.used -= 1;
         self.lanes[lane].used -= 1;
+        self.list_again(run);
+    }
+
+    pub fn list_again(&mut self, run: &mut Run) {
         for lane in 0..run.ready.len() {
             self.list(run, lane);
         }

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
 use super::attempt::AttemptTask;
 use crate::Stop;
+use crate::engine::inbox::LogRoom;
 use crate::executor::Checkpoint;
 use crate::run::NodeId;
 use crate::store::{LogChunk, LogCut};
@@ -16,7 +17,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub(super) struct Unsaved {
     pub logs: Vec<LogChunk>,
-    pub log_room: Option<OwnedSemaphorePermit>,
+    pub log_room: Option<LogRoom>,
     pub actions: Vec<Action>,
 }
 
@@ -28,7 +29,7 @@ pub(super) enum Action {
 }
 
 impl Unsaved {
-    pub fn add_logs(&mut self, chunk: LogChunk, room: OwnedSemaphorePermit) {
+    pub fn add_logs(&mut self, chunk: LogChunk, room: LogRoom) {
         match &mut self.log_room {
             Some(taken) => taken.merge(room),
             None => self.log_room = Some(room),

@@ -249,10 +249,52 @@ async fn the_latest_runs_go_by_scheduled_time() {
     let today = engine.run(today).await.unwrap();
     today.wait().await.unwrap();
     run_all(&engine, hourly("00:00", "11:00", "ok")).await;
+    seconds(3 * 3600).await;
     let latest = engine.latest_runs("task", 3).await.unwrap();
     let times = latest
         .iter()
         .map(|run| run.scheduled_time().format("%d %H").to_string());
     assert_eq!(times.collect::<Vec<_>>(), ["01 00", "01 10", "01 09"]);
     assert_eq!(latest[0].id(), today.id());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_default_is_other_work_and_one_that_only_moved_into_a_var_is_not() {
+    let engine = World::new()
+        .host()
+        .0
+        .var("model", "v3")
+        .start()
+        .await
+        .unwrap();
+    let hour = "2026-12-01T00:00:00Z".parse().unwrap().."2026-12-01T01:00:00Z".parse().unwrap();
+    for default in ["v1", "v2", "v3", "${{ vars.model }}"] {
+        let task = Manifest::builder("task")
+            .schedule("@hourly")
+            .param("model", default);
+        let task = task.param("run", "${{ run.id }}").build().unwrap();
+        run_all(&engine, BackfillRequest::new(task, hour.clone())).await;
+    }
+    let runs = engine.runs(&RunQuery::new()).await.unwrap();
+    let models: Vec<_> = runs.iter().map(|run| &run.params()["model"]).collect();
+    assert_eq!(models, ["v3", "v2", "v1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_does_not_wait_for_ever_for_a_run_that_has_no_engine() {
+    let world = World::new();
+    let first = world.engine().await;
+    let task = Manifest::builder("task").env("DO", "hang").build().unwrap();
+    let stranded = first.run(task).await.unwrap();
+    first.shutdown(datatask_core::Shutdown::Detach).await;
+    let engine = world.engine().await;
+    let mut backfill = engine
+        .backfill(hourly("00:00", "01:00", "ok"))
+        .await
+        .unwrap();
+    let error = backfill.next().await.unwrap().unwrap_err().to_string();
+    assert!(
+        error.contains(stranded.id().as_str()) && error.contains("abandon"),
+        "{error}"
+    );
 }

@@ -12,7 +12,9 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::support::{FaultyStore, Life, World, faults, mentions, pipeline, seconds, states};
+use crate::support::{
+    Fault, FaultyStore, Life, World, faults, mentions, pipeline, seconds, states,
+};
 
 fn poisoned() -> Pipeline {
     pipeline(json!({"tasks": [
@@ -202,4 +204,49 @@ async fn an_event_that_cannot_be_read_is_an_error_that_says_how_to_pass_it() {
     let mut events = engine.events_after(cursor.parse().unwrap());
     let next = events.next().await.unwrap().unwrap();
     assert!(next.run() == later.id() && matches!(next.kind(), EventKind::RunCreated { .. }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wide_run_of_which_no_write_goes_through_leaves_the_slots_to_others() {
+    let world = World::new();
+    let (engine, store) = world.host();
+    let engine = engine.max_parallel(4).start().await.unwrap();
+    let wide = pipeline(json!({"tasks": [
+        {"name": "a", "do": "1s"},
+        {"name": "b", "do": "3s"},
+        {"name": "each", "do": "ok", "after": ["b"], "for-each": [1, 2, 3, 4, 5, 6]}]}));
+    let wide = engine.run(wide).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    let id = wide.id().clone();
+    store.refuse(StoreErrorKind::Unavailable, move |write| {
+        write.lease.run == id
+    });
+    seconds(60).await;
+    let other = engine.run(one_step("60s")).await.unwrap();
+    assert!(other.wait().await.unwrap().is_success());
+    assert_eq!(
+        faults(&engine).await,
+        [format!("failing-run {}", wide.id())]
+    );
+    store.refuse(StoreErrorKind::Unavailable, |_| false);
+    assert!(wide.wait().await.unwrap().is_success());
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_starts_on_a_commit_whose_answer_came_after_another_engine_took_the_run() {
+    let world = World::new();
+    let (first, store) = world.host();
+    store.fail_at(1, Fault::LateReply);
+    let run = first
+        .start()
+        .await
+        .unwrap()
+        .run(one_step("ok"))
+        .await
+        .unwrap();
+    let _second = world.host().0.recover(true).start().await.unwrap();
+    seconds(300).await;
+    assert!(run.wait().await.unwrap().is_success());
+    assert_eq!(world.backend.state().asked, []);
+    assert_eq!(world.backend.started(), ["other"]);
 }

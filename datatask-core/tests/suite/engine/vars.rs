@@ -33,7 +33,7 @@ fn take(seen: &Seen, name: &str) -> Vec<String> {
 #[tokio::test]
 async fn vars_fill_values_and_the_names_of_secrets_and_volumes_and_are_stored() {
     let task = json!({"name": "a", "svc-account-secret": "gcp-${{ vars.env }}",
-        "volumes": [{"name": "data-${{ vars.env }}", "path": "/data"}]});
+        "volumes": [{"name": "data-${{ vars.disk ?? 'none' }}", "path": "/data"}]});
     let secret = json!({"valueFrom": {"secretKeyRef": {"name": "db-${{ vars.env }}", "key": "k"}}});
     let steps = pipeline(json!({"tasks": [{"name": "a", "manifest": task,
         "env": {"TARGET": "${{ vars.env }}/${{ vars.absent ?? 'x' }}", "PASSWORD": secret}}]}));
@@ -41,15 +41,20 @@ async fn vars_fill_values_and_the_names_of_secrets_and_volumes_and_are_stored() 
     let engine = engine
         .var("env", "prod")
         .var("unused", "y")
+        .var("disk", "ssd")
         .start()
         .await
         .unwrap();
-    let status = engine.run(steps).await.unwrap().wait().await.unwrap();
-    assert_eq!(json!(status.summary().vars()), json!({"env": "prod"}));
+    let checked = engine.check(steps).await.unwrap();
+    let status = engine.run(checked).await.unwrap().wait().await.unwrap();
+    assert_eq!(
+        json!(status.summary().vars()),
+        json!({"env": "prod", "disk": "ssd"})
+    );
     let attempt = seen.lock().unwrap().remove(0);
     assert_eq!(attempt.var("TARGET"), Some("prod/x"));
     assert_eq!(attempt.manifest().svc_account_secret(), Some("gcp-prod"));
-    assert_eq!(attempt.manifest().volumes()[0].name(), "data-prod");
+    assert_eq!(attempt.manifest().volumes()[0].name(), "data-ssd");
     assert!(matches!(attempt.env()[0].value(), EnvValue::Secret(it) if it.name() == "db-prod"));
 }
 

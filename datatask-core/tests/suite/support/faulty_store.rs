@@ -15,6 +15,8 @@ pub enum Fault {
     CrashBefore,
     CrashAfter,
     LostReply,
+    /// The answer takes two minutes.
+    LateReply,
 }
 
 #[derive(Default)]
@@ -114,6 +116,10 @@ impl FaultyStore {
         match fault {
             None => result,
             Some(Fault::LostReply) => Err(unavailable()),
+            Some(Fault::LateReply) => {
+                tokio::time::sleep(Duration::from_secs(120)).await;
+                result
+            }
             Some(_) => {
                 self.life.freeze();
                 std::future::pending().await
