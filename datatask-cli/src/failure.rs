@@ -79,6 +79,10 @@ impl Failure {
         self
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         json!(self)
     }

@@ -4,7 +4,7 @@ use chrono::Utc;
 use clap::{Args, ValueEnum};
 use console::Color;
 use datatask_core::{
-    BackfillRequest, EngineBuilder, Plan, RunHandle, RunRequest, RunState, RunSummary,
+    BackfillRequest, EngineBuilder, Plan, RunHandle, RunRequest, RunState, RunSummary, Schedule,
 };
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -21,8 +21,11 @@ use crate::watch::Watch;
 #[derive(Args)]
 pub struct Backfill {
     /// The task or pipeline, which has a schedule
-    #[arg(value_name = "REF")]
-    reference: String,
+    #[arg(value_name = "REF", required_unless_present = "schedule_id")]
+    reference: Option<String>,
+    /// A stored schedule, with its params and labels, in place of a REF
+    #[arg(long, conflicts_with = "reference", value_name = "ID")]
+    schedule_id: Option<String>,
     /// The start of the range, included
     #[arg(long, value_name = "TIME")]
     from: Time,
@@ -65,17 +68,23 @@ struct Report {
 impl Backfill {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
-        let plan = workspace.plan(&self.reference).await?;
-        let request = self.request(&plan);
-        let ticks = async |host: &Host| Ok(ticks_of(&host.engine.backfill(request.clone()).await?));
-        let reader = State::locate(global)?
-            .open_existing(EngineBuilder::new())
-            .await?;
+        let plan = match &self.reference {
+            Some(text) => Some(workspace.plan(text).await?),
+            None => None,
+        };
+        let look = async |host: &Host| {
+            let (request, schedule) = self.request(plan.as_ref(), host).await?;
+            let ticks = ticks_of(&host.engine.backfill(request.clone()).await?);
+            Ok((request, schedule, ticks))
+        };
+        let reader = EngineBuilder::new().catalog(workspace.catalog.clone());
+        let reader = State::locate(global)?.open_existing(reader).await?;
+        let (request, schedule, ticks) = reader.with(look).await?;
         let mut report = Report {
-            ticks: reader.with(ticks).await?,
+            ticks,
             runs: Vec::new(),
         };
-        let schedule = plan.definition().schedule();
+        let schedule = schedule.as_ref();
         let next = schedule.and_then(|schedule| schedule.next_after(Utc::now()));
         if next.is_some_and(|next| next < self.to.resolve(schedule)) {
             ui::note("the ticks that are not due yet are left to the schedule");
@@ -94,13 +103,7 @@ impl Backfill {
             return Ok(Exit::Success);
         }
 
-        let one = RunRequest::new(plan).params(self.param.iter().cloned());
-        self.execution
-            .dry_run_engine(&workspace)
-            .await?
-            .check(one.clone())
-            .await?;
-        let builder = self.execution.connect_for(&workspace, &one).await?;
+        let builder = self.connect(&workspace, plan).await?;
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let backfill = host.engine.backfill(request).await?;
@@ -117,19 +120,47 @@ impl Backfill {
         Ok(report.conclude())
     }
 
-    fn request(&self, plan: &Plan) -> BackfillRequest {
-        let schedule = plan.definition().schedule();
-        let mut request = BackfillRequest::new(
-            plan.clone(),
-            self.from.resolve(schedule)..self.to.resolve(schedule),
-        )
-        .params(self.param.iter().cloned())
-        .max_runs(self.max_runs)
-        .rerun(match self.rerun {
-            None => datatask_core::Rerun::None,
-            Some(Rerun::Failed) => datatask_core::Rerun::Failed,
-            Some(Rerun::All) => datatask_core::Rerun::All,
-        });
+    /// Finds what would refuse the runs of a REF before a store is made.
+    async fn connect(&self, workspace: &Workspace, plan: Option<Plan>) -> Result<EngineBuilder> {
+        let dry_run = self.execution.dry_run(workspace).await?;
+        let Some(plan) = plan else {
+            return self.execution.connect(workspace).await;
+        };
+        let one = RunRequest::new(plan).params(self.param.iter().cloned());
+        dry_run.run(one.clone()).await?;
+        let builder = self.execution.connect(workspace).await?;
+        builder.dry_run()?.run(one).await?;
+        Ok(builder)
+    }
+
+    /// The request for a REF's plan or else for `--schedule-id`, and the schedule that it follows.
+    async fn request(
+        &self,
+        plan: Option<&Plan>,
+        host: &Host,
+    ) -> Result<(BackfillRequest, Option<Schedule>)> {
+        let range =
+            |schedule: Option<&Schedule>| self.from.resolve(schedule)..self.to.resolve(schedule);
+        if let Some(plan) = plan {
+            let schedule = plan.definition().schedule();
+            let request = BackfillRequest::new(plan.clone(), range(schedule));
+            return Ok((self.with_options(request), schedule.cloned()));
+        }
+        let id = self.schedule_id.as_deref().unwrap_or_default();
+        let stored = host.engine.schedules().get(id).await?;
+        let request = BackfillRequest::of_schedule(id, range(Some(stored.schedule())));
+        Ok((self.with_options(request), Some(stored.schedule().clone())))
+    }
+
+    fn with_options(&self, request: BackfillRequest) -> BackfillRequest {
+        let mut request = request
+            .params(self.param.iter().cloned())
+            .max_runs(self.max_runs)
+            .rerun(match self.rerun {
+                None => datatask_core::Rerun::None,
+                Some(Rerun::Failed) => datatask_core::Rerun::Failed,
+                Some(Rerun::All) => datatask_core::Rerun::All,
+            });
         for (key, value) in &self.label {
             request = request.label(key, value);
         }

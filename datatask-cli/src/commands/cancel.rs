@@ -2,11 +2,12 @@
 
 use clap::Args;
 use console::Color;
-use datatask_core::{RunHandle, RunState, RunStatus};
+use datatask_core::{RunHandle, RunState, RunStatus, RunSummary};
+use serde::Serialize;
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::host::{Host, State, command_line};
+use crate::host::{Backend, Execution, Host, State, executing_command_line};
 use crate::ui;
 use crate::watch::{explaining_stalls, report};
 
@@ -20,10 +21,27 @@ pub struct Cancel {
     /// Wait until the run has ended
     #[arg(long)]
     wait: bool,
+    /// End a run that has no engine, even a damaged one, with no clean-up steps
+    #[arg(long)]
+    abandon: bool,
+    #[command(flatten)]
+    execution: Execution,
+}
+
+/// What is known of an abandoned run whose steps cannot be read.
+#[derive(Serialize)]
+struct DamagedRun {
+    #[serde(flatten)]
+    summary: RunSummary,
+    warnings: Vec<String>,
 }
 
 impl Cancel {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        if self.abandon {
+            self.abandon(global).await?;
+            return Ok(Exit::Success);
+        }
         let work = async |host: &Host| self.cancel(&host.find(&self.run).await?).await;
         ui::result(&State::read(global).await?.with(work).await?, String::new);
         Ok(Exit::Success)
@@ -32,11 +50,7 @@ impl Cancel {
     async fn cancel(&self, run: &RunHandle) -> Result<RunStatus> {
         let before = run.summary().await?;
         if before.state().is_final() {
-            ui::note(format_args!(
-                "run {} has already ended: {}",
-                run.id(),
-                before.state()
-            ));
+            note_ended(&before);
             return Ok(run.status().await?);
         }
         if self.force {
@@ -44,21 +58,28 @@ impl Cancel {
         } else {
             run.cancel().await?;
         }
-        ui::action(
-            Color::Yellow,
-            "Cancelling",
-            format_args!("{} (run {})", before.target(), run.id()),
-        );
-        match (before.waiting(), before.state()) {
+        let after = run.summary().await?;
+        let verb = if after.state() == RunState::Cancelled {
+            "Cancelled"
+        } else {
+            "Cancelling"
+        };
+        announce(verb, &after);
+        match (after.waiting(), after.state()) {
             (None, _) => {}
-            (Some(reason), RunState::Queued) => ui::note(reason),
+            (Some(reason), state) if state == RunState::Queued || state.is_final() => {
+                ui::note(reason)
+            }
             (Some(reason), _) => {
                 ui::warning(format_args!(
                     "the request is stored, but nothing has stopped yet: {reason}"
                 ));
-                let resume = command_line(&["resume"]);
+                let executors = after.executors().join(",");
+                let resume = executing_command_line(&["resume", "--executor", &executors]);
+                let abandon = executing_command_line(&["cancel", "--abandon", run.id().as_str()]);
+                ui::hint(format_args!("to carry it out, where the run was: {resume}"));
                 ui::hint(format_args!(
-                    "`{resume}`, with that --executor, carries it out"
+                    "to end the run without that:        {abandon}"
                 ));
             }
         }
@@ -69,4 +90,63 @@ impl Cancel {
         report::outcome(&status);
         Ok(status)
     }
+
+    async fn abandon(&self, global: &Global) -> Result<()> {
+        let look = async |host: &Host| Ok(host.find(&self.run).await?.summary().await?);
+        let before = State::read(global).await?.with(look).await?;
+        let has_ended = before.state().is_final() && before.waiting().is_none();
+        let mut backends = Backend::used_by(&before);
+        let options = &self.execution.backends;
+        backends.retain(|backend| {
+            !has_ended && (!options.is_executor_typed() || options.executor.contains(backend))
+        });
+        let (reachable, failures) = self.execution.connect_to_reachable(&backends).await;
+        for (backend, failure) in failures {
+            ui::warning(format_args!(
+                "going on without {}: {}",
+                backend.name(),
+                failure.message()
+            ));
+        }
+        if !has_ended && before.waiting().is_none() {
+            ui::note("waiting up to one lease, to tell whether the run's engine is alive");
+        }
+
+        let work = async |host: &Host| {
+            let run = host.engine.get_run(before.id()).await?;
+            let warnings = run.abandon().await?;
+            let summary = run.summary().await?;
+            if has_ended {
+                note_ended(&summary);
+            } else {
+                announce("Abandoned", &summary);
+            }
+            warnings.iter().for_each(ui::warning);
+            match run.status().await {
+                Ok(status) => ui::result(&status, String::new),
+                Err(_) => ui::result(&DamagedRun { summary, warnings }, String::new),
+            }
+            Ok(())
+        };
+        let host = State::locate(global)?
+            .open_existing(reachable.builder())
+            .await?;
+        host.with(work).await
+    }
+}
+
+fn announce(verb: &str, run: &RunSummary) {
+    ui::action(
+        Color::Yellow,
+        verb,
+        format_args!("{} (run {})", run.target(), run.id()),
+    );
+}
+
+fn note_ended(run: &RunSummary) {
+    ui::note(format_args!(
+        "run {} has already ended: {}",
+        run.id(),
+        run.state()
+    ));
 }

@@ -3,6 +3,7 @@
 mod backfill;
 mod build;
 mod cancel;
+mod doctor;
 mod graph;
 mod list;
 mod logs;
@@ -62,10 +63,12 @@ pub enum Command {
     Logs(logs::Logs),
     /// Run again what did not succeed, with the files as they are now
     Retry(retry::Retry),
-    /// Ask a run's engine to stop it
+    /// Stop a run, or abandon one that no engine can take
     Cancel(cancel::Cancel),
     /// Finish the runs whose engine has died
     Resume(resume::Resume),
+    /// Check the store, the executors, the definitions, the runs and the schedules
+    Doctor(doctor::Doctor),
     /// Delete old runs and their logs
     Prune(prune::Prune),
     /// List, pause and resume schedules, and print their next ticks
@@ -107,6 +110,7 @@ impl Command {
             Self::Retry(command) => command.execute(global).await,
             Self::Cancel(command) => command.execute(global).await,
             Self::Resume(command) => command.execute(global).await,
+            Self::Doctor(command) => command.execute(global).await,
             Self::Prune(command) => command.execute(global).await,
             Self::Schedule(command) => command.execute(global).await,
             Self::Backfill(command) => command.execute(global).await,

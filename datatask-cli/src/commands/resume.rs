@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use clap::Args;
-use datatask_core::{Engine, Error, RunHandle, RunQuery, RunStatus, RunSummary};
+use datatask_core::{Engine, Error, RunHandle, RunQuery, RunState, RunStatus, RunSummary};
 use futures_util::future::join_all;
 use serde::Serialize;
 use tokio::time::sleep;
@@ -34,14 +34,12 @@ struct Report {
 impl Resume {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::open(global)?;
-        self.execution.dry_run_engine(&workspace).await?;
+        self.execution.dry_run(&workspace).await?;
         let look = async |host: &Host| open_runs(&host.engine).await;
         let report = if State::read(global).await?.with(look).await?.is_empty() {
             Report::default()
         } else {
-            let builder = self
-                .execution
-                .builder(&workspace, &self.execution.connect().await?);
+            let builder = self.execution.connect(&workspace).await?;
             let host = State::locate(global)?.open(builder).await?;
             host.with(async |host| self.resume(&host.engine).await)
                 .await?
@@ -72,6 +70,12 @@ impl Resume {
                 run.id(),
                 run.target()
             ));
+        }
+        if left_alone
+            .iter()
+            .any(|run| run.waiting().is_some() && run.state() != RunState::Queued)
+        {
+            ui::hint("`datatask cancel --abandon RUN` ends a run that no engine can take");
         }
         let watch = self.watch.resumed().among_others(runs.len() > 1);
         let ends = join_all(runs.iter().map(|run| watch.until_end(run))).await;

@@ -1,12 +1,12 @@
 //! `datatask retry`.
 
 use clap::Args;
-use datatask_core::{Engine, RetryRequest, RunHandle, RunRequest};
+use datatask_core::{Plan, RetryRequest, RunSummary};
 
-use super::run::{follow, noting_reuse};
+use super::run::follow;
 use crate::args::Global;
-use crate::failure::{Exit, Failure, Result};
-use crate::host::{Execution, Host, State, Workspace};
+use crate::failure::{Exit, Result};
+use crate::host::{Backend, Execution, Host, State, Workspace};
 use crate::signals::cancel_on_signals;
 use crate::watch::Watch;
 
@@ -29,14 +29,26 @@ pub struct Retry {
 impl Retry {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
-        let dry_run = self.execution.dry_run_engine(&workspace).await?;
+        let request = self.request();
         let check = async |host: &Host| {
             let run = host.find(&self.run).await?;
-            self.check(&run, &dry_run).await?;
-            Ok(run.id().clone())
+            let allowed = self.allowed_backends(&run.summary().await?);
+            let dry_run = self.execution.dry_run_on(&allowed, &workspace).await?;
+            let plan = dry_run.retry(&run, request.clone()).await?;
+            Ok((run.id().clone(), needed_backends(allowed, &plan)))
         };
-        let id = State::read(global).await?.with(check).await?;
+        let (id, backends) = State::read(global).await?.with(check).await?;
 
+        let builder = self.execution.connect_to(&backends, &workspace).await?;
+        let work = async |host: &Host| {
+            cancel_on_signals(&host.engine)?;
+            let run = host.engine.get_run(&id).await?.retry_with(request).await?;
+            follow(host, &run, self.watch, &self.execution).await
+        };
+        State::locate(global)?.open(builder).await?.with(work).await
+    }
+
+    fn request(&self) -> RetryRequest {
         let mut request = RetryRequest::new();
         if let Some(step) = &self.from {
             request = request.from_step(step);
@@ -44,52 +56,38 @@ impl Retry {
         if let Some(key) = &self.key {
             request = request.key(key);
         }
-
-        let builder = self
-            .execution
-            .builder(&workspace, &self.execution.connect().await?);
-        let work = async |host: &Host| {
-            cancel_on_signals(&host.engine)?;
-            let earlier = host.find(id.as_str()).await?;
-            let run = noting_reuse(self.key.as_deref(), earlier.retry_with(request)).await?;
-            follow(host, &run, self.watch, &self.execution).await
-        };
-        State::locate(global)?.open(builder).await?.with(work).await
-    }
-
-    /// Finds what the engine would refuse, before any backend is needed.
-    async fn check(&self, run: &RunHandle, dry_run: &Engine) -> Result<()> {
-        let status = run.status().await?;
-        let old = run.plan().await?;
-        if !status.state().is_final() {
-            let failure = Failure::invalid(format!("run {} is still {}", run.id(), status.state()));
-            return Err(failure.hint(
-                status
-                    .summary()
-                    .waiting()
-                    .unwrap_or("wait for it, or cancel it first"),
-            ));
-        }
-        let Some(reference) = old.reference() else {
-            return Ok(());
-        };
-        let definition = dry_run.catalog().get(reference).await?.definition().clone();
-        let params = status
-            .summary()
-            .params()
-            .iter()
-            .filter(|(name, _)| definition.params().contains(name));
-        let request = RunRequest::new(reference).params(params);
-        let mut repeat = request.clone();
-        if let Some(step) = status.summary().only() {
-            repeat = repeat.only(step);
-        }
-        dry_run.check(repeat).await?;
-        if let Some(step) = &self.from
-            && status.step(step).is_none()
+        let options = &self.execution.backends;
+        if options.is_executor_typed()
+            && let Some(backend) = options.executor.first()
         {
-            dry_run.check(request.only(step)).await?;
+            request = request.executor(backend.name());
         }
-        Ok(())
+        request
     }
+
+    /// The run's own and those of the options. The first is for the tasks that name none.
+    fn allowed_backends(&self, run: &RunSummary) -> Vec<Backend> {
+        let options = &self.execution.backends;
+        let mut lists = [Backend::used_by(run), options.executor.clone()];
+        if options.is_executor_typed() {
+            lists.reverse();
+        }
+        let mut allowed = Vec::new();
+        for backend in lists.concat() {
+            if !allowed.contains(&backend) {
+                allowed.push(backend);
+            }
+        }
+        allowed
+    }
+}
+
+/// The first, and those that a task names. The others need not be reachable.
+fn needed_backends(mut allowed: Vec<Backend>, plan: &Plan) -> Vec<Backend> {
+    let default = allowed.first().map(|backend| backend.name());
+    allowed.retain(|backend| {
+        let name = Some(backend.name());
+        name == default || plan.steps().any(|step| step.manifest().executor() == name)
+    });
+    allowed
 }

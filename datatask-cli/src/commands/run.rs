@@ -1,8 +1,7 @@
 //! `datatask run`.
 
-use chrono::{SubsecRound, Utc};
 use clap::Args;
-use datatask_core::{Error, Plan, RunHandle, RunRequest, Target};
+use datatask_core::{Plan, RunHandle, RunRequest, Target};
 
 use super::build::BuildFirst;
 use crate::args::Global;
@@ -52,21 +51,23 @@ impl Run {
 
         let plan = self
             .execution
-            .dry_run_engine(&workspace)
+            .dry_run(&workspace)
             .await?
-            .check(request)
+            .run(request)
             .await?;
         let request = self.request(plan.clone().into(), Some(&plan));
 
         let builds = self.build.find(&plan, &self.param).await?;
 
-        let builder = self.execution.connect_for(&workspace, &request).await?;
+        let builder = self.execution.connect(&workspace).await?;
+        // What only a backend refuses is found before a store is made.
+        builder.dry_run()?.run(request.clone()).await?;
         builds
             .run(self.execution.backends.docker_network.as_deref())
             .await?;
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
-            let run = noting_reuse(self.key.as_deref(), host.engine.run(request)).await?;
+            let run = host.engine.run(request).await?;
             follow(host, &run, self.watch, &self.execution).await
         };
         state.open(builder).await?.with(work).await
@@ -89,20 +90,18 @@ impl Run {
     }
 }
 
-/// Starts a run, and says so if `key` gave an earlier one, whose history would pass for new work.
-pub async fn noting_reuse(
-    key: Option<&str>,
-    start: impl Future<Output = Result<RunHandle, Error>>,
-) -> Result<RunHandle> {
-    let asked_at = Utc::now().trunc_subsecs(3);
-    let run = start.await?;
-    if key.is_some() && run.summary().await?.created_at() < asked_at {
+/// Says so if a key gave an earlier run, whose history would pass for new work.
+async fn note_reuse(run: &RunHandle) -> Result<()> {
+    const OPENING: &str = "nothing was started";
+    // The engine has said as much if that run is of another target, or has other params.
+    let is_said = |warning: &String| warning.starts_with(OPENING);
+    if !run.was_created() && !run.status().await?.warnings().iter().any(is_said) {
         ui::note(format_args!(
-            "nothing was started: run {} has this key, and is shown instead",
+            "{OPENING}: run {} has this key, and is shown instead",
             run.id()
         ));
     }
-    Ok(run)
+    Ok(())
 }
 
 /// Shows the one run of a command to its end. With `--key`, it may be another engine's.
@@ -112,6 +111,7 @@ pub async fn follow(
     watch: Watch,
     execution: &Execution,
 ) -> Result<Exit> {
+    note_reuse(run).await?;
     let status = explaining_stalls(run, watch.until_end(run)).await?;
     execution.prune(&host.engine).await;
     ui::result(&status, String::new);

@@ -71,6 +71,12 @@ fn facts(status: &RunStatus) -> String {
         Some(earlier) => add("Trigger", &format!("retry of {earlier}")),
         None => add("Trigger", run.trigger().as_str()),
     }
+    for retry in status.retries() {
+        add("Retried by", retry.as_str());
+    }
+    if !run.executors().is_empty() {
+        add("Executor", &run.executors().join(", "));
+    }
     add("Scheduled", &text::time(run.scheduled_time()));
     if let Some(start) = run.started_at() {
         add("Started", &text::time(start));
@@ -118,9 +124,6 @@ fn detail(step: &StepStatus) -> String {
     let mut parts = Vec::new();
     if let Some(item) = step.item() {
         parts.push(short(format!("for {item}")));
-    }
-    if step.kept() {
-        parts.push("kept from the earlier run".to_owned());
     }
     if step.failure_allowed() {
         parts.push("allowed to fail".to_owned());

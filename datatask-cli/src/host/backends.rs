@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use datatask_core::executor::SecretFolder;
-use datatask_core::{Executor, ProcessExecutor};
+use datatask_core::{Executor, ProcessExecutor, RunSummary};
 use datatask_docker::DockerExecutor;
 
 use super::kubernetes::KubernetesOptions;
+use crate::args::typed_values;
 use crate::failure::{Failure, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -26,6 +27,12 @@ impl Backend {
             Self::Kubernetes => "kubernetes",
             Self::Process => "process",
         }
+    }
+
+    /// Those of a run's executors that this command has too. Another host may have had others.
+    pub fn used_by(run: &RunSummary) -> Vec<Self> {
+        let known = |name: &String| Self::from_str(name, false).ok();
+        run.executors().iter().filter_map(known).collect()
     }
 }
 
@@ -62,7 +69,16 @@ impl BackendOptions {
         }
     }
 
-    pub async fn executor(&self, backend: Backend) -> Result<Arc<dyn Executor>> {
+    /// Whether `--executor` is on the command line, rather than a default or a standing setting.
+    pub fn is_executor_typed(&self) -> bool {
+        !typed_values("executor").is_empty()
+    }
+
+    pub async fn executor(
+        &self,
+        backend: Backend,
+        scope: Option<&str>,
+    ) -> Result<Arc<dyn Executor>> {
         let secrets = self.secrets()?;
         Ok(match backend {
             Backend::Process => {
@@ -70,9 +86,18 @@ impl BackendOptions {
                 if let Some(secrets) = secrets {
                     process = process.secrets(secrets);
                 }
+                if let Some(scope) = scope {
+                    process = process.with_scope(scope);
+                }
                 Arc::new(process)
             }
-            Backend::Kubernetes => Arc::new(self.kubernetes.executor().await?),
+            Backend::Kubernetes => {
+                let mut kubernetes = self.kubernetes.executor().await?;
+                if let Some(scope) = scope {
+                    kubernetes = kubernetes.with_scope(scope);
+                }
+                Arc::new(kubernetes)
+            }
             Backend::Docker => {
                 let hint = "without Docker, `--executor process` runs each `cmd` on this machine";
                 let docker = DockerExecutor::connect().await;
@@ -82,6 +107,9 @@ impl BackendOptions {
                 }
                 if let Some(secrets) = secrets {
                     docker = docker.secrets(secrets);
+                }
+                if let Some(scope) = scope {
+                    docker = docker.with_scope(scope);
                 }
                 Arc::new(docker)
             }

@@ -4,24 +4,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use datatask_core::{Engine, EngineBuilder, Executor, RunRequest, from_fn};
-use futures_util::future::try_join_all;
+use datatask_core::{DryRun, Engine, EngineBuilder, Executor};
+use futures_util::future::{join_all, try_join_all};
+use tokio::time::timeout;
 
 use super::{Backend, BackendOptions, Workspace};
 use crate::args::values;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+
+/// For the commands that go on without a backend that does not answer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 pub struct Execution {
     #[command(flatten)]
     pub backends: BackendOptions,
     #[command(flatten)]
-    limits: Limits,
+    options: EngineOptions,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Execution options")]
-struct Limits {
+struct EngineOptions {
+    /// Name the place where steps run, in place of the host's name, Docker's id or the namespace's UID
+    #[arg(
+        long,
+        env = "DATATASK_SCOPE",
+        value_name = "NAME",
+        hide_short_help = true
+    )]
+    scope: Option<String>,
     /// How many steps may run at once [default: 256]
     #[arg(long, env = "DATATASK_MAX_PARALLEL", value_parser = values::count, value_name = "N")]
     max_parallel: Option<usize>,
@@ -39,83 +51,107 @@ struct Limits {
     max_log_mib: Option<usize>,
 }
 
-/// The executors that were asked for, in order.
-pub struct Executors(Vec<(Backend, Arc<dyn Executor>)>);
-
 impl Execution {
-    /// An engine with no store, for checking a request before anything is connected to or created.
-    pub async fn dry_run_engine(&self, workspace: &Workspace) -> Result<Engine> {
-        Ok(self
-            .builder(workspace, &self.dry_run_executors().await?)
-            .start()
-            .await?)
+    /// Checks requests before anything is connected to or created.
+    pub async fn dry_run(&self, workspace: &Workspace) -> Result<DryRun> {
+        self.dry_run_on(&self.backends.executor, workspace).await
     }
 
-    /// Executors to check a request against, never to run it: they accept any manifest in place
-    /// of Docker and Kubernetes.
-    async fn dry_run_executors(&self) -> Result<Executors> {
+    pub async fn dry_run_on(&self, backends: &[Backend], workspace: &Workspace) -> Result<DryRun> {
         self.backends.secrets()?;
         self.backends.kubernetes.defaults().await?;
-        let mut executors = Vec::new();
-        for &backend in &self.backends.executor {
-            let executor = match backend {
-                Backend::Process => self.backends.executor(backend).await?,
-                _ => Arc::new(from_fn(|_, _| async {})),
+        let mut builder = self.builder().catalog(workspace.catalog.clone());
+        for &backend in backends {
+            builder = match backend {
+                Backend::Process => builder.executor(backend.name(), self.executor(backend).await?),
+                Backend::Docker | Backend::Kubernetes => builder.assume_executor(backend.name()),
             };
-            executors.push((backend, executor));
         }
-        Ok(Executors(executors))
+        Ok(builder.dry_run()?)
     }
 
-    /// Connects, and lets the backends that a dry run replaced refuse `request` before a store is made.
-    pub async fn connect_for(
+    /// An engine with the executors that were asked for, and no store yet.
+    pub async fn connect(&self, workspace: &Workspace) -> Result<EngineBuilder> {
+        self.connect_to(&self.backends.executor, workspace).await
+    }
+
+    pub async fn connect_to(
         &self,
+        backends: &[Backend],
         workspace: &Workspace,
-        request: &RunRequest,
     ) -> Result<EngineBuilder> {
-        let executors = self.connect().await?;
-        if self.backends.executor != [Backend::Process] {
-            self.builder(workspace, &executors)
-                .start()
-                .await?
-                .check(request.clone())
-                .await?;
+        let executors =
+            try_join_all(backends.iter().map(|&backend| self.executor(backend))).await?;
+        let mut builder = self.builder().catalog(workspace.catalog.clone());
+        for (backend, executor) in backends.iter().zip(executors) {
+            builder = builder.executor(backend.name(), executor);
         }
-        Ok(self.builder(workspace, &executors))
+        Ok(builder)
     }
 
-    pub async fn connect(&self) -> Result<Executors> {
-        let connect = async |&backend: &Backend| -> Result<_> {
-            Ok((backend, self.backends.executor(backend).await?))
+    /// Those of `backends` that answer, and why each of the others does not.
+    pub async fn connect_to_reachable(
+        &self,
+        backends: &[Backend],
+    ) -> (Reachable<'_>, Vec<(Backend, Failure)>) {
+        let connect = async |&backend: &Backend| {
+            let seconds = CONNECT_TIMEOUT.as_secs();
+            let executor = timeout(CONNECT_TIMEOUT, self.executor(backend)).await;
+            executor.unwrap_or_else(|_| {
+                Err(Failure::unavailable(format!(
+                    "there was no answer in {seconds} s"
+                )))
+            })
         };
-        try_join_all(self.backends.executor.iter().map(connect))
-            .await
-            .map(Executors)
+        let mut executors = Vec::new();
+        let mut failures = Vec::new();
+        for (&backend, result) in backends
+            .iter()
+            .zip(join_all(backends.iter().map(connect)).await)
+        {
+            match result {
+                Ok(executor) => executors.push((backend, executor)),
+                Err(failure) => failures.push((backend, failure)),
+            }
+        }
+        (
+            Reachable {
+                execution: self,
+                executors,
+            },
+            failures,
+        )
     }
 
-    pub fn builder(&self, workspace: &Workspace, executors: &Executors) -> EngineBuilder {
-        let limits = &self.limits;
-        let mut builder = EngineBuilder::new().catalog(workspace.catalog.clone());
-        for (backend, executor) in &executors.0 {
-            builder = builder.executor(backend.name(), executor.clone());
-        }
-        for (name, slots) in &limits.pool {
+    async fn executor(&self, backend: Backend) -> Result<Arc<dyn Executor>> {
+        let scope = self
+            .options
+            .scope
+            .as_deref()
+            .filter(|name| !name.is_empty());
+        self.backends.executor(backend, scope).await
+    }
+
+    fn builder(&self) -> EngineBuilder {
+        let options = &self.options;
+        let mut builder = EngineBuilder::new();
+        for (name, slots) in &options.pool {
             builder = builder.pool(name, *slots);
         }
-        if let Some(steps) = limits.max_parallel {
+        if let Some(steps) = options.max_parallel {
             builder = builder.max_parallel(steps);
         }
-        if let Some(lease) = limits.lease {
+        if let Some(lease) = options.lease {
             builder = builder.lease(lease);
         }
-        if let Some(mib) = limits.max_log_mib {
+        if let Some(mib) = options.max_log_mib {
             builder = builder.max_log_bytes((mib as u64) << 20);
         }
         builder
     }
 
     pub fn retention(&self) -> Option<Duration> {
-        self.limits.retention
+        self.options.retention
     }
 
     /// For a command that ends too soon to prune in the background. Its own result matters more.
@@ -125,5 +161,22 @@ impl Execution {
         {
             tracing::warn!(%error, "could not prune old runs");
         }
+    }
+}
+
+/// The executors that answered.
+pub struct Reachable<'a> {
+    execution: &'a Execution,
+    executors: Vec<(Backend, Arc<dyn Executor>)>,
+}
+
+impl Reachable<'_> {
+    /// An engine with those, and no catalog or store.
+    pub fn builder(&self) -> EngineBuilder {
+        let mut builder = self.execution.builder();
+        for (backend, executor) in &self.executors {
+            builder = builder.executor(backend.name(), executor.clone());
+        }
+        builder
     }
 }

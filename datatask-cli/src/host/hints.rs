@@ -10,23 +10,29 @@ const LEFT_OUT: [&str; 3] = ["json", "color", "verbose"];
 
 /// `datatask WORDS`, ready to paste.
 pub fn command_line(words: &[&str]) -> String {
-    with_options(words, global_options())
+    with_options(words, global_options(), &[])
 }
 
-/// The same for a command that executes steps, so it names the backends too.
+/// The same for a command that reaches a run's workloads. It finds the run's executors by itself,
+/// and `--executor` would move a retry to another.
 pub fn executing_command_line(words: &[&str]) -> String {
-    with_options(words, Execution::augment_args(global_options()))
+    with_options(
+        words,
+        Execution::augment_args(global_options()),
+        &["executor"],
+    )
 }
 
 fn global_options() -> clap::Command {
     Global::augment_args(clap::Command::new("datatask"))
 }
 
-fn with_options(words: &[&str], wanted: clap::Command) -> String {
+fn with_options(words: &[&str], wanted: clap::Command, except: &[&str]) -> String {
     let mut line: Vec<String> = words.iter().map(|word| quoted(word)).collect();
     for arg in wanted
         .get_arguments()
         .filter(|arg| !LEFT_OUT.contains(&arg.get_id().as_str()))
+        .filter(|arg| !except.contains(&arg.get_id().as_str()))
     {
         let name = match arg.get_short() {
             Some(short) => format!("-{short}"),

@@ -1,6 +1,7 @@
 //! Where runs are kept, and an engine on that store.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use datatask_core::{Engine, EngineBuilder, RunHandle, RunQuery, Shutdown};
 use datatask_sql::{PostgresStore, SqliteStore};
@@ -55,12 +56,22 @@ impl State {
             .await
     }
 
+    /// The folder, if no store has been made in it yet.
+    pub fn missing_folder(&self) -> Option<&Path> {
+        let Self::Folder(folder) = self else {
+            return None;
+        };
+        let is_missing = match std::fs::metadata(folder.join(DATABASE)) {
+            Ok(file) => file.is_file() && file.len() == 0,
+            Err(error) => error.kind() == ErrorKind::NotFound,
+        };
+        is_missing.then_some(folder)
+    }
+
     pub async fn open_existing(self, builder: EngineBuilder) -> Result<Host> {
-        match self {
-            Self::Folder(folder) if matches!(folder.join(DATABASE).try_exists(), Ok(false)) => {
-                Host::start(builder, OpenStore::Absent(folder)).await
-            }
-            _ => self.open(builder).await,
+        match self.missing_folder() {
+            Some(folder) => Host::start(builder, OpenStore::Absent(folder.to_owned())).await,
+            None => self.open(builder).await,
         }
     }
 

@@ -37,7 +37,11 @@ impl<S: Subscriber> Layer<S> for StderrLayer {
                 name => write!(fields, " {name}={value:?}"),
             };
         });
-        let (color, label) = match *event.metadata().level() {
+        let level = *event.metadata().level();
+        if level == Level::WARN && fields.is_empty() && !self.timed {
+            return super::warning(message);
+        }
+        let (color, label) = match level {
             Level::ERROR => (Color::Red, "error"),
             Level::WARN => (Color::Yellow, "warning"),
             Level::INFO => (Color::Green, "info"),

@@ -6,8 +6,10 @@ pub mod screen;
 pub mod table;
 pub mod text;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use clap::ColorChoice;
 use console::{Color, Style};
@@ -16,6 +18,7 @@ use serde::Serialize;
 use screen::Stream;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
+static WARNINGS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 pub struct Settings {
     pub json: bool,
@@ -73,8 +76,15 @@ pub fn error(message: impl Display) {
     remark(Color::Red, "error", message);
 }
 
+/// Each is shown once, though a library may both log it and put it in a run's status.
 pub fn warning(message: impl Display) {
-    remark(Color::Yellow, "warning", message);
+    let message = message.to_string();
+    let mut shown = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_new = shown.insert(message.clone());
+    drop(shown);
+    if is_new {
+        remark(Color::Yellow, "warning", message);
+    }
 }
 
 pub fn note(message: impl Display) {

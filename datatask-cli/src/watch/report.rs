@@ -22,11 +22,15 @@ pub fn cause(reason: Reason, message: Option<&str>) -> String {
     }
 }
 
-/// Why a step ended as it did, or what it waits for.
+/// Why a step ended as it did, or what it waits for. A failure has the word of its reason too.
 pub fn explanation(step: &StepStatus) -> Option<String> {
-    let failure = |attempt: &AttemptStatus| Some(cause(attempt.reason()?, attempt.message()));
-    (step.waiting().or(step.message()).map(str::to_owned))
-        .or_else(|| step.attempts().last().and_then(failure))
+    if step.waiting().or(step.message()).is_none()
+        && let Some(attempt) = step.attempts().last()
+        && let Some(reason) = attempt.reason()
+    {
+        return Some(cause(reason, attempt.message()));
+    }
+    step.explanation().map(str::to_owned)
 }
 
 /// The steps, with each `for-each` replaced by its instances.

@@ -3,11 +3,13 @@
 
 mod bad_input;
 mod definitions;
+mod faults;
 mod git;
 mod history;
 mod init;
 mod postgres;
 mod processes;
+mod retries;
 mod running;
 mod schedules;
 mod serve;

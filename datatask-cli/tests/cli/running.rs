@@ -34,10 +34,7 @@ fn a_failure_names_the_step_the_reason_its_last_lines_and_a_retry_that_works() {
 
     project.open_gate("mended");
     let (_, retry) = failed.err.trim().rsplit_once("datatask ").unwrap();
-    assert_says(
-        retry,
-        &["retry ", "--state 'my state'", "--executor process"],
-    );
+    assert_says(retry, &["retry ", "--state 'my state'"]);
     assert_says(
         &project.ok(retry).out,
         &["Succeeded test", "build | built", "Succeeded build"],

@@ -124,3 +124,69 @@ fn a_backfill_shows_more_runs_at_once_than_the_store_has_connections() {
     let output = project.ok("backfill a/hourly --from 2026-03-01 --to 2026-03-03 --max-runs 16");
     assert_eq!(output.out.matches("/script | hi\n").count(), 48);
 }
+
+#[test]
+fn a_hosts_schedule_is_backfilled_by_its_id_with_its_params_and_zone() {
+    use datatask_core::{Directory, EngineBuilder, Schedule, ScheduleRequest};
+
+    let project = Project::new();
+    project.task(
+        "a/report",
+        with(script("true"), json!({"params": {"tenant": "none"}})),
+    );
+    block_on(async {
+        let store = datatask_sql::SqliteStore::open(project.path(".datatask/runs.db"));
+        let builder = EngineBuilder::new().catalog(Directory::new(project.path("")));
+        let engine = builder.store(store.await.unwrap()).start().await.unwrap();
+        let daily = Schedule::new("@daily")
+            .unwrap()
+            .with_timezone("Asia/Tokyo")
+            .unwrap();
+        for tenant in ["acme", "zenith"] {
+            let request = ScheduleRequest::new(tenant, "a/report", daily.clone());
+            engine
+                .schedules()
+                .put(request.param("tenant", tenant))
+                .await
+                .unwrap();
+        }
+    });
+    let days = "backfill --from 2026-03-02 --to 2026-03-04";
+    for tenant in ["acme", "zenith"] {
+        let report = project.json(&format!("{days} --schedule-id {tenant}"));
+        assert_eq!(
+            report["ticks"],
+            json!(["2026-03-02T00:00:00+09:00", "2026-03-03T00:00:00+09:00"])
+        );
+        assert_eq!(report["runs"][1]["params"]["tenant"], tenant);
+    }
+    assert_says(
+        &project.ok(&format!("{days} --schedule-id acme")).err,
+        &["nothing to run"],
+    );
+    assert_says(
+        &project
+            .exits(2, &format!("{days} --schedule-id nobody"))
+            .err,
+        &["nobody"],
+    );
+    project.exits(2, days);
+    project.exits(2, &format!("{days} a/report --schedule-id acme"));
+}
+
+#[test]
+fn a_backfill_says_that_it_waits_for_a_live_run() {
+    let project = Project::new();
+    project.task(
+        "a/daily",
+        with(script(&wait_at("go")), json!({"schedule": "@daily"})),
+    );
+    let mut live = project.start("run a/daily");
+    live.says("waiting");
+    let mut backfill = project.start(DAYS);
+    backfill.says("warning: the backfill waits for run");
+    assert_eq!(column(&project.json("runs"), "trigger"), ["manual"]);
+    project.open_gate("go");
+    live.exits(0);
+    assert_says(&backfill.exits(0).out, &["3 of 3 ticks"]);
+}

@@ -269,3 +269,54 @@ fn a_request_that_fails_is_logged_in_one_readable_line() {
         .process
         .says(&format!("warning: a request failed: {message}"));
 }
+
+#[test]
+fn a_deleted_database_fails_the_health_check_and_acknowledges_no_run() {
+    let project = Project::new().with_story();
+    let server = Server::start(&project, "");
+    assert!(server.get("/healthz").starts_with("200"));
+    std::fs::remove_dir_all(project.path(".datatask")).unwrap();
+    eventually("it was unhealthy", || {
+        server.get("/healthz").starts_with("503")
+    });
+    assert!(
+        server
+            .get("/healthz")
+            .ends_with("\r\n\r\nthe store is unavailable\n")
+    );
+    assert!(server.run("a/build").starts_with('5'));
+    assert!(!project.path(".datatask").exists());
+}
+
+#[test]
+fn it_abandons_a_run_of_another_scope_if_told_to() {
+    let project = Project::new();
+    project.task("a/slow", script(&wait_at("go")));
+    project
+        .start("run a/slow --scope old --lease 300ms")
+        .says("waiting")
+        .kill();
+    let _server = Server::start(&project, "--scope new --lease 1s --abandon-after 1s");
+    let status = project.exits(1, "status last --wait --json").json();
+    assert_eq!(status["state"], "failed");
+    assert_says(&status.to_string(), &["abandoned"]);
+}
+
+#[test]
+fn a_plain_cancel_ends_a_run_that_has_no_engine_and_nothing_to_stop() {
+    let project = Project::new();
+    project.task(
+        "a/flaky",
+        with(script("false"), json!({"retries": 1, "retry-delay": "1h"})),
+    );
+    let mut server = Server::start(&project, "");
+    server.run("a/flaky");
+    eventually("it failed once", || {
+        project.json("status last")["steps"][0]["attempts"][0]["reason"] == "exit-code"
+    });
+    server.process.signal("TERM").exits(0);
+    let output = project.ok("cancel last --json");
+    assert_eq!(output.json()["state"], "cancelled");
+    assert_says(&output.err, &["Cancelled a/flaky"]);
+    assert!(!output.err.contains("nothing has stopped"), "{output:?}");
+}

@@ -52,6 +52,11 @@ impl Project {
         self
     }
 
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.env.retain(|(known, _)| *known != name);
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.path().join(name)
     }
@@ -258,6 +263,10 @@ fn holds_in_time(mut condition: impl FnMut() -> bool) -> bool {
 #[track_caller]
 pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_in_time(condition), "it never happened that {what}");
+}
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Runtime::new().unwrap().block_on(work)
 }
 
 pub fn script(text: &str) -> Value {

@@ -46,6 +46,9 @@ pub struct Serve {
     /// How often Git repositories are fetched
     #[arg(long, env = "DATATASK_FETCH_EVERY", default_value = "60s", value_parser = pause, value_name = "DURATION")]
     fetch_every: Duration,
+    /// Fail each run that this engine cannot take, once it has had no engine for this long [default: never]
+    #[arg(long, env = "DATATASK_ABANDON_AFTER", value_parser = values::duration, value_name = "DURATION")]
+    abandon_after: Option<Duration>,
     #[command(flatten)]
     execution: Execution,
 }
@@ -76,10 +79,8 @@ impl Serve {
         descriptors::raise_limit();
         let workspace = Workspace::fetch(global).await?;
         let state = State::locate(global)?;
-        self.execution.dry_run_engine(&workspace).await?;
-        let mut builder = self
-            .execution
-            .builder(&workspace, &self.execution.connect().await?);
+        self.execution.dry_run(&workspace).await?;
+        let mut builder = self.execution.connect(&workspace).await?;
         let cannot_listen = |error| {
             Failure::unavailable(format!("cannot listen on {}: {error}", self.listen))
                 .hint("--listen takes another address")
@@ -91,6 +92,9 @@ impl Serve {
         let metrics = Metrics::install()?;
         if let Some(age) = self.execution.retention() {
             builder = builder.retention(age);
+        }
+        if let Some(time) = self.abandon_after {
+            builder = builder.abandon_after(time);
         }
 
         workspace.keep_fetching(self.fetch_every);

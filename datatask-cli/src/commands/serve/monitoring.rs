@@ -6,9 +6,9 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use datatask_core::{Engine, RunQuery};
+use datatask_core::Engine;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::failure::{Failure, Result};
 
@@ -18,7 +18,6 @@ const BUCKETS: [f64; 16] = [
     14400.0, 86400.0,
 ];
 const FOLD_EVERY: Duration = Duration::from_secs(5);
-const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Metrics(PrometheusHandle);
@@ -55,9 +54,10 @@ impl Metrics {
 }
 
 async fn health(engine: Engine) -> (StatusCode, &'static str) {
-    match timeout(STORE_TIMEOUT, engine.runs(&RunQuery::new().limit(1))).await {
-        Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
-        _ => (
+    match engine.check_store().await {
+        Ok(()) => (StatusCode::OK, "ok\n"),
+        // The error may name a path or a server.
+        Err(_) => (
             StatusCode::SERVICE_UNAVAILABLE,
             "the store is unavailable\n",
         ),
