@@ -47,9 +47,22 @@ pub struct Failure {
     kind: Exit,
     message: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    problems: Vec<Problem>,
+    problems: Vec<Cause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
+}
+
+/// One of several things that are wrong.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Cause {
+    InDefinition(Problem),
+    Other {
+        #[serde(skip)]
+        text: String,
+        #[serde(flatten)]
+        document: serde_json::Value,
+    },
 }
 
 impl Failure {
@@ -68,6 +81,20 @@ impl Failure {
 
     pub fn invalid(message: impl Display) -> Self {
         Self::new(Exit::Invalid, message)
+    }
+
+    /// Invalid input, from the text and the JSON of each of its problems.
+    pub fn with_problems(problems: impl Iterator<Item = (String, serde_json::Value)>) -> Self {
+        let mut lines = Vec::new();
+        let mut causes = Vec::new();
+        for (text, document) in problems {
+            lines.push(text.clone());
+            causes.push(Cause::Other { text, document });
+        }
+        Self {
+            problems: causes,
+            ..Self::invalid(lines.join("\n"))
+        }
     }
 
     pub fn unavailable(message: impl Display) -> Self {
@@ -89,9 +116,17 @@ impl Failure {
 
     /// Writes it to standard error, and with `--json` as the command's document too.
     pub fn report(self) -> Exit {
-        match &self.problems[..] {
-            [] => ui::error(&self.message),
-            problems => problems.iter().for_each(ui::error),
+        if self.problems.is_empty() {
+            ui::error(&self.message);
+        }
+        for cause in &self.problems {
+            match cause {
+                Cause::InDefinition(problem) => {
+                    ui::error(problem);
+                    ui::source::show(problem);
+                }
+                Cause::Other { text, .. } => ui::error(text),
+            }
         }
         if let Some(hint) = &self.hint {
             ui::hint(hint);
@@ -106,7 +141,12 @@ impl Failure {
 impl From<Invalid> for Failure {
     fn from(invalid: Invalid) -> Self {
         Self {
-            problems: invalid.problems().to_vec(),
+            problems: invalid
+                .problems()
+                .iter()
+                .cloned()
+                .map(Cause::InDefinition)
+                .collect(),
             ..Self::invalid(invalid)
         }
     }

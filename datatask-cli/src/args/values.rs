@@ -20,6 +20,19 @@ pub fn pool(text: &str) -> Result<(String, usize), &'static str> {
     parsed.or(Err("write it as NAME=N, with N of 1 or more"))
 }
 
+/// An address that links can start with. The empty text is none.
+pub fn url(text: &str) -> Result<String, &'static str> {
+    let rest = text
+        .strip_prefix("https://")
+        .or(text.strip_prefix("http://"));
+    let is_address =
+        rest.is_some_and(|rest| !rest.is_empty() && !rest.contains(char::is_whitespace));
+    if !is_address && !text.is_empty() {
+        return Err("write an address such as `https://jobs.example.com`");
+    }
+    Ok(text.to_owned())
+}
+
 pub fn count(text: &str) -> Result<usize, &'static str> {
     let count = text.parse::<i32>().ok().filter(|count| *count > 0);
     count

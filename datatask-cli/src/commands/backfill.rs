@@ -77,7 +77,7 @@ impl Backfill {
             let ticks = ticks_of(&host.engine.backfill(request.clone()).await?);
             Ok((request, schedule, ticks))
         };
-        let reader = EngineBuilder::new().catalog(workspace.catalog.clone());
+        let reader = self.execution.builder().catalog(workspace.catalog.clone());
         let reader = State::locate(global)?.open_existing(reader).await?;
         let (request, schedule, ticks) = reader.with(look).await?;
         let mut report = Report {

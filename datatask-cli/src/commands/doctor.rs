@@ -54,7 +54,6 @@ impl Doctor {
             ..Report::default()
         };
         let (reachable, failures) = self.execution.connect_to_reachable(backends).await;
-        reachable.builder().dry_run()?;
         for (backend, failure) in failures {
             let fix =
                 "start the backend, or mend the way to it; --executor names the ones to check";
@@ -65,10 +64,19 @@ impl Doctor {
                 fix,
             );
         }
-        let is_named = global.state.as_ref().is_some_and(|state| !state.is_empty());
-        report
-            .check_engine(state, is_named, || reachable.builder())
-            .await?;
+        report.note_store(&state, global);
+        match TimeZoneRules::current() {
+            Ok(rules) => {
+                report.time_zone_rules = Some(rules.to_string());
+                // A setting that is out of range is no fault of the store's.
+                reachable.builder().dry_run()?;
+                report.check_engine(state, || reachable.builder()).await?;
+            }
+            Err(invalid) => {
+                let fix = "mend or unset DATATASK_ZONEINFO; until then no engine starts, so the store cannot be checked";
+                report.add(TIME_ZONES, "rules", invalid, fix);
+            }
+        }
         if let Err(failure) = report.check_definitions(&workspace).await {
             let fix = "mend the folder or the repository, or the way to it";
             report.add(
@@ -77,15 +85,6 @@ impl Doctor {
                 failure.message(),
                 fix,
             );
-        }
-        match TimeZoneRules::current() {
-            Ok(rules) => report.time_zone_rules = Some(rules.to_string()),
-            Err(invalid) => report.add(
-                TIME_ZONES,
-                "rules",
-                invalid,
-                "mend or unset DATATASK_ZONEINFO",
-            ),
         }
         report.ok = report.faults.is_empty();
         ui::result(&report, || report.to_text());
@@ -107,15 +106,11 @@ impl Report {
         });
     }
 
-    /// A store that is missing is a fault only if it `is_named`: the default one is made by the first run.
-    async fn check_engine(
-        &mut self,
-        state: State,
-        is_named: bool,
-        builder: impl Fn() -> EngineBuilder,
-    ) -> Result<()> {
+    /// A missing store is a fault only if it was named: the first run makes the default one.
+    fn note_store(&mut self, state: &State, global: &Global) {
+        let is_named = global.state.as_ref().is_some_and(|state| !state.is_empty());
         let kind = FaultKind::Store.as_str();
-        self.store = match &state {
+        self.store = match state {
             State::Folder(folder) => folder.display().to_string(),
             // The URL may hold a password.
             State::Postgres(_) => "PostgreSQL".to_owned(),
@@ -132,6 +127,14 @@ impl Report {
                 );
             }
         }
+    }
+
+    async fn check_engine(
+        &mut self,
+        state: State,
+        builder: impl Fn() -> EngineBuilder,
+    ) -> Result<()> {
+        let kind = FaultKind::Store.as_str();
         let health = match state.open_existing(builder()).await {
             Ok(host) => {
                 host.with(async |host: &Host| Ok(host.engine.health().await))

@@ -5,8 +5,10 @@ mod build;
 mod cancel;
 mod doctor;
 mod graph;
+mod init;
 mod list;
 mod logs;
+mod preview;
 mod prune;
 mod resume;
 mod retry;
@@ -47,6 +49,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a small workspace to start from
+    Init(init::Init),
     /// Check tasks and pipelines, and report all that is wrong
     Validate(validate::Validate),
     /// List the tasks and pipelines
@@ -100,6 +104,7 @@ impl Command {
 
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         match self {
+            Self::Init(command) => command.execute(global),
             Self::Validate(command) => command.execute(global).await,
             Self::List(command) => command.execute(global).await,
             Self::Graph(command) => command.execute(global).await,

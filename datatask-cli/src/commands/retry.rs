@@ -5,6 +5,7 @@ use datatask_core::{Plan, RetryRequest, RunSummary};
 
 use super::run::follow;
 use crate::args::Global;
+use crate::args::values::{self, Pair};
 use crate::failure::{Exit, Result};
 use crate::host::{Backend, Execution, Host, State, Workspace};
 use crate::signals::cancel_on_signals;
@@ -17,6 +18,9 @@ pub struct Retry {
     /// Also run this step again, and all that is downstream of it
     #[arg(long, value_name = "STEP")]
     from: Option<String>,
+    /// Change a param, and also run again the steps that it changes (repeatable)
+    #[arg(short, long, value_parser = values::pair, value_name = "NAME=VALUE")]
+    param: Vec<Pair>,
     /// If a stored run has this key, show that one and start nothing
     #[arg(long)]
     key: Option<String>,
@@ -52,6 +56,9 @@ impl Retry {
         let mut request = RetryRequest::new();
         if let Some(step) = &self.from {
             request = request.from_step(step);
+        }
+        for (name, value) in &self.param {
+            request = request.param(name, value);
         }
         if let Some(key) = &self.key {
             request = request.key(key);

@@ -4,6 +4,7 @@ use clap::Args;
 use datatask_core::{Plan, RunHandle, RunRequest, Target};
 
 use super::build::BuildFirst;
+use super::preview;
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
@@ -32,6 +33,9 @@ pub struct Run {
     /// If a stored run has this key, show that one and start nothing
     #[arg(long)]
     key: Option<String>,
+    /// Show each step's image, command and variables, and start nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     watch: Watch,
     #[command(flatten)]
@@ -49,13 +53,13 @@ impl Run {
             request = request.only(step);
         }
 
-        let plan = self
-            .execution
-            .dry_run(&workspace)
-            .await?
-            .run(request)
-            .await?;
+        let dry_run = self.execution.dry_run(&workspace).await?;
+        let plan = dry_run.run(request).await?;
         let request = self.request(plan.clone().into(), Some(&plan));
+        if self.dry_run {
+            preview::show(&plan, &dry_run.preview(request).await?);
+            return Ok(Exit::Success);
+        }
 
         let builds = self.build.find(&plan, &self.param).await?;
 

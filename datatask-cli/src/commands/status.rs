@@ -84,6 +84,7 @@ fn facts(status: &RunStatus) -> String {
     }
     for (label, pairs) in [
         ("Param", run.params()),
+        ("Var", run.vars()),
         ("Label", run.labels()),
         ("Commit", run.revisions()),
     ] {

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use clap::Args;
 use console::Color;
-use datatask_core::definition::Problem;
-use datatask_core::{Error, Plan};
+use datatask_core::definition::{Kind, Problem};
+use datatask_core::{Definition, DryRun, Error, Plan};
 use serde::Serialize;
 
-use crate::args::Global;
+use crate::args::{self, Global, typed_values};
 use crate::failure::{Exit, Failure, Result};
-use crate::host::Workspace;
+use crate::host::{Execution, Workspace};
 use crate::ui::{self, text};
 
 #[derive(Args)]
@@ -18,6 +18,8 @@ pub struct Validate {
     /// The tasks and pipelines [default: all]
     #[arg(value_name = "REF")]
     references: Vec<String>,
+    #[command(flatten)]
+    execution: Execution,
 }
 
 #[derive(Default, Serialize)]
@@ -25,6 +27,8 @@ struct Report {
     valid: bool,
     checked: Vec<String>,
     invalid: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    environments: Vec<String>,
     problems: Vec<Finding>,
     warnings: Vec<Finding>,
     /// A task's problem is also that of each pipeline that names it, but is reported once.
@@ -36,33 +40,55 @@ struct Report {
 #[serde(untagged)]
 enum Finding {
     InFile(Problem),
-    Missing { message: String },
+    InEnvironment {
+        environment: String,
+        #[serde(flatten)]
+        problem: Problem,
+    },
+    Missing {
+        message: String,
+    },
 }
 
 impl Validate {
-    pub async fn execute(mut self, global: &Global) -> Result<Exit> {
-        let workspace = Workspace::fetch(global).await?;
-        let catalog = workspace.snapshot().await?;
+    pub async fn execute(self, global: &Global) -> Result<Exit> {
         let mut report = Report::default();
-        if self.references.is_empty() {
-            let all = catalog.list().await?;
-            if all.is_empty() {
-                return Err(Failure::invalid(workspace.is_empty_message()));
-            }
-            for reference in all {
-                report.add(
-                    reference.to_string(),
-                    Plan::load(&*catalog, &reference).await,
-                )?;
-            }
+        let environments = args::environments::<Execution>()?;
+        if environments.is_empty() {
+            // Nothing is known of the host, unless the command line describes it.
+            let is_described = ["executor", "pool"]
+                .iter()
+                .any(|id| !typed_values(id).is_empty());
+            self.check(
+                global,
+                is_described.then_some(&self.execution),
+                None,
+                &mut report,
+            )
+            .await?;
         }
-        for text in self.references.drain(..) {
-            let plan = async { Plan::load(&*catalog, workspace.target(&text).await?).await };
-            let plan = plan.await;
-            report.add(text, plan)?;
+        for environment in environments {
+            let execution = environment.options.with_settings(environment.settings);
+            let name = environment.name.as_deref();
+            let checked = self
+                .check(&environment.global, Some(&execution), name, &mut report)
+                .await;
+            checked.inspect_err(|_| {
+                if let Some(name) = name {
+                    ui::note(format_args!("the environment `{name}` cannot be checked"));
+                }
+            })?;
+            report.environments.extend(environment.name);
+        }
+        for names in [&mut report.checked, &mut report.invalid] {
+            let mut seen = HashSet::new();
+            names.retain(|name| seen.insert(name.clone()));
         }
         report.valid = report.invalid.is_empty();
-        let checked = text::counted(report.checked.len(), "definition");
+        let mut checked = text::counted(report.checked.len(), "definition");
+        if !report.environments.is_empty() {
+            checked += &format!(" in {}", report.environments.join(", "));
+        }
         ui::result(&report, || match report.invalid.len() {
             0 => ui::action_line(
                 Color::Green,
@@ -84,34 +110,105 @@ impl Validate {
             Exit::Invalid
         })
     }
+
+    async fn check(
+        &self,
+        global: &Global,
+        host: Option<&Execution>,
+        environment: Option<&str>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let workspace = Workspace::fetch(global).await?;
+        let catalog = workspace.snapshot().await?;
+        let host = host.map(|host| host.validator(&workspace)).transpose()?;
+        if self.references.is_empty() {
+            let all = catalog.list().await?;
+            if all.is_empty() {
+                return Err(Failure::invalid(workspace.is_empty_message()));
+            }
+            for reference in all {
+                let plan = Plan::load(&*catalog, &reference).await;
+                report
+                    .add(reference.as_str(), plan, host.as_ref(), environment)
+                    .await?;
+            }
+        }
+        for text in &self.references {
+            let plan = async { Plan::load(&*catalog, workspace.target(text).await?).await };
+            report
+                .add(text, plan.await, host.as_ref(), environment)
+                .await?;
+        }
+        Ok(())
+    }
 }
 
 impl Report {
-    fn add(&mut self, name: String, plan: Result<Plan, Error>) -> Result<()> {
-        if plan.is_err() {
-            self.invalid.push(name.clone());
+    async fn add(
+        &mut self,
+        name: &str,
+        plan: Result<Plan, Error>,
+        host: Option<&DryRun>,
+        environment: Option<&str>,
+    ) -> Result<()> {
+        self.checked.push(name.to_owned());
+        let plan = match plan {
+            Ok(plan) => plan,
+            Err(error) => return self.refuse(name, error, None),
+        };
+        for warning in plan.warnings() {
+            if self.reported.insert(warning.to_string()) {
+                ui::warning(warning);
+                self.warnings.push(Finding::InFile(warning.clone()));
+            }
         }
-        self.checked.push(name);
-        let mut is_new = |problem: &&Problem| self.reported.insert(problem.to_string());
-        match plan {
-            Ok(plan) => {
-                for warning in plan.warnings().iter().filter(&mut is_new) {
-                    ui::warning(warning);
-                    self.warnings.push(Finding::InFile(warning.clone()));
-                }
-            }
-            Err(Error::Invalid(invalid)) => {
-                for problem in invalid.problems().iter().filter(&mut is_new) {
-                    ui::error(problem);
-                    self.problems.push(Finding::InFile(problem.clone()));
-                }
-            }
-            Err(Error::NotFound(message)) => {
-                ui::error(&message);
-                self.problems.push(Finding::Missing { message });
-            }
-            Err(unavailable) => return Err(unavailable.into()),
+        // A service is deployed, so it never comes before an engine.
+        let is_service =
+            matches!(plan.definition(), Definition::Manifest(it) if it.kind() != Kind::Job);
+        if let Some(host) = host
+            && !is_service
+            && let Err(error) = host.validate(plan).await
+        {
+            return self.refuse(name, error, environment);
         }
         Ok(())
+    }
+
+    fn refuse(&mut self, name: &str, error: Error, environment: Option<&str>) -> Result<()> {
+        self.invalid.push(name.to_owned());
+        match error {
+            Error::Invalid(invalid) => {
+                for problem in invalid.problems() {
+                    self.add_problem(problem.clone(), environment);
+                }
+            }
+            Error::NotFound(message) => {
+                if self.reported.insert(message.clone()) {
+                    ui::error(&message);
+                    self.problems.push(Finding::Missing { message });
+                }
+            }
+            unavailable => return Err(unavailable.into()),
+        }
+        Ok(())
+    }
+
+    fn add_problem(&mut self, problem: Problem, environment: Option<&str>) {
+        let text = match environment {
+            Some(name) => format!("{problem} (in the environment `{name}`)"),
+            None => problem.to_string(),
+        };
+        if !self.reported.insert(text.clone()) {
+            return;
+        }
+        ui::error(text);
+        ui::source::show(&problem);
+        self.problems.push(match environment.map(str::to_owned) {
+            Some(environment) => Finding::InEnvironment {
+                environment,
+                problem,
+            },
+            None => Finding::InFile(problem),
+        });
     }
 }

@@ -74,6 +74,18 @@ impl BackendOptions {
         !typed_values("executor").is_empty()
     }
 
+    /// It reads nothing until it runs a step.
+    pub fn process(&self, scope: Option<&str>) -> ProcessExecutor {
+        let mut process = ProcessExecutor::new();
+        if let Some(folder) = &self.secrets {
+            process = process.secrets(SecretFolder::new(folder.clone()));
+        }
+        if let Some(scope) = scope {
+            process = process.with_scope(scope);
+        }
+        process
+    }
+
     pub async fn executor(
         &self,
         backend: Backend,
@@ -81,16 +93,7 @@ impl BackendOptions {
     ) -> Result<Arc<dyn Executor>> {
         let secrets = self.secrets()?;
         Ok(match backend {
-            Backend::Process => {
-                let mut process = ProcessExecutor::new();
-                if let Some(secrets) = secrets {
-                    process = process.secrets(secrets);
-                }
-                if let Some(scope) = scope {
-                    process = process.with_scope(scope);
-                }
-                Arc::new(process)
-            }
+            Backend::Process => Arc::new(self.process(scope)),
             Backend::Kubernetes => {
                 let mut kubernetes = self.kubernetes.executor().await?;
                 if let Some(scope) = scope {

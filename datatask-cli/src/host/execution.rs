@@ -9,7 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
 use super::{Backend, BackendOptions, Workspace};
-use crate::args::values;
+use crate::args::{self, Settings, values};
 use crate::failure::{Failure, Result};
 
 /// For the commands that go on without a backend that does not answer.
@@ -21,6 +21,8 @@ pub struct Execution {
     pub backends: BackendOptions,
     #[command(flatten)]
     options: EngineOptions,
+    #[arg(skip = args::settings())]
+    settings: Settings,
 }
 
 #[derive(Args)]
@@ -34,6 +36,9 @@ struct EngineOptions {
         hide_short_help = true
     )]
     scope: Option<String>,
+    /// Where people reach the dashboard, for `run.url`
+    #[arg(long, env = "DATATASK_URL", value_parser = values::url, value_name = "URL", hide_short_help = true)]
+    url: Option<String>,
     /// How many steps may run at once [default: 256]
     #[arg(long, env = "DATATASK_MAX_PARALLEL", value_parser = values::count, value_name = "N")]
     max_parallel: Option<usize>,
@@ -52,6 +57,16 @@ struct EngineOptions {
 }
 
 impl Execution {
+    /// With the pools and vars of another environment.
+    pub fn with_settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Checks definitions for a host that may be elsewhere, so it opens none of that host's files.
+    pub fn validator(&self, workspace: &Workspace) -> Result<DryRun> {
+        self.assume(&self.backends.executor, workspace)
+    }
+
     /// Checks requests before anything is connected to or created.
     pub async fn dry_run(&self, workspace: &Workspace) -> Result<DryRun> {
         self.dry_run_on(&self.backends.executor, workspace).await
@@ -60,10 +75,16 @@ impl Execution {
     pub async fn dry_run_on(&self, backends: &[Backend], workspace: &Workspace) -> Result<DryRun> {
         self.backends.secrets()?;
         self.backends.kubernetes.defaults().await?;
+        self.assume(backends, workspace)
+    }
+
+    fn assume(&self, backends: &[Backend], workspace: &Workspace) -> Result<DryRun> {
         let mut builder = self.builder().catalog(workspace.catalog.clone());
         for &backend in backends {
             builder = match backend {
-                Backend::Process => builder.executor(backend.name(), self.executor(backend).await?),
+                Backend::Process => {
+                    builder.executor(backend.name(), self.backends.process(self.scope()))
+                }
                 Backend::Docker | Backend::Kubernetes => builder.assume_executor(backend.name()),
             };
         }
@@ -124,17 +145,31 @@ impl Execution {
     }
 
     async fn executor(&self, backend: Backend) -> Result<Arc<dyn Executor>> {
-        let scope = self
-            .options
-            .scope
-            .as_deref()
-            .filter(|name| !name.is_empty());
-        self.backends.executor(backend, scope).await
+        self.backends.executor(backend, self.scope()).await
     }
 
-    fn builder(&self) -> EngineBuilder {
+    fn scope(&self) -> Option<&str> {
+        self.options
+            .scope
+            .as_deref()
+            .filter(|name| !name.is_empty())
+    }
+
+    /// An engine with its pools, vars and limits, and no executor, catalog or store.
+    pub fn builder(&self) -> EngineBuilder {
         let options = &self.options;
         let mut builder = EngineBuilder::new();
+        for (name, value) in &self.settings.vars {
+            builder = builder.var(name, value);
+        }
+        if let Some(url) = options.url.as_ref().filter(|url| !url.is_empty()) {
+            builder = builder.url(url);
+        }
+        for (name, slots) in &self.settings.pools {
+            if options.pool.iter().all(|(given, _)| given != name) {
+                builder = builder.pool(name, *slots);
+            }
+        }
         for (name, slots) in &options.pool {
             builder = builder.pool(name, *slots);
         }

@@ -9,6 +9,10 @@ use datatask_core::{Catalog, Directory, Error, Plan, Reference, Target};
 
 use crate::args::Global;
 use crate::failure::{Failure, Result};
+use crate::ui;
+
+/// The name of a repository that stands in for the workspace's folder.
+const ROOT: &str = ".";
 
 /// How long a command waits for the newest commit, when it has an older one to go on with.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
@@ -62,6 +66,7 @@ impl Workspace {
             directory,
         };
         if !repositories.is_empty() {
+            ui::source::disable();
             let mut builder = GitCatalog::builder(git_cache(global)?)
                 .allow_unknown_keys(global.allow_unknown_keys)
                 .max_age(Duration::MAX)
@@ -77,22 +82,31 @@ impl Workspace {
     }
 
     pub fn is_empty_message(&self) -> String {
+        const FILES: &str = "*.task.yaml, *.pipeline.yaml, manifest.json or pipeline.json";
+        if self.has_repository(ROOT) {
+            return format!("the repository has no {FILES}");
+        }
         let root = self.directory.root();
         let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
         format!(
-            "no folder in {} has a manifest.json or a pipeline.json; -C names the workspace",
+            "no folder in {} has a {FILES}; -C names the workspace, and `datatask init` starts one",
             root.display()
         )
     }
 
+    fn has_repository(&self, name: &str) -> bool {
+        self.repository_names.iter().any(|known| known == name)
+    }
+
     /// The reference that a REF means, or `None` for a path that has none.
     async fn reference(&self, text: &str) -> Result<Option<Reference>, Error> {
-        let first = text.split('/').next();
-        if self
-            .repository_names
-            .iter()
-            .any(|name| Some(name.as_str()) == first)
-        {
+        if self.has_repository(ROOT) {
+            // References lead to the repository, so a local file has none.
+            let path = Path::new(text);
+            let is_path = path.is_absolute() || text.starts_with('.') || path.is_file();
+            return Ok(if is_path { None } else { Some(text.parse()?) });
+        }
+        if self.has_repository(text.split('/').next().unwrap_or_default()) {
             return Ok(Some(text.parse()?));
         }
         Ok(self.directory.resolve(text).await?)

@@ -3,6 +3,7 @@
 mod diagnostics;
 pub mod lines;
 pub mod screen;
+pub mod source;
 pub mod table;
 pub mod text;
 

@@ -43,9 +43,7 @@ fn doctor_finds_nothing_wrong_with_a_new_workspace_and_creates_nothing() {
 
 #[test]
 fn doctor_reports_every_fault_at_once_each_with_its_fix() {
-    let project = Project::new()
-        .with_story()
-        .env("DATATASK_ZONEINFO", "nowhere");
+    let project = Project::new().with_story();
     project.write("a/test/manifest.json", "{");
     let garbage = "not a database".repeat(100);
     project.write(".datatask/runs.db", &garbage);
@@ -53,10 +51,7 @@ fn doctor_reports_every_fault_at_once_each_with_its_fix() {
     let found = faults(&project, options);
     let mut kinds = column(&found, "kind");
     kinds.dedup();
-    assert_eq!(
-        kinds,
-        ["backend", "store", "broken-definition", "time-zones"]
-    );
+    assert_eq!(kinds, ["backend", "store", "broken-definition"]);
     assert_eq!(column(&found, "subject")[..2], ["docker", "kubernetes"]);
     assert_says(
         &project.exits(1, &format!("doctor {options}")).out,
@@ -73,6 +68,12 @@ fn doctor_reports_every_fault_at_once_each_with_its_fix() {
         std::fs::read_to_string(project.path(".datatask/runs.db")).unwrap(),
         garbage
     );
+}
+
+#[test]
+fn doctor_reports_time_zone_rules_that_cannot_be_read() {
+    let project = Project::new().env("DATATASK_ZONEINFO", "nowhere");
+    assert_eq!(column(&faults(&project, ""), "kind"), ["time-zones"]);
 }
 
 #[test]

@@ -114,3 +114,25 @@ fn credentials_in_a_refused_repository_are_not_shown() {
     let output = Project::new().exits(2, &format!("list --json --repository {url}"));
     assert!(!(output.out + &output.err).contains("hunter22"));
 }
+
+#[test]
+fn a_repository_can_be_the_root_and_a_path_is_still_the_local_file() {
+    let project = with_remote().without_env("DATATASK_REPOSITORY");
+    project.write(".clone/lib/say.task.yaml", "script: echo pushed");
+    push(&project, "unused");
+    project.write("lib/say.task.yaml", "script: echo local");
+    project.write("etc/datatask.yaml", "repository: ['.=../.remote.git#main']");
+    for options in [
+        "--repository .=.remote.git#main",
+        "--config etc/datatask.yaml",
+    ] {
+        assert_says(
+            &project.ok(&format!("run lib/say {options}")).out,
+            &["| pushed"],
+        );
+        assert_says(
+            &project.ok(&format!("run lib/say.task.yaml {options}")).out,
+            &["| local"],
+        );
+    }
+}

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod configuration;
 mod definitions;
 mod faults;
 mod git;
@@ -15,3 +16,4 @@ mod schedules;
 mod serve;
 mod support;
 mod testbed;
+mod yaml;

@@ -320,3 +320,23 @@ fn a_plain_cancel_ends_a_run_that_has_no_engine_and_nothing_to_stop() {
     assert_says(&output.err, &["Cancelled a/flaky"]);
     assert!(!output.err.contains("nothing has stopped"), "{output:?}");
 }
+
+#[test]
+fn with_schedules_off_it_takes_up_no_schedule_and_still_recovers_runs() {
+    let project = Project::new();
+    project.task(
+        "a/often",
+        with(script(&wait_at("go")), json!({"schedule": "* * * * *"})),
+    );
+    project.write("datatask.yaml", "schedules: false");
+    project
+        .start("run a/often --lease 300ms")
+        .says("waiting")
+        .kill();
+    let server = Server::start(&project, "--config datatask.yaml --lease 1s");
+    assert_eq!(
+        project.exits(1, "status last --wait --json").json()["state"],
+        "failed"
+    );
+    assert!(!server.get("/api/schedules").contains("a/often"));
+}

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::Router;
-use clap::Args;
 use clap::builder::FalseyValueParser;
+use clap::{ArgAction, Args};
 use console::Color;
 use datatask_core::{Engine, Error};
 use datatask_web::Dashboard;
@@ -43,6 +43,9 @@ pub struct Serve {
     /// Let the dashboard and the API change nothing; schedules still fire
     #[arg(long, env = "DATATASK_READ_ONLY", value_parser = FalseyValueParser::new())]
     read_only: bool,
+    /// Whether to fire schedules. Runs are recovered and started by hand either way
+    #[arg(long, env = "DATATASK_SCHEDULES", default_value = "true", action = ArgAction::Set, value_name = "BOOL")]
+    schedules: bool,
     /// How often Git repositories are fetched
     #[arg(long, env = "DATATASK_FETCH_EVERY", default_value = "60s", value_parser = pause, value_name = "DURATION")]
     fetch_every: Duration,
@@ -99,7 +102,9 @@ impl Serve {
 
         workspace.keep_fetching(self.fetch_every);
         let mut signals = Signals::listen()?;
-        let host = state.open(builder.fire_schedules(true)).await?;
+        let host = state
+            .open(builder.recover(true).fire_schedules(self.schedules))
+            .await?;
         let work = async |host: &Host| {
             let router = self
                 .dashboard(&host.engine, token)
@@ -112,6 +117,9 @@ impl Serve {
             ui::result(&json!({ "url": url }), || {
                 ui::action_line(Color::Green, "Serving", &url)
             });
+            if !self.schedules {
+                tracing::info!("schedules are off, so this engine fires none");
+            }
             signals.next().await;
             tracing::info!("detaching: containers and pods go on, for the next engine");
             // A store that is unavailable would hold the detach up.
@@ -129,7 +137,7 @@ impl Serve {
         if let Some(token) = token {
             dashboard = dashboard.token(token);
         }
-        for host in &self.allow_host {
+        for host in self.allow_host.iter().filter(|host| !host.is_empty()) {
             dashboard = dashboard.allow_host(host);
         }
         dashboard.read_only(self.read_only).into_router()
