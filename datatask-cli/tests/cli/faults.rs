@@ -9,7 +9,7 @@ use crate::support::*;
 fn stranded() -> Project {
     let project = Project::new().without_env("DATATASK_EXECUTOR");
     project.task("a/slow", script(&wait_at("go")));
-    let mut run = project.start("run a/slow --executor process --scope old --lease 300ms");
+    let mut run = project.start("run a/slow --executor process --scope old --lease 3s");
     run.says("waiting").kill();
     project.start("status last --wait").says("engine is gone");
     project

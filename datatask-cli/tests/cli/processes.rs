@@ -91,7 +91,7 @@ fn resume_finishes_the_runs_of_killed_hosts() {
     let project = slow();
     for _ in 0..2 {
         project
-            .start("run a/slow --lease 300ms")
+            .start("run a/slow --lease 3s")
             .says("work | waiting")
             .kill();
     }
@@ -133,7 +133,7 @@ fn a_run_with_no_engine_says_what_it_waits_for() {
         with(script(&wait_at("go")), json!({"pool": "db"})),
     );
     project
-        .start("run a/pooled --pool db=1 --lease 200ms")
+        .start("run a/pooled --pool db=1 --lease 3s")
         .says("waiting")
         .kill();
     project.start("status last --wait").says("engine is gone");

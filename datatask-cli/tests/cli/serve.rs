@@ -293,10 +293,10 @@ fn it_abandons_a_run_of_another_scope_if_told_to() {
     let project = Project::new();
     project.task("a/slow", script(&wait_at("go")));
     project
-        .start("run a/slow --scope old --lease 300ms")
+        .start("run a/slow --scope old --lease 3s")
         .says("waiting")
         .kill();
-    let _server = Server::start(&project, "--scope new --lease 1s --abandon-after 1s");
+    let _server = Server::start(&project, "--scope new --lease 3s --abandon-after 1s");
     let status = project.exits(1, "status last --wait --json").json();
     assert_eq!(status["state"], "failed");
     assert_says(&status.to_string(), &["abandoned"]);
@@ -330,10 +330,10 @@ fn with_schedules_off_it_takes_up_no_schedule_and_still_recovers_runs() {
     );
     project.write("datatask.yaml", "schedules: false");
     project
-        .start("run a/often --lease 300ms")
+        .start("run a/often --lease 3s")
         .says("waiting")
         .kill();
-    let server = Server::start(&project, "--config datatask.yaml --lease 1s");
+    let server = Server::start(&project, "--config datatask.yaml --lease 3s");
     assert_eq!(
         project.exits(1, "status last --wait --json").json()["state"],
         "failed"
