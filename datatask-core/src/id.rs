@@ -90,7 +90,9 @@ impl ParseError {
 }
 
 /// One try at one step of one run. It is the same after a restart.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+///
+/// It is serialised as an object with `run`, `step` and `number`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct AttemptId {
     run: RunId,
     step: Arc<str>,

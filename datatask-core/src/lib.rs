@@ -24,6 +24,8 @@
 //! | To | See |
 //! |---|---|
 //! | Run in containers | The crates `datatask-docker` and `datatask-k8s` |
+//! | Run your own Rust code | [`Functions`] |
+//! | Add a variable to each attempt, measure it or refuse it | [`Executor::around`] |
 //! | Survive a restart, or run replicas | The crate `datatask-sql`, and [`EngineBuilder::recover`] |
 //! | Load definitions from files or Git | [`catalog`] |
 //! | Follow, cancel or retry a run | [`RunHandle`] |
@@ -32,7 +34,8 @@
 //! | Write a backend | [`executor`] and [`store`] |
 //! | Schedule steps yourself | [`StateMachine`] |
 //!
-//! The feature `conformance` exports the suites that every executor and store must pass.
+//! The feature `conformance` exports the suites that every executor and store must pass, and
+//! `tracing-layer` a layer that sends a function's `tracing` events to its step's log.
 
 pub mod catalog;
 pub mod definition;
@@ -64,8 +67,13 @@ mod state_machine;
 mod sync;
 mod ticks;
 
+pub use async_trait::async_trait;
+pub use chrono;
+
 pub use catalog::{Catalog, Directory, GitCatalog, MemoryCatalog};
-pub use definition::{Definition, Invalid, Manifest, Pipeline, Reference, Schedule, Step};
+pub use definition::{
+    Definition, Invalid, Manifest, Overlap, Pipeline, Reference, RunIf, Schedule, Step,
+};
 pub use diagram::Diagram;
 pub use engine::{
     Backfill, BackfillRequest, DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs,
@@ -76,7 +84,8 @@ pub use error::Error;
 #[cfg(unix)]
 pub use executor::ProcessExecutor;
 pub use executor::{
-    Attempt, Context, Executor, ExecutorError, Outcome, Outputs, Stop, Unsupported, from_fn,
+    Attempt, Context, Executor, ExecutorError, Failure, Functions, Outcome, Outputs, Secrets, Stop,
+    Unsupported, from_fn,
 };
 pub use id::{AttemptId, ParseError, RunId};
 pub use load::Target;

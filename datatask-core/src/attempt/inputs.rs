@@ -2,13 +2,23 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat};
 
-use crate::definition::names::Vars;
+use crate::definition::names::{SecretAliases, Vars};
 use crate::definition::template::{Found, Place, Variable};
 use crate::definition::{EnvValue, EnvVar, Invalid, MAX_TEXT_BYTES, Manifest, Problem, Zone};
 use crate::id::RunId;
+use crate::state::Trigger;
+
+/// What all the attempts of a run share.
+#[derive(Debug)]
+pub(crate) struct RunInfo {
+    pub target: String,
+    pub trigger: Trigger,
+    pub labels: BTreeMap<String, String>,
+}
 
 /// The `run.*` values that are fixed when a run is created.
 #[derive(Clone, Debug)]
@@ -22,6 +32,9 @@ pub(crate) struct RunFacts {
     /// The host's address.
     pub url: Option<String>,
     pub vars: Vars,
+    pub secret_aliases: SecretAliases,
+    /// Absent where no engine launches attempts.
+    pub info: Option<Arc<RunInfo>>,
 }
 
 impl RunFacts {
@@ -34,6 +47,8 @@ impl RunFacts {
             target: None,
             url: None,
             vars: Vars::new(),
+            secret_aliases: SecretAliases::new(),
+            info: None,
         }
     }
 
@@ -124,6 +139,17 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
+    /// Those of a manifest that has no params and no `${{ }}`.
+    pub fn literal(manifest: &Manifest) -> Self {
+        Self {
+            image: manifest.image().map(str::to_owned),
+            cmd: manifest.cmd().to_vec(),
+            args: manifest.args().to_vec(),
+            env: manifest.env().to_vec(),
+            params: BTreeMap::new(),
+        }
+    }
+
     /// `params` and `overrides` are a step's, already expanded; `lookup` knows every value but the
     /// manifest's params. Large values stay borrowed until all are known to fit.
     pub fn resolve<'a>(

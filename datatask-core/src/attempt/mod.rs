@@ -15,7 +15,10 @@ use self::inputs::rfc3339;
 use crate::definition::template::Variable;
 use crate::definition::{EnvValue, EnvVar, Invalid, Manifest};
 use crate::id::AttemptId;
-pub(crate) use inputs::{BadInput, Inputs, RunFacts, expand_variable, to_argument, without_vars};
+use crate::state::Trigger;
+pub(crate) use inputs::{
+    BadInput, Inputs, RunFacts, RunInfo, expand_variable, to_argument, without_vars,
+};
 pub use outcome::{Outcome, Outputs};
 
 /// What an executor is asked to run. Cheap to clone.
@@ -25,12 +28,13 @@ pub use outcome::{Outcome, Outputs};
 #[derive(Clone, Debug)]
 pub struct Attempt(Arc<Inner>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Inner {
     id: AttemptId,
     manifest: Manifest,
     folder: Option<Arc<Path>>,
     scheduled_time: DateTime<FixedOffset>,
+    run: Option<Arc<RunInfo>>,
     /// Absent when the manifest can be used as it is.
     inputs: Option<Box<Inputs>>,
 }
@@ -51,14 +55,15 @@ impl Attempt {
         id: AttemptId,
         manifest: Manifest,
         folder: Option<Arc<Path>>,
-        scheduled_time: DateTime<FixedOffset>,
+        facts: &RunFacts,
         inputs: Option<Box<Inputs>>,
     ) -> Self {
         Self(Arc::new(Inner {
             id,
             manifest,
             folder,
-            scheduled_time,
+            scheduled_time: facts.scheduled_time,
+            run: facts.info.clone(),
             inputs,
         }))
     }
@@ -81,6 +86,24 @@ impl Attempt {
     /// The run's tick, or else when it was created, in its schedule's zone.
     pub fn scheduled_time(&self) -> DateTime<FixedOffset> {
         self.0.scheduled_time
+    }
+
+    /// Its run's target: a reference, or a definition's name. With no run, the manifest's name.
+    pub fn target(&self) -> &str {
+        let run = self.0.run.as_ref();
+        run.map_or(self.manifest().name(), |run| &run.target)
+    }
+
+    /// What started its run. With no run, [`Trigger::Manual`].
+    pub fn trigger(&self) -> Trigger {
+        let run = self.0.run.as_ref();
+        run.map_or(Trigger::Manual, |run| run.trigger)
+    }
+
+    /// Its run's labels: the request's or the schedule's, over the pipeline's.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        static NONE: BTreeMap<String, String> = BTreeMap::new();
+        self.0.run.as_ref().map_or(&NONE, |run| &run.labels)
     }
 
     /// The image to run.
@@ -130,6 +153,36 @@ impl Attempt {
         self.0.inputs.as_ref()?.params.get(name).map(String::as_str)
     }
 
+    /// The same attempt with one more variable, which replaces any other of its name. The value is
+    /// literal, and is not stored. If it is secret, give it to [`Context::mask`](crate::Context::mask).
+    ///
+    /// # Errors
+    /// A manifest's `env` could not have this name or this value.
+    pub fn with_env(
+        mut self,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Result<Self, Invalid> {
+        let name = name.into();
+        if let Some(fault) = EnvVar::name_fault(&name) {
+            return Err(BadInput::new("env", format!("the name {name:?} {fault}")).into());
+        }
+        let value = to_argument(value.into().into(), &name)
+            .map_err(|message| BadInput::new(format!("env.{name}"), message))?;
+        let Inner {
+            manifest, inputs, ..
+        } = Arc::make_mut(&mut self.0);
+        let inputs = inputs.get_or_insert_with(|| Box::new(Inputs::literal(manifest)));
+        inputs.env.retain(|variable| variable.name() != name);
+        inputs.env.push(EnvVar::new(name, value));
+        Ok(self)
+    }
+
+    pub(crate) fn params(&self) -> impl Iterator<Item = (&str, &str)> {
+        let params = self.0.inputs.iter().flat_map(|inputs| &inputs.params);
+        params.map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     fn own_env(&self) -> &[EnvVar] {
         let inputs = self.0.inputs.as_ref();
         inputs.map_or(self.manifest().env(), |inputs| &inputs.env)
@@ -177,13 +230,7 @@ impl AttemptBuilder {
         let inputs = Inputs::resolve(&manifest, self.params, Vec::new(), &lookup)?;
         let folder = self.folder.map(Arc::from);
         let inputs = Some(Box::new(inputs));
-        Ok(Attempt::new(
-            self.id,
-            manifest,
-            folder,
-            self.scheduled_time,
-            inputs,
-        ))
+        Ok(Attempt::new(self.id, manifest, folder, &facts, inputs))
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Outcome {
     /// By key, the secret that was masked in an output.
     pub(crate) masked: BTreeMap<String, String>,
     pub(crate) finished_at: Option<DateTime<Utc>>,
+    /// A failure that is not retried.
+    pub(crate) is_permanent: bool,
 }
 
 impl Outcome {
@@ -57,6 +59,7 @@ impl Outcome {
             outputs: Outputs::default(),
             masked: BTreeMap::new(),
             finished_at: None,
+            is_permanent: false,
         }
     }
 

@@ -6,7 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::json::{Node, Object, Read, Reader, Shape, WriteKeys};
-use super::names::{self, Vars};
+use super::names::{self, SecretAliases, Vars};
 use super::notes::{Noted, Notes};
 use super::problem::{At, Problems, quoted};
 use super::rules::{check_carriable, check_resource};
@@ -94,6 +94,32 @@ impl EnvVar {
         }
     }
 
+    pub(crate) fn alias_secret(&mut self, aliases: &SecretAliases) {
+        if let EnvValue::Secret(secret) = &mut self.value {
+            names::alias(&mut secret.name, aliases);
+        }
+    }
+
+    pub(crate) fn secret_name(&self) -> Option<&str> {
+        match &self.value {
+            EnvValue::Secret(secret) => Some(&secret.name),
+            EnvValue::Text(_) => None,
+        }
+    }
+
+    /// Why no variable can have this name.
+    pub(crate) fn name_fault(name: &str) -> Option<&'static str> {
+        if name.is_empty() {
+            Some("is empty; give the variable a name")
+        } else if name.contains(|c: char| c == '=' || c.is_control()) || name.trim() != name {
+            Some("holds `=`, a control character or a space at one end; remove it")
+        } else if RESERVED.contains(&name) {
+            Some("is set for every attempt; choose another")
+        } else {
+            None
+        }
+    }
+
     pub(super) fn is_unmasked_secret(&self) -> bool {
         matches!(&self.value, EnvValue::Secret(secret) if !secret.mask)
     }
@@ -137,17 +163,8 @@ pub(super) fn check(env: &[EnvVar], at: &At<'_>, problems: &mut Problems) {
     let mut seen = HashSet::new();
     for (index, EnvVar { name, value, notes }) in env.iter().enumerate() {
         let at = at.index(index);
-        let fault = if name.is_empty() {
-            Some("is empty; give the variable a name")
-        } else if name.contains(|c: char| c == '=' || c.is_control()) || name.trim() != name {
-            Some("holds `=`, a control character or a space at one end; remove it")
-        } else if RESERVED.contains(&name.as_str()) {
-            Some("is set for every attempt; choose another")
-        } else if env.len() > 1 && !seen.insert(name) {
-            Some("is repeated; keep one")
-        } else {
-            None
-        };
+        let fault = EnvVar::name_fault(name)
+            .or_else(|| (env.len() > 1 && !seen.insert(name)).then_some("is repeated; keep one"));
         if let Some(fault) = fault {
             problems.add(
                 &at.key("name"),

@@ -58,7 +58,7 @@ pub use volume::Volume;
 
 pub(crate) use graph::Graph;
 pub(crate) use limits::AttemptLimits;
-pub(crate) use pipeline::{ForEach, MAX_ITEMS, MAX_STEPS, When};
+pub(crate) use pipeline::{FUNCTIONS, ForEach, MAX_ITEMS, MAX_STEPS, When};
 pub(crate) use problem::{closest, quoted};
 pub(crate) use rules::{MAX_TEXT_BYTES, TOO_DEEP, is_too_deep};
 pub(crate) use schedule::Zone;

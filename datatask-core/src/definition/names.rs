@@ -3,12 +3,34 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::problem::{At, Problems, quoted};
+use super::problem::{At, Invalid, Problem, Problems, quoted};
 use super::rules::{check_resource, is_plain_name};
 use super::template::{self, Place, Variable};
 
 /// The values that a host gives its runs, and that no request can set.
 pub(crate) type Vars = BTreeMap<String, String>;
+
+/// By the name that a definition gives a secret, the one that a run reads instead.
+pub(crate) type SecretAliases = BTreeMap<String, String>;
+
+pub(crate) fn check_aliases(aliases: &SecretAliases) -> Result<(), Invalid> {
+    let names = aliases.iter().flat_map(|(name, actual)| [name, actual]);
+    let illegal = names.filter(|name| !is_plain_name(name) || name.starts_with('.'));
+    let problem = |name: &String| {
+        let message = format!(
+            "{} is not a plain name; write up to 253 letters, digits, `-`, `_` and `.`, with no `.` first",
+            quoted(name)
+        );
+        Problem::new("secret-alias", message)
+    };
+    Invalid::unless_empty(illegal.map(problem).collect())
+}
+
+pub(super) fn alias(name: &mut String, aliases: &SecretAliases) {
+    if let Some(actual) = aliases.get(name) {
+        name.clone_from(actual);
+    }
+}
 
 /// The name of a secret or a volume, as it is written.
 pub(super) fn check(name: &str, at: &At<'_>, problems: &mut Problems) {

@@ -45,6 +45,7 @@ impl Admission {
         let schedule = plan.definition().schedule();
         let mut submission = Submission::new(plan.clone(), Trigger::Manual, time, schedule);
         submission.header.params = request.params;
+        submission.header.secret_aliases = request.secret_aliases;
         submission.labels = request.labels;
         submission.key = key;
         Ok(submission)
@@ -154,6 +155,7 @@ impl Admission {
             params: (params == Params::Given).then_some(&header.params),
         };
         *plan = binding.apply(plan)?;
+        warnings.extend(binding.unused_aliases(plan));
         let is_runnable = plan
             .tasks()
             .iter()
@@ -220,7 +222,8 @@ impl Admission {
             header: header.encode(),
             ..RunRecord::new(id.clone(), plan.target(), now.to_utc())
         };
-        let mut machine = Machine::new(id, header, Model::new(plan.clone()));
+        let mut machine =
+            Machine::new(id, header, Model::new(plan.clone())).with_labels(record.labels.clone());
         let of_files = plan.warnings().iter().map(Problem::to_string);
         machine.create(now, of_files.chain(submission.warnings));
         if !submission.queued {

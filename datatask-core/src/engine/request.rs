@@ -22,6 +22,7 @@ pub struct RunRequest {
     pub(super) target: Target,
     pub(super) params: BTreeMap<String, String>,
     pub(super) labels: BTreeMap<String, String>,
+    pub(super) secret_aliases: BTreeMap<String, String>,
     pub(super) scheduled_time: Option<DateTime<Utc>>,
     pub(super) key: Option<String>,
     pub(super) only: Option<String>,
@@ -63,6 +64,7 @@ impl RunRequest {
             target: target.into(),
             params: BTreeMap::new(),
             labels: BTreeMap::new(),
+            secret_aliases: BTreeMap::new(),
             scheduled_time: None,
             key: None,
             only: None,
@@ -70,6 +72,16 @@ impl RunRequest {
     }
 
     params_and_labels!();
+
+    /// Reads the secret `actual`, such as a tenant's own, wherever `env`, `svc-account-secret` or
+    /// `image-pull-secrets` names the secret `name`. A retry keeps the alias.
+    ///
+    /// The executor's restrictions judge `actual`. It chooses what the run can read, so never take
+    /// it from a caller whom you do not trust.
+    pub fn secret_alias(mut self, name: impl Into<String>, actual: impl Into<String>) -> Self {
+        self.secret_aliases.insert(name.into(), actual.into());
+        self
+    }
 
     /// The time that the run is for. The default is now. It does not delay the run.
     pub fn scheduled_time(mut self, time: impl Into<DateTime<Utc>>) -> Self {

@@ -221,7 +221,8 @@ impl Takeover {
         let now = self.clock.now();
         offload(loaded.model.size() + loaded.model.plan.size(), move || {
             let record = loaded.run.record;
-            let mut machine = Machine::new(record.id.clone(), loaded.header, loaded.model);
+            let mut machine = Machine::new(record.id.clone(), loaded.header, loaded.model)
+                .with_labels(record.labels.clone());
             let result = decide(&mut machine, now);
             let run = TakenRun {
                 record,

@@ -13,6 +13,8 @@ use crate::logs::{LogBatch, Masks};
 
 /// Writers wait while the supervisor has this much to collect.
 const LOG_BUFFER: usize = 256 << 10;
+/// Writers that cannot wait lose their lines beyond this.
+const LOG_BURST: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Shared {
@@ -31,11 +33,17 @@ pub(super) struct State {
     pub waiting: Option<String>,
     pub waiting_is_news: bool,
     pub logs: LogBatch,
+    /// Lines that found `logs` full.
+    pub dropped_lines: u64,
     pub checkpoints: Vec<Checkpoint>,
     pub stop: Option<Stop>,
     /// The start deadline has passed, which is a reason to stop only until it starts.
     pub start_is_overdue: bool,
+    /// By the function that runs as this attempt.
     pub stop_is_watched: bool,
+    pub finishes_despite_stop: bool,
+    /// The layers that were asked to run the attempt, and have not passed that on yet.
+    pub pending_layers: Vec<usize>,
     /// Why the executor's future is to be dropped, and the attempt attached to again.
     pub reattach: Option<&'static str>,
     pub ends_with_engine: bool,
@@ -87,8 +95,31 @@ impl State {
 ///
 /// Clones share one attempt. The same context is given to [`attach`](super::Executor::attach)
 /// after a transient error.
+///
+/// ```
+/// use datatask_core::{Context, Failure};
+///
+/// # async fn copy(table: &str) -> std::io::Result<()> { Ok(()) }
+/// async fn copy_tables(context: Context) -> Result<(), Failure> {
+///     for table in ["orders", "payments"] {
+///         if context.stop().is_some() {
+///             break;
+///         }
+///         copy(table).await?;
+///         context.log(format!("copied {table}")).await;
+///     }
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone)]
-pub struct Context(Arc<Shared>);
+pub struct Context(pub(super) Arc<Shared>, Holder);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Executor,
+    /// Looking out for a stop earns a function its grace. Whatever wraps it must not.
+    Function,
+}
 
 impl Context {
     /// A context for a new attempt, and its other end, for using an executor with no engine.
@@ -106,7 +137,7 @@ impl Context {
             }),
             changed: Notify::new(),
         });
-        (Self(shared.clone()), Supervisor(shared))
+        (Self(shared.clone(), Holder::Executor), Supervisor(shared))
     }
 
     /// The handle of the last [`checkpoint`](Self::checkpoint) that was stored.
@@ -166,13 +197,13 @@ impl Context {
     /// The stop that has been requested so far, if any.
     pub fn stop(&self) -> Option<Stop> {
         let mut state = self.0.lock();
-        state.stop_is_watched = true;
+        state.stop_is_watched |= self.1 == Holder::Function;
         state.stop()
     }
 
     /// Waits until a stop of either kind is requested. Cancel safe.
     pub async fn stop_requested(&self) -> Stop {
-        self.0.lock().stop_is_watched = true;
+        self.0.lock().stop_is_watched |= self.1 == Holder::Function;
         self.0.until(|state| state.stop()).await
     }
 
@@ -180,6 +211,21 @@ impl Context {
     pub async fn kill_requested(&self) {
         let killed = |state: &mut State| (state.stop() == Some(Stop::Kill)).then_some(());
         self.0.until(killed).await;
+    }
+
+    /// For a function that is past its point of no return: on a timeout or a cancel it gets its
+    /// `stop-grace`, and what it returns within that time is the attempt's result. Otherwise an
+    /// attempt that was asked to stop counts as stopped, whatever its function returns.
+    ///
+    /// A forced cancel still drops it at once. Other executors always report the true result.
+    pub fn finish_despite_stop(&self) {
+        let mut state = self.0.lock();
+        state.stop_is_watched = true;
+        state.finishes_despite_stop = true;
+    }
+
+    pub(super) fn for_function(&self) -> Self {
+        Self(self.0.clone(), Holder::Function)
     }
 
     pub(crate) fn request_stop(&self, stop: Stop) {
@@ -205,7 +251,7 @@ impl Context {
         self.0.lock().stop().is_some()
     }
 
-    /// Waits for a stop, then says whether anyone else has been looking out for one.
+    /// Waits for a stop, then says whether the function has been looking out for one.
     pub(super) async fn stop_is_watched_when_requested(&self) -> bool {
         let watched = |state: &mut State| state.stop().map(|_| state.stop_is_watched);
         self.0.until(watched).await
@@ -226,12 +272,21 @@ impl Context {
 
     /// Writes text to the attempt's log, as standard output.
     pub async fn log(&self, text: impl AsRef<str>) {
-        let (mut batch, now) = (LogBatch::new(), Utc::now());
-        let text = text.as_ref();
-        for line in text.strip_suffix('\n').unwrap_or(text).split('\n') {
-            batch.push(LogStream::Stdout, now, line.as_bytes());
-        }
-        self.write_logs(batch).await;
+        self.write_logs(lines(LogStream::Stdout, text.as_ref()))
+            .await;
+    }
+
+    /// Never waits. If the store is too far behind, the log says how many lines were dropped.
+    pub(super) fn log_now(&self, stream: LogStream, text: &str) {
+        let batch = lines(stream, text);
+        self.0.report(|state| {
+            if state.logs.size() >= LOG_BURST {
+                state.dropped_lines += u64::from(batch.lines);
+            } else if !state.unsupervised {
+                let batch = state.masks.hide_in_batch(batch);
+                state.logs.append(batch);
+            }
+        });
     }
 
     /// Writes lines and their cursor, waiting while the store is behind. If the future is dropped
@@ -254,6 +309,14 @@ impl Context {
     pub fn log_cursor(&self) -> Option<String> {
         self.0.lock().cursor.clone()
     }
+}
+
+fn lines(stream: LogStream, text: &str) -> LogBatch {
+    let (mut batch, now) = (LogBatch::new(), Utc::now());
+    for line in text.strip_suffix('\n').unwrap_or(text).split('\n') {
+        batch.push(stream, now, line.as_bytes());
+    }
+    batch
 }
 
 impl fmt::Debug for Context {

@@ -36,6 +36,12 @@ impl ExecutorError {
     }
 }
 
+impl From<crate::Invalid> for ExecutorError {
+    fn from(invalid: crate::Invalid) -> Self {
+        Self::permanent(invalid)
+    }
+}
+
 impl fmt::Display for ExecutorError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.cause.fmt(f)

@@ -1,18 +1,22 @@
 //! An executor made of an async closure.
 
 use std::fmt;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Attempt, Context, Executor, ExecutorError, Feature, Outcome};
+use super::{Attempt, Context, Executor, ExecutorError, Failure, Feature, Outcome};
 use crate::definition::{EnvValue, Manifest};
-use crate::{AttemptId, Reason};
+use crate::{AttemptId, LogStream, Reason};
 
 /// Makes an executor of an async closure, which is called once for each attempt.
 ///
 /// On a timeout or a cancel the closure's future is dropped. One that has looked at
 /// [`Context::stop`] or [`Context::stop_requested`] is first given the manifest's `stop-grace` to
-/// tidy up. After a restart, an attempt that was under way is `interrupted`.
+/// tidy up. The attempt counts as stopped either way, unless the closure has called
+/// [`Context::finish_despite_stop`]. After a restart, an attempt that was under way is `interrupted`.
+///
+/// For several functions, shared state, typed values or secrets, use [`Functions`](super::Functions).
 ///
 /// ```
 /// use datatask_core::{Outcome, from_fn};
@@ -41,27 +45,9 @@ where
     Fut: Future<Output: IntoOutcome> + Send,
 {
     async fn run(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
-        if context.is_stopping() {
-            return Ok(Outcome::stopped());
-        }
         let grace = attempt.manifest().stop_grace();
-        context.end_with_engine();
-        context.started();
-        let work = async { (self.0)(attempt, context.clone()).await.into_outcome() };
-        let out_of_time = async {
-            if context.stop_is_watched_when_requested().await {
-                let _ = Box::pin(tokio::time::timeout(grace, context.kill_requested())).await;
-            }
-        };
-        Ok(tokio::select! {
-            biased;
-            outcome = work => if context.is_stopping() {
-                Outcome { outputs: outcome.outputs, ..Outcome::stopped() }
-            } else {
-                outcome
-            },
-            () = out_of_time => Outcome::stopped(),
-        })
+        let work = |context| async move { (self.0)(attempt, context).await.into_outcome() };
+        Ok(run_function(&context, grace, work).await)
     }
 
     async fn release(&self, _: &AttemptId) -> Result<(), ExecutorError> {
@@ -103,6 +89,45 @@ where
     }
 }
 
+/// Runs `work` as the attempt, until it ends or a stop drops it.
+pub(super) async fn run_function<Fut: Future<Output = Outcome>>(
+    context: &Context,
+    grace: Duration,
+    work: impl FnOnce(Context) -> Fut,
+) -> Outcome {
+    if context.is_stopping() {
+        return Outcome::stopped();
+    }
+    context.end_with_engine();
+    context.started();
+    let work = work(context.for_function());
+    #[cfg(feature = "tracing-layer")]
+    let work = super::step_log::scope(context.clone(), work);
+    let out_of_time = async {
+        if context.stop_is_watched_when_requested().await {
+            let _ = Box::pin(tokio::time::timeout(grace, context.kill_requested())).await;
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = work => outcome,
+        () = out_of_time => return Outcome::stopped(),
+    };
+    if !context.is_stopping() || context.0.lock().finishes_despite_stop {
+        return outcome;
+    }
+    // The attempt's message will name the stop, so the function's own is kept in the log.
+    if let Some(message) = outcome.message()
+        && outcome.reason() != Some(Reason::Cancelled)
+    {
+        context.log_now(LogStream::Stderr, message);
+    }
+    Outcome {
+        outputs: outcome.outputs,
+        ..Outcome::stopped()
+    }
+}
+
 impl<F> fmt::Debug for FnExecutor<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FnExecutor").finish_non_exhaustive()
@@ -110,7 +135,13 @@ impl<F> fmt::Debug for FnExecutor<F> {
 }
 
 /// What a closure given to [`from_fn`] may return: `()`, an [`Outcome`], or a `Result` of either,
-/// whose error fails the attempt with [`Reason::ExitCode`].
+/// whose error fails the attempt with [`Reason::ExitCode`]. The error is a [`Failure`], or
+/// anything that can be displayed.
+#[diagnostic::on_unimplemented(
+    message = "a closure for `from_fn` cannot return `{Self}`",
+    note = "return `()`, an `Outcome`, or a `Result` of either whose error implements `Display`",
+    note = "to return a struct of your own as the step's outputs, use `Functions`"
+)]
 pub trait IntoOutcome {
     /// The attempt's outcome.
     fn into_outcome(self) -> Outcome;
@@ -128,11 +159,8 @@ impl IntoOutcome for () {
     }
 }
 
-impl<T: IntoOutcome, E: fmt::Display> IntoOutcome for Result<T, E> {
+impl<T: IntoOutcome, E: Into<Failure>> IntoOutcome for Result<T, E> {
     fn into_outcome(self) -> Outcome {
-        self.map_or_else(
-            |error| Outcome::failed(Reason::ExitCode, format!("{error:#}")),
-            T::into_outcome,
-        )
+        self.map_or_else(|error| error.into().outcome(), T::into_outcome)
     }
 }

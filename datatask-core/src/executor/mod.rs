@@ -4,10 +4,15 @@
 pub mod conformance;
 mod context;
 mod error;
+mod failure;
 mod function;
+mod functions;
+mod layer;
 #[cfg(unix)]
 mod process;
 mod secrets;
+#[cfg(feature = "tracing-layer")]
+mod step_log;
 mod supervisor;
 
 use std::sync::Arc;
@@ -19,10 +24,15 @@ pub use crate::definition::feature::Feature;
 pub use crate::logs::{LineBuffer, LogBatch};
 pub use context::Context;
 pub use error::{ExecutorError, Unsupported};
+pub use failure::Failure;
 pub use function::{FnExecutor, IntoOutcome, from_fn};
+pub use functions::{Env, Function, Functions, Input, State};
+pub use layer::{Around, Next};
 #[cfg(unix)]
 pub use process::ProcessExecutor;
 pub use secrets::{Secret, SecretFolder, Secrets};
+#[cfg(feature = "tracing-layer")]
+pub use step_log::StepLogLayer;
 pub use supervisor::{Checkpoint, Supervisor, Update};
 
 use crate::definition::Manifest;
@@ -45,6 +55,33 @@ use crate::{AttemptId, Reason};
 ///   otherwise ends. An engine that is cut off from its store relies on this.
 ///
 /// The `conformance` feature exports a suite that checks all of this.
+///
+/// # Example
+///
+/// One whose work ends with its future, so that there is nothing to attach to or to release:
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use datatask_core::{Attempt, AttemptId, Context, Executor, ExecutorError, Outcome, async_trait};
+///
+/// struct Pause(Duration);
+///
+/// #[async_trait]
+/// impl Executor for Pause {
+///     async fn run(&self, _: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+///         context.started();
+///         Ok(tokio::select! {
+///             () = tokio::time::sleep(self.0) => Outcome::success(),
+///             _ = context.stop_requested() => Outcome::stopped(),
+///         })
+///     }
+///
+///     async fn release(&self, _: &AttemptId) -> Result<(), ExecutorError> {
+///         Ok(())
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait Executor: Send + Sync + 'static {
     /// Starts the attempt and follows it to its end. Called at most once per attempt.
@@ -105,43 +142,77 @@ pub trait Executor: Send + Sync + 'static {
     async fn probe(&self) -> Result<(), ExecutorError> {
         Ok(())
     }
-}
 
-#[async_trait]
-impl<E: Executor + ?Sized> Executor for Arc<E> {
-    async fn run(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
-        E::run(self, attempt, context).await
-    }
-
-    async fn attach(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
-        E::attach(self, attempt, context).await
-    }
-
-    async fn release(&self, attempt: &AttemptId) -> Result<(), ExecutorError> {
-        E::release(self, attempt).await
-    }
-
-    fn name(&self) -> &str {
-        E::name(self)
-    }
-
-    fn scope(&self) -> Scope {
-        E::scope(self)
-    }
-
-    fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
-        E::check(self, manifest)
-    }
-
-    fn supports(&self, feature: Feature) -> bool {
-        E::supports(self, feature)
-    }
-
-    fn warnings(&self, manifest: &Manifest) -> Vec<String> {
-        E::warnings(self, manifest)
-    }
-
-    async fn probe(&self) -> Result<(), ExecutorError> {
-        E::probe(self).await
+    /// Wraps each attempt in a closure, which can change it, measure it or refuse it. The result
+    /// has this executor's name, scope and checks. The last closure to be added is called first.
+    ///
+    /// The closure is called again each time the attempt is attached to. It can refuse a launch,
+    /// but not a workload that exists: that is attached to even if the closure returns an outcome
+    /// of its own. A stop that comes before [`Next::run`] drops the closure's future.
+    ///
+    /// ```
+    /// use datatask_core::{Executor, Outcome, Reason, from_fn};
+    ///
+    /// let executor = from_fn(|_, _| async {}).around(|attempt, _context, next| async move {
+    ///     let Some(tenant) = attempt.labels().get("tenant").cloned() else {
+    ///         return Ok(Outcome::failed(Reason::BadInput, "the run has no tenant"));
+    ///     };
+    ///     next.run(attempt.with_env("TENANT", tenant)?).await
+    /// });
+    /// assert_eq!(executor.name(), "function");
+    /// ```
+    fn around<F, Fut>(self, layer: F) -> Around<F>
+    where
+        Self: Sized,
+        F: Fn(Attempt, Context, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Outcome, ExecutorError>> + Send,
+    {
+        Around::new(Arc::new(self), layer)
     }
 }
+
+macro_rules! forward_through {
+    ($pointer:ty, $($generics:tt)*) => {
+        #[async_trait]
+        impl<$($generics)*> Executor for $pointer {
+            async fn run(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+                (**self).run(attempt, context).await
+            }
+
+            async fn attach(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
+                (**self).attach(attempt, context).await
+            }
+
+            async fn release(&self, attempt: &AttemptId) -> Result<(), ExecutorError> {
+                (**self).release(attempt).await
+            }
+
+            fn name(&self) -> &str {
+                (**self).name()
+            }
+
+            fn scope(&self) -> Scope {
+                (**self).scope()
+            }
+
+            fn check(&self, manifest: &Manifest) -> Result<(), Unsupported> {
+                (**self).check(manifest)
+            }
+
+            fn supports(&self, feature: Feature) -> bool {
+                (**self).supports(feature)
+            }
+
+            fn warnings(&self, manifest: &Manifest) -> Vec<String> {
+                (**self).warnings(manifest)
+            }
+
+            async fn probe(&self) -> Result<(), ExecutorError> {
+                (**self).probe().await
+            }
+        }
+    };
+}
+
+forward_through!(Arc<E>, E: Executor + ?Sized);
+forward_through!(Box<dyn Executor>,);

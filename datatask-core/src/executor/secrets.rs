@@ -6,6 +6,9 @@ use std::{fmt, fs, io};
 
 use async_trait::async_trait;
 
+use super::Context;
+use crate::definition::SecretKeyRef;
+
 /// A source of named secrets, such as a folder or a vault.
 #[async_trait]
 pub trait Secrets: Send + Sync + 'static {
@@ -75,6 +78,29 @@ impl Secrets for SecretFolder {
             io::Error::new(error.kind(), message)
         })
     }
+}
+
+/// An error says why the attempt cannot start.
+pub(super) async fn find(source: Option<&dyn Secrets>, name: &str) -> Result<Secret, String> {
+    let source = source.ok_or_else(|| {
+        format!("it needs the secret {name:?}, but its executor was given no secrets")
+    })?;
+    source.get(name).await.map_err(|error| error.to_string())
+}
+
+/// The value of a variable's secret, which is masked from now on unless the variable says not to.
+pub(super) async fn find_key(
+    source: Option<&dyn Secrets>,
+    reference: &SecretKeyRef,
+    context: &Context,
+) -> Result<Vec<u8>, String> {
+    let (name, key) = (reference.name(), reference.key());
+    let value = find(source, name).await?.0.remove(key);
+    let value = value.ok_or_else(|| format!("the secret {name:?} has no key {key:?}"))?;
+    if reference.mask() {
+        context.mask_secret(name, key, &value);
+    }
+    Ok(value)
 }
 
 fn read_keys(folder: &Path) -> io::Result<Secret> {

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::context::{Shared, State};
 use super::{Outcome, Stop};
+use crate::LogStream;
 use crate::logs::LogBatch;
 
 /// Hears what an executor reports through its [`Context`](super::Context), and asks it to stop.
@@ -139,6 +140,15 @@ impl Supervisor {
         }
         if state.logs.is_empty() {
             return None;
+        }
+        let dropped = take(&mut state.dropped_lines);
+        if dropped > 0 {
+            let note = format!(
+                "{dropped} lines were dropped here: they came faster than the store took them"
+            );
+            state
+                .logs
+                .push(LogStream::System, Utc::now(), note.as_bytes());
         }
         self.0.changed.notify_waiters();
         Some(Update::Logs(take(&mut state.logs)))

@@ -37,6 +37,8 @@ target_from! {
     &Reference => |reference| Kind::Reference(reference.to_string()),
     Manifest => |manifest| Kind::Definition(manifest.into()),
     Pipeline => |pipeline| Kind::Definition(pipeline.into()),
+    &Manifest => |manifest| Kind::Definition(manifest.clone().into()),
+    &Pipeline => |pipeline| Kind::Definition(pipeline.clone().into()),
     Definition => |definition| Kind::Definition(definition),
     Entry => |entry| Kind::Entry(entry),
     Plan => |plan| Kind::Plan(plan),

@@ -1,12 +1,12 @@
 //! Fills in the names of a plan's secrets, volumes and pools, for one run.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::{MAX_PROBLEMS, Plan, StepId};
 use crate::attempt::RunFacts;
-use crate::definition::names::is_pool_template;
+use crate::definition::names::{check_aliases, is_pool_template};
 use crate::definition::template::{Found, Place, Variable};
 use crate::definition::{Invalid, Problem};
 
@@ -18,19 +18,23 @@ pub(crate) struct Binding<'a> {
 
 impl<'a> Binding<'a> {
     pub fn apply(&self, plan: &'a Plan) -> Result<Plan, Invalid> {
-        if !plan.0.has_names_to_fill {
+        let aliases = &self.facts.secret_aliases;
+        check_aliases(aliases)?;
+        if !plan.0.has_names_to_fill && !plan.0.is_aliased && aliases.is_empty() {
             return Ok(plan.clone());
         }
         let mut bound = plan.unbound()?;
         let written = bound.clone();
         let inner = Arc::make_mut(&mut bound.0);
         inner.is_bound = true;
+        inner.is_aliased = !aliases.is_empty();
         let mut problems = Vec::new();
         for task in &mut inner.tasks {
             match task.manifest.with_names(&self.facts.vars) {
                 Ok(manifest) => task.manifest = manifest,
                 Err((key, message)) => problems.push(written.task_problem(task, &key, message)),
             }
+            task.manifest.alias_secrets(aliases);
         }
         for step in written.step_ids() {
             if problems.len() >= MAX_PROBLEMS {
@@ -47,6 +51,29 @@ impl<'a> Binding<'a> {
         }
         Invalid::unless_empty(problems)?;
         Ok(bound)
+    }
+
+    /// A warning for each alias that changes nothing in `bound`, since its name may be misspelt.
+    pub fn unused_aliases(&self, bound: &Plan) -> Vec<String> {
+        let aliases = &self.facts.secret_aliases;
+        if aliases.is_empty() {
+            return Vec::new();
+        }
+        let manifests = bound.tasks().iter().map(|task| &task.manifest);
+        let of_tasks = manifests.flat_map(|manifest| manifest.secret_names());
+        let mut read: HashSet<_> = of_tasks.map(str::to_owned).collect();
+        for variable in bound.step_ids().flat_map(|step| bound.env(step)) {
+            let mut variable = variable.clone();
+            if variable.fill_secret_name(&self.facts.vars).is_ok() {
+                variable.alias_secret(aliases);
+                read.extend(variable.secret_name().map(str::to_owned));
+            }
+        }
+        let unused = aliases.iter().filter(|(_, actual)| !read.contains(*actual));
+        let warn = |(name, actual)| {
+            format!("no step names the secret `{name}`, so its alias `{actual}` is not used")
+        };
+        unused.map(warn).collect()
     }
 
     /// Those of a step's own variables are filled in at each launch.

@@ -41,6 +41,8 @@ struct Inner {
     /// Some name of a secret, a volume or a pool takes `${{ }}`, until a [`Binding`] fills it in.
     has_names_to_fill: bool,
     is_bound: bool,
+    /// It was bound for a run that has aliases for secrets.
+    is_aliased: bool,
     /// The pools that were filled in.
     pools: HashMap<StepId, Option<String>>,
     warnings: Vec<Problem>,
@@ -183,6 +185,7 @@ impl Plan {
             size,
             has_names_to_fill,
             is_bound: false,
+            is_aliased: false,
             pools: HashMap::new(),
             warnings,
         })))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::attempt::{RunFacts, Scope};
 use crate::definition::Manifest;
+use crate::definition::names::SecretAliases;
 use crate::format::{self, Unreadable};
 use crate::id::RunId;
 use crate::records::RunRecord;
@@ -33,6 +34,12 @@ pub(crate) struct Header {
     /// The host's vars that it uses.
     #[serde(rename = "vars", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vars: BTreeMap<String, String>,
+    #[serde(
+        rename = "secret-aliases",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub secret_aliases: SecretAliases,
     /// The host's address, if it uses that.
     #[serde(rename = "url", default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -90,6 +97,7 @@ impl Header {
             previous_scheduled_time: None,
             timezone: None,
             vars: BTreeMap::new(),
+            secret_aliases: SecretAliases::new(),
             url: None,
             params: BTreeMap::new(),
             schedule: None,
@@ -111,6 +119,8 @@ impl Header {
             target: Some(target.to_owned()),
             url: self.url.clone(),
             vars: self.vars.clone(),
+            secret_aliases: self.secret_aliases.clone(),
+            info: None,
         }
     }
 

@@ -1,11 +1,14 @@
 //! Drives a run from its beginning to its end, and cuts it short.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::gates::Gates;
 use super::record::{Ended, Halt, Record, Then, Time};
 use super::rules::{self, Verdict};
 use super::values::{Values, masked_output};
 use super::{AttemptNumber, Header, Model, NodeId, Remaining, Reuse, retry};
-use crate::attempt::{Attempt, BadInput, Outcome, RunFacts, Stop};
+use crate::attempt::{Attempt, BadInput, Outcome, RunFacts, RunInfo, Stop};
 use crate::definition::Pipeline;
 use crate::id::{AttemptId, RunId};
 use crate::records::CancelRequest;
@@ -68,6 +71,16 @@ impl Machine {
             gates: Gates::default(),
             is_detaching: false,
         }
+    }
+
+    /// Lets its attempts know the run's target, trigger and labels.
+    pub fn with_labels(mut self, labels: BTreeMap<String, String>) -> Self {
+        self.facts.info = Some(Arc::new(RunInfo {
+            target: self.model.plan.target().to_owned(),
+            trigger: self.header.trigger,
+            labels,
+        }));
+        self
     }
 
     pub fn create(&mut self, at: Time, warnings: impl IntoIterator<Item = String>) {

@@ -24,6 +24,7 @@ pub(super) fn delay(
     let is_final_code = limits.no_retry_exit_codes.zip(outcome.exit_code);
     let is_final_code = is_final_code.is_some_and(|(codes, code)| codes.contains(code));
     if reason == Reason::BadInput
+        || outcome.is_permanent
         || (reason == Reason::ExitCode && is_final_code)
         || spent > limits.retries.unwrap_or(0)
     {

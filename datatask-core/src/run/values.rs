@@ -52,7 +52,7 @@ impl<'a> Values<'a> {
             AttemptId::new(self.facts.id.clone(), name, number.get()),
             task.manifest.clone(),
             task.folder.clone(),
-            self.facts.scheduled_time,
+            self.facts,
             inputs,
         ))
     }
@@ -79,6 +79,7 @@ impl<'a> Values<'a> {
             variable
                 .fill_secret_name(&self.facts.vars)
                 .map_err(|message| BadInput::new("env", message))?;
+            variable.alias_secret(&self.facts.secret_aliases);
             env.push(variable);
         }
         Inputs::resolve(&plan.task(step).manifest, params, env, &|variable| {

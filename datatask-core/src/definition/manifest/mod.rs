@@ -306,6 +306,19 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// The secrets that it names, outside its `kubernetes` patch.
+    pub(crate) fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let of_env = self.env().iter().filter_map(EnvVar::secret_name);
+        let to_pull = self.image_pull_secrets().iter().map(String::as_str);
+        of_env.chain(self.svc_account_secret()).chain(to_pull)
+    }
+
+    pub(crate) fn alias_secrets(&mut self, aliases: &super::names::SecretAliases) {
+        if self.secret_names().any(|name| aliases.contains_key(name)) {
+            names::alias_secrets(Arc::make_mut(&mut self.0), aliases);
+        }
+    }
+
     pub(crate) fn limits(&self) -> &AttemptLimits {
         &self.0.limits
     }

@@ -1,7 +1,7 @@
 //! The secrets and volumes that a manifest names.
 
 use super::Fields;
-use crate::definition::names::{self, Vars};
+use crate::definition::names::{self, SecretAliases, Vars};
 use crate::definition::problem::At;
 use crate::definition::rules::Templates;
 
@@ -23,6 +23,16 @@ pub(super) fn templates(fields: &Fields) -> Vec<(String, &str)> {
         );
     }
     templates.0
+}
+
+pub(super) fn alias_secrets(fields: &mut Fields, aliases: &SecretAliases) {
+    for variable in &mut fields.env {
+        variable.alias_secret(aliases);
+    }
+    let others = fields.svc_account_secret.iter_mut();
+    for name in others.chain(&mut fields.image_pull_secrets) {
+        names::alias(name, aliases);
+    }
 }
 
 /// An error is the key at fault, and what is wrong with it.

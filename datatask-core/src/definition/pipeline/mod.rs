@@ -23,6 +23,9 @@ pub(crate) use step::{ForEach, When};
 pub use step::{RunIf, Step};
 pub use task::Task;
 
+/// The name of the executor that [`Step::function`] asks for.
+pub(crate) const FUNCTIONS: &str = "functions";
+
 /// The most steps that a run may have.
 pub(crate) const MAX_STEPS: usize = 1_000_000;
 pub(super) const TOO_MANY_STEPS: &str = "over the limit of 1,000,000 steps; split the pipeline";

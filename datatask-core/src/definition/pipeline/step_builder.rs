@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::step::Options;
-use super::{ForEach, RunIf, Step, Task, When};
+use super::{FUNCTIONS, ForEach, RunIf, Step, Task, When};
 use crate::definition::notes::Notes;
 use crate::definition::rules::present;
 use crate::definition::{AttemptLimits, EnvVar, Invalid, Manifest};
@@ -30,6 +30,26 @@ impl Step {
             dependencies: String::new(),
             options,
         }
+    }
+
+    /// A step that calls the function `name` of the host's [`Functions`](crate::Functions), and is
+    /// named after it. Its task is an inline manifest of that name, for the executor `functions`.
+    pub fn function(name: impl AsRef<str>) -> Self {
+        let name = name.as_ref();
+        match Manifest::builder(name).executor(FUNCTIONS).build() {
+            Ok(manifest) => Self::new(name, manifest),
+            Err(refusal) => {
+                let mut step = Self::new(name, Manifest::placeholder());
+                step.options_mut().refused_task = Some(refusal);
+                step
+            }
+        }
+    }
+
+    /// Renames the step, so that a pipeline can call one function twice.
+    pub fn with_name(mut self, name: impl AsRef<str>) -> Self {
+        self.name = name.as_ref().into();
+        self
     }
 
     /// Adds to `dependance`: the steps that must end first.
@@ -126,12 +146,40 @@ impl Step {
         self
     }
 
-    /// Gives a value to one of the params that the task declares.
+    /// Gives a value to one of the params that the task declares. The task of a
+    /// [`function`](Self::function) declares whatever it is given.
     pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let (name, params) = (name.into(), &mut self.options_mut().params);
+        let name = name.into();
+        // An illegal name stays undeclared, and is reported when the step is checked.
+        if let Task::Inline(task) = &mut self.task
+            && task.executor() == Some(FUNCTIONS)
+            && !task.params().contains(&name)
+            && let Ok(declaring) = task.to_builder().required_param(&name).build()
+        {
+            *task = declaring;
+        }
+        let params = &mut self.options_mut().params;
         params.retain(|(earlier, _)| *earlier != name);
         params.push((name, value.into()));
         self
+    }
+
+    /// Gives the task these params of the pipeline, under the same names.
+    pub fn pass_params(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        for name in names {
+            let name = name.as_ref();
+            self = self.param(name, format!("${{{{ params.{name} }}}}"));
+        }
+        self
+    }
+
+    /// Waits for `step`, and gives the task that step's output `key` as the param of the same name.
+    pub fn param_from(mut self, step: impl AsRef<str>, key: impl AsRef<str>) -> Self {
+        let (step, key) = (step.as_ref(), key.as_ref());
+        if self.dependencies().all(|known| known != step) {
+            self = self.after([step]);
+        }
+        self.param(key, format!("${{{{ steps.{step}.outputs.{key} }}}}"))
     }
 
     /// Sets `pool`, in place of the task's.

@@ -44,8 +44,8 @@ impl BackfillRequest {
         Self::of(Subject::Target(target.into()), range)
     }
 
-    /// Like [`new`](Self::new), with the target, ticks, params, labels and overlap key of the stored
-    /// schedule `id`.
+    /// Like [`new`](Self::new), with the target, ticks, params, labels, secret aliases and overlap
+    /// key of the stored schedule `id`.
     pub fn of_schedule(id: impl Into<String>, range: Range<DateTime<Utc>>) -> Self {
         Self::of(Subject::Schedule(id.into()), range)
     }

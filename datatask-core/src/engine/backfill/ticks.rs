@@ -110,6 +110,7 @@ impl History<'_> {
         };
         let has_label = |(key, value)| run.record.labels.get(key) == Some(value);
         header.only.is_none()
+            && header.secret_aliases == self.spec.secret_aliases
             && self.plan.definition().params().iter().all(has_same_value)
             && self.labels.iter().all(has_label)
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::poll_immediate;
+use tracing::{Span, info_span};
 
 use super::call::{Call, Method};
 use super::deadlines::Deadlines;
@@ -67,6 +68,11 @@ impl AttemptTask {
 
     pub fn node(&self) -> NodeId {
         self.relay.node
+    }
+
+    pub fn span(&self, run: &Span) -> Span {
+        let id = self.attempt.id();
+        info_span!(parent: run, "attempt", step = id.step(), attempt = id.number())
     }
 
     pub async fn run(mut self: Box<Self>) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
+use tracing::{Instrument, Span, info_span};
 
 use super::attempt::{AttemptTask, Origin};
 use super::relay::{Outlet, Relay};
@@ -27,6 +28,7 @@ const TIME_TO_ATTACH: Duration = Duration::from_secs(5);
 pub(super) struct Run {
     pub held: Arc<Held>,
     pub machine: Machine,
+    span: Span,
     /// By the plan's task.
     executors: Vec<Arc<dyn Executor>>,
     /// How many entries the journal has, with the one being committed.
@@ -82,6 +84,7 @@ impl Run {
         let plan = &machine.model.plan;
         let max_parallel = plan.pipeline().and_then(Pipeline::max_parallel);
         Self {
+            span: info_span!(parent: None, "run", run = %held.lease.run, target = plan.target()),
             executors: resources.executors_for(plan, &machine.header.needs),
             max_parallel: max_parallel.map_or(usize::MAX, |limit| limit as usize),
             is_taken_over: progress.is_none(),
@@ -213,7 +216,8 @@ impl Run {
         match action {
             Action::Start(task) => {
                 if let Some(live) = self.live.get_mut(&task.node()) {
-                    live.task = Some(tokio::spawn(task.run()));
+                    let span = task.span(&self.span);
+                    live.task = Some(tokio::spawn(task.run().instrument(span)));
                 }
             }
             Action::Stop(node, stop) => {

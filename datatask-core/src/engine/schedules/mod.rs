@@ -34,6 +34,7 @@ pub struct ScheduleRequest {
     schedule: Schedule,
     params: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
+    secret_aliases: BTreeMap<String, String>,
     overlap_key: Option<String>,
 }
 
@@ -46,11 +47,18 @@ impl ScheduleRequest {
             schedule,
             params: BTreeMap::new(),
             labels: BTreeMap::new(),
+            secret_aliases: BTreeMap::new(),
             overlap_key: None,
         }
     }
 
     params_and_labels!();
+
+    /// Gives its runs a [secret's alias](crate::RunRequest::secret_alias).
+    pub fn secret_alias(mut self, name: impl Into<String>, actual: impl Into<String>) -> Self {
+        self.secret_aliases.insert(name.into(), actual.into());
+        self
+    }
 
     /// Applies `overlap` only among the target's runs with this key, such as a tenant's name.
     /// Without one, all the schedules of a target wait for each other.
@@ -105,6 +113,7 @@ impl Schedules {
         }
         spec.params = request.params;
         spec.labels = request.labels;
+        spec.secret_aliases = request.secret_aliases;
         spec.overlap_key = request.overlap_key;
         let tick = spec.submission(plan, Trigger::Schedule, self.store.clock.utc());
         self.admission.validate(tick).await?;

@@ -33,6 +33,12 @@ pub(crate) struct Spec {
     #[serde(rename = "labels")]
     pub labels: BTreeMap<String, String>,
     #[serde(
+        rename = "secret-aliases",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub secret_aliases: BTreeMap<String, String>,
+    #[serde(
         rename = "overlap-key",
         default,
         skip_serializing_if = "Option::is_none"
@@ -64,6 +70,7 @@ impl Spec {
             schedule,
             params: BTreeMap::new(),
             labels: BTreeMap::new(),
+            secret_aliases: BTreeMap::new(),
             overlap_key: None,
             paused: false,
             from_catalog: false,
@@ -74,8 +81,9 @@ impl Spec {
 
     pub fn in_lowest_format(mut self) -> Self {
         let of_definition = self.definition.as_ref().map_or(1, stored_format);
-        let of_key = if self.overlap_key.is_some() { 2 } else { 1 };
-        self.format = self.schedule.format().max(of_definition).max(of_key);
+        let has_new_keys = self.overlap_key.is_some() || !self.secret_aliases.is_empty();
+        let of_keys = if has_new_keys { 2 } else { 1 };
+        self.format = self.schedule.format().max(of_definition).max(of_keys);
         self
     }
 
@@ -95,6 +103,7 @@ impl Spec {
         let mut submission = Submission::new(plan, trigger, tick, Some(&self.schedule));
         submission.header.params = self.params.clone();
         submission.header.overlap_key = self.overlap_key.clone();
+        submission.header.secret_aliases = self.secret_aliases.clone();
         submission.labels = self.labels.clone();
         submission
     }

@@ -21,6 +21,7 @@ pub async fn launch(
     context: &Context,
     files: &Files,
     secrets: &Resolved,
+    clears_env: bool,
 ) -> Result<(Child, Option<SecretCopy>), String> {
     let (program, arguments) = attempt.cmd().split_first().ok_or("it has no cmd")?;
     let wait = |error: &io::Error| context.waiting(format!("the host has no room: {error}"));
@@ -39,6 +40,9 @@ pub async fn launch(
         .stderr(Stdio::piped())
         .process_group(0)
         .env_remove("DATATASK_SECRET_DIR");
+    if clears_env {
+        command.env_clear();
+    }
     if let Some(folder) = attempt.folder() {
         command.current_dir(folder);
     }

@@ -59,6 +59,7 @@ use survivors::Survivors;
 pub struct ProcessExecutor {
     secrets: Option<Arc<dyn Secrets>>,
     scope: Option<String>,
+    clears_env: bool,
     /// Unreleased attempts that are known to have left no process, which spares a search.
     gone: Arc<Mutex<HashSet<AttemptId>>>,
 }
@@ -73,6 +74,14 @@ impl ProcessExecutor {
     #[must_use]
     pub fn secrets(mut self, secrets: impl Secrets) -> Self {
         self.secrets = Some(Arc::new(secrets));
+        self
+    }
+
+    /// Passes on none of the host's environment, which may hold the host's own credentials.
+    /// Unless `env` sets `PATH`, programs are then looked for in the system's default folders.
+    #[must_use]
+    pub fn env_clear(mut self) -> Self {
+        self.clears_env = true;
         self
     }
 
@@ -100,7 +109,7 @@ impl Executor for ProcessExecutor {
         let files = Files::of(attempt.id());
         let launch = async {
             let secrets = self.resolve(&attempt, &context).await?;
-            command::launch(&attempt, &context, &files, &secrets).await
+            command::launch(&attempt, &context, &files, &secrets, self.clears_env).await
         };
         let launched = tokio::select! {
             biased;

@@ -1,9 +1,10 @@
 //! Looks up the secrets that an attempt names.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 
 use crate::definition::{EnvValue, SecretKeyRef};
+use crate::executor::secrets::{find, find_key};
 use crate::executor::{Attempt, Context, Secret, Secrets};
 
 /// An attempt's environment and secret folder, with the values of its secrets.
@@ -23,19 +24,13 @@ impl Resolved {
         for variable in attempt.env() {
             let value = match variable.value() {
                 EnvValue::Text(text) => text.into(),
-                EnvValue::Secret(reference) => {
-                    let value = value_of(source, reference).await?;
-                    if reference.mask() {
-                        context.mask_secret(reference.name(), reference.key(), value.as_bytes());
-                    }
-                    value
-                }
+                EnvValue::Secret(reference) => value_of(source, reference, context).await?,
             };
             env.push((variable.name().to_owned(), value));
         }
         let mut folder = None;
         if let Some(name) = attempt.manifest().svc_account_secret() {
-            let secret = folder.insert(get(source, name).await?);
+            let secret = folder.insert(find(source, name).await?);
             for (key, value) in secret.iter() {
                 context.mask_secret(name, key, value);
             }
@@ -44,24 +39,18 @@ impl Resolved {
     }
 }
 
-async fn get(source: Option<&dyn Secrets>, name: &str) -> Result<Secret, String> {
-    let source = source.ok_or_else(|| {
-        format!("it needs the secret {name:?}, but the process executor was given no secrets")
-    })?;
-    source.get(name).await.map_err(|error| error.to_string())
-}
-
 async fn value_of(
     source: Option<&dyn Secrets>,
     reference: &SecretKeyRef,
+    context: &Context,
 ) -> Result<OsString, String> {
-    let (name, key) = (reference.name(), reference.key());
-    match get(source, name).await?.get(key) {
-        None => Err(format!("the secret {name:?} has no key {key:?}")),
-        Some(value) if value.contains(&0) => Err(format!(
+    let value = find_key(source, reference, context).await?;
+    if value.contains(&0) {
+        let (name, key) = (reference.name(), reference.key());
+        return Err(format!(
             "the key {key:?} of the secret {name:?} holds a NUL, which no variable can carry: \
              use svc-account-secret"
-        )),
-        Some(value) => Ok(OsStr::from_bytes(value).to_owned()),
+        ));
     }
+    Ok(OsString::from_vec(value))
 }
