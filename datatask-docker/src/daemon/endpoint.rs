@@ -186,7 +186,8 @@ fn tcp_client(authority: &str) -> Result<Docker, bollard::errors::Error> {
     )
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use std::process::Command;
 
