@@ -77,10 +77,10 @@ impl Cancel {
                 let executors = after.executors().join(",");
                 let resume = executing_command_line(&["resume", "--executor", &executors]);
                 let abandon = executing_command_line(&["cancel", "--abandon", run.id().as_str()]);
-                ui::hint(format_args!("to carry it out, where the run was: {resume}"));
                 ui::hint(format_args!(
-                    "to end the run without that:        {abandon}"
+                    "to carry it out, where the run was and with any --scope and --env that it had: {resume}"
                 ));
+                ui::hint(format_args!("to end the run without that: {abandon}"));
             }
         }
         if !self.wait {

@@ -77,6 +77,9 @@ fn facts(status: &RunStatus) -> String {
     if !run.executors().is_empty() {
         add("Executor", &run.executors().join(", "));
     }
+    if let Some(name) = run.environment() {
+        add("Env", name);
+    }
     add("Scheduled", &text::time(run.scheduled_time()));
     if let Some(start) = run.started_at() {
         add("Started", &text::time(start));

@@ -159,6 +159,9 @@ impl Execution {
     pub fn builder(&self) -> EngineBuilder {
         let options = &self.options;
         let mut builder = EngineBuilder::new();
+        if let Some(name) = &self.settings.environment {
+            builder = builder.environment(name);
+        }
         for (name, value) in &self.settings.vars {
             builder = builder.var(name, value);
         }

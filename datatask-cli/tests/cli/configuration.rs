@@ -59,6 +59,46 @@ fn an_environment_is_laid_over_the_rest_and_scalars_stay_as_typed() {
 }
 
 #[test]
+fn a_run_is_retried_only_in_its_own_environment() {
+    let project = configured(FILE).with_story();
+    project.exits(1, "run a/story --env prod");
+    assert_eq!(project.json("status last")["environment"], "prod");
+    for line in ["retry last", "retry last --env dev"] {
+        assert_says(&project.exits(2, line).err, &["environment `prod`"]);
+    }
+    let retry = project.exits(1, "retry last --env prod --json").json();
+    assert_eq!(retry["environment"], "prod");
+}
+
+#[test]
+fn only_its_own_environment_continues_a_run() {
+    let project = configured(FILE);
+    project.task("a/slow", script(&wait_at("go")));
+    let mut run = project.start("run a/slow --env prod --lease 3s");
+    run.says("waiting").kill();
+    project.start("status last --wait").says("engine is gone");
+    assert_says(&project.ok("resume --env dev").err, &["environment `prod`"]);
+    assert_eq!(project.json("status last")["state"], "running");
+    project.exits(1, "resume --env prod");
+    assert_eq!(project.json("status last")["state"], "failed");
+}
+
+#[test]
+fn a_tick_of_one_environment_is_not_done_for_another() {
+    let project = configured(FILE);
+    project.write("a/daily.task.yaml", "schedule: 0 0 * * *\nscript: exit 0\n");
+    for environment in ["dev", "prod", "prod"] {
+        project.ok(&format!(
+            "backfill a/daily --from 2026-01-01 --to 2026-01-02 --env {environment}"
+        ));
+    }
+    assert_eq!(
+        column(&project.json("runs"), "environment"),
+        ["prod", "dev"]
+    );
+}
+
+#[test]
 fn it_is_never_discovered_and_an_environment_needs_it() {
     let project = configured(FILE).without_env("DATATASK_CONFIG");
     project.write("datatask.yaml", FILE);

@@ -290,7 +290,14 @@ fn parse_variable(name: &str) -> Result<Variable, String> {
     };
     variable.ok_or_else(|| {
         let fixed_names = FIXED_NAMES.map(|(name, _)| name);
-        let fix = match closest(name, fixed_names) {
+        let in_plural = name
+            .split_once('.')
+            .filter(|(kind, _)| ["param", "var", "step"].contains(kind))
+            .map(|(kind, rest)| format!("{kind}s.{rest}"));
+        let fix = match in_plural.as_deref().or_else(|| closest(name, fixed_names)) {
+            _ if name == "run.previous-scheduled-date" => {
+                "for the day before, write `run.scheduled-date - 1d`".to_owned()
+            }
             Some(meant) => format!("did you mean `{meant}`?"),
             None => format!(
                 "write one of params.NAME, vars.NAME, steps.STEP.outputs.KEY, steps.STEP.state, item.KEY, {}, or `${OPEN}` for a literal `{OPEN}`",

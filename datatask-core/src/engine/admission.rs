@@ -67,6 +67,14 @@ impl Admission {
             let message = format!("run {id} is still {state}; wait for it, or cancel it first");
             return Err(Error::Conflict(message));
         }
+        if let Some(name) = &header.needs.environment
+            && !self.resources.is_environment_of(&header.needs)
+        {
+            return Err(Error::Conflict(format!(
+                "run {} belongs to the environment `{name}`; retry it there, or start a new run",
+                record.id
+            )));
+        }
         let target = request
             .target
             .unwrap_or_else(|| Target::refreshed(&model.plan));
@@ -163,6 +171,9 @@ impl Admission {
         if let Some(default) = self.resources.default_executor().filter(|_| is_runnable) {
             let default = submission.executor.as_deref().unwrap_or(default);
             let (needs, ignored) = self.resources.accept(plan, default)?;
+            if needs.environment.is_some() {
+                header.format = 2;
+            }
             header.needs = needs;
             warnings.extend(ignored);
         }

@@ -102,6 +102,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Names the environment, such as `prod`, whose secrets and vars this engine has. Its runs store
+    /// the name, and no engine of another environment continues or retries them.
+    pub fn environment(mut self, name: impl Into<String>) -> Self {
+        self.resources.environment = Some(name.into());
+        self
+    }
+
     /// Where people reach the dashboard. `${{ run.url }}` is this, followed by `/runs/` and the id.
     pub fn url(mut self, url: impl AsRef<str>) -> Self {
         self.values.url = Some(url.as_ref().trim_end_matches('/').to_owned());

@@ -132,7 +132,7 @@ impl HealthCheck {
                 Fit::Unfit(reason) => (
                     reason.as_str(),
                     format!(
-                        "start an engine that can take it, or abandon it: datatask cancel --abandon {id}"
+                        "start an engine with its executors, scope, pools and environment, or abandon it: datatask cancel --abandon {id}"
                     ),
                 ),
                 _ if self.recovers => continue,

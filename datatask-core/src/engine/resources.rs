@@ -1,4 +1,4 @@
-//! The executors and pools that a host declared, and whether they suit a plan.
+//! The environment, executors and pools that a host declared, and whether they suit a plan.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -17,6 +17,7 @@ pub(super) struct Resources {
     /// The first is the default. One that is only assumed, for a dry run, is `None`.
     executors: Vec<(String, Option<Arc<dyn Executor>>)>,
     pub pools: Vec<(String, usize)>,
+    pub environment: Option<String>,
 }
 
 impl Resources {
@@ -55,6 +56,11 @@ impl Resources {
         self.executor(name).filter(|it| it.scope() == *scope)
     }
 
+    /// A run that was started in no environment belongs to every one.
+    pub fn is_environment_of(&self, needs: &Needs) -> bool {
+        needs.environment.is_none() || needs.environment == self.environment
+    }
+
     pub fn pool_index(&self, name: &str) -> Option<usize> {
         self.pools.iter().position(|(known, _)| known == name)
     }
@@ -82,7 +88,8 @@ impl Resources {
     pub fn executors_for(&self, plan: &Plan, needs: &Needs) -> Vec<Arc<dyn Executor>> {
         let find = |name: &str| -> Arc<dyn Executor> {
             let scope = needs.executors.get(name);
-            match scope.and_then(|scope| self.executor_in(name, scope)) {
+            let own = scope.and_then(|scope| self.executor_in(name, scope));
+            match own.filter(|_| self.is_environment_of(needs)) {
                 Some(executor) => executor.clone(),
                 None => Arc::new(MissingExecutor::new(name, scope)),
             }
@@ -105,6 +112,7 @@ impl Resources {
     pub fn accept(&self, plan: &Plan, default: &str) -> Result<(Needs, BTreeSet<String>), Invalid> {
         let mut needs = Needs {
             default_executor: default.to_owned(),
+            environment: self.environment.clone(),
             ..Needs::default()
         };
         let mut problems = Vec::new();
@@ -156,6 +164,9 @@ impl Resources {
         let executors = &mut lacking.executors;
         executors.retain(|name, scope| self.executor_in(name, scope).is_none());
         lacking.pools.retain(|pool| self.pool_index(pool).is_none());
+        if self.is_environment_of(needs) {
+            lacking.environment = None;
+        }
         lacking
     }
 }

@@ -77,7 +77,7 @@ pub(crate) struct Header {
     pub needs: Needs,
 }
 
-/// The executors and pools that a run, or a part of it, uses.
+/// The environment, executors and pools that a run, or a part of it, uses.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Needs {
     #[serde(rename = "default-executor")]
@@ -86,6 +86,12 @@ pub(crate) struct Needs {
     pub executors: BTreeMap<String, Scope>,
     #[serde(rename = "pools", default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pools: BTreeSet<String>,
+    #[serde(
+        rename = "environment",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub environment: Option<String>,
 }
 
 impl Header {
@@ -162,7 +168,7 @@ impl Needs {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.executors.is_empty() && self.pools.is_empty()
+        self.executors.is_empty() && self.pools.is_empty() && self.environment.is_none()
     }
 
     pub fn copy_executor(&mut self, from: &Self, name: &str) {
@@ -170,6 +176,7 @@ impl Needs {
             && let Some(scope) = from.executors.get(name)
         {
             self.executors.insert(name.to_owned(), scope.clone());
+            self.environment.clone_from(&from.environment);
         }
     }
 
@@ -189,6 +196,9 @@ impl std::fmt::Display for Needs {
             .iter()
             .map(|(name, scope)| format!("the executor `{name}` ({scope})"));
         let pools = self.pools.iter().map(|name| format!("the pool `{name}`"));
-        f.write_str(&executors.chain(pools).collect::<Vec<_>>().join(" and "))
+        let environment = self.environment.iter();
+        let environment = environment.map(|name| format!("the environment `{name}`"));
+        let all: Vec<_> = environment.chain(executors).chain(pools).collect();
+        f.write_str(&all.join(" and "))
     }
 }

@@ -37,6 +37,8 @@ pub struct RunSummary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     executors: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    environment: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) waiting: Option<String>,
     position: u64,
 }
@@ -92,6 +94,7 @@ impl RunSummary {
             only: header.only,
             revisions: header.revisions,
             executors: header.needs.executor_names(),
+            environment: header.needs.environment.clone(),
             waiting,
             position,
         }
@@ -175,6 +178,11 @@ impl RunSummary {
     /// The names of the executors that its steps use. That of the steps which name none is first.
     pub fn executors(&self) -> &[String] {
         &self.executors
+    }
+
+    /// The [environment](crate::EngineBuilder::environment) in which it was started.
+    pub fn environment(&self) -> Option<&str> {
+        self.environment.as_deref()
     }
 
     /// Why nothing is happening to it: it is queued, or no engine holds it.

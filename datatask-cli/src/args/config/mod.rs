@@ -32,6 +32,7 @@ pub struct Config {
 #[derive(Clone, Default)]
 pub struct Settings {
     options: OptionValues,
+    pub environment: Option<String>,
     pub pools: BTreeMap<String, usize>,
     pub vars: BTreeMap<String, String>,
 }
@@ -81,6 +82,7 @@ impl Config {
                 .get(name)
                 .ok_or_else(|| self.no_environment(name))?
                 .clone();
+            settings.environment = Some(name.to_owned());
             settings.options.extend(layer.options);
             settings.pools.extend(layer.pools);
             settings.vars.extend(layer.vars);

@@ -44,6 +44,21 @@ const SYNONYMS: [(&str, &[&str]); 15] = [
     ("path", &["mountpath"]),
 ];
 
+/// Keys that belong elsewhere, a key that tells the object in which they stray, and the fix.
+const MISPLACED: [(&[&str], &str, &str); 3] = [
+    (
+        &["script", "cmd", "args", "image", "image-source"],
+        "manifest",
+        "it is a task's, so put it under `manifest`",
+    ),
+    (&["env"], "defaults", "put it under `defaults`"),
+    (
+        &["vars"],
+        "params",
+        "vars are set in the host's configuration; here, declare `params`",
+    ),
+];
+
 pub(in crate::definition) struct Object<'a, 'r> {
     members: Vec<Member<'a>>,
     known: Vec<&'static str>,
@@ -186,9 +201,14 @@ impl<'a, 'r> Object<'a, 'r> {
         let is_meant = |(ours, theirs): &(&str, &[&str])| {
             self.known.contains(ours) && theirs.contains(&&*folded)
         };
-        let fix = match SYNONYMS.into_iter().find(is_meant) {
-            Some((ours, _)) => format!("did you mean {}?", quoted(ours)),
-            None => {
+        let is_misplaced = |(keys, beside, _): &(&[&str], &str, &str)| {
+            keys.contains(&key) && self.known.contains(beside)
+        };
+        let synonym = SYNONYMS.into_iter().find(is_meant);
+        let fix = match (synonym, MISPLACED.into_iter().find(is_misplaced)) {
+            (Some((ours, _)), _) => format!("did you mean {}?", quoted(ours)),
+            (None, Some((_, _, fix))) => fix.to_owned(),
+            (None, None) => {
                 let otherwise = format!(
                     "start it with `x-` if it is your own, or write one of {}",
                     self.known.join(", ")

@@ -103,6 +103,7 @@ impl Backfill {
         let history = History {
             plan: &plan,
             spec: &spec,
+            resources: &parts.admission.resources,
             labels: &shared_labels,
             vars: &vars,
         };

@@ -6,6 +6,7 @@ use std::ops::Range;
 use chrono::{DateTime, Utc};
 
 use crate::definition::template::{self, Place, Variable};
+use crate::engine::resources::Resources;
 use crate::engine::schedules::Spec;
 use crate::run::Header;
 use crate::store::StoredRun;
@@ -56,6 +57,7 @@ pub(super) async fn due_ticks(
 pub(super) struct History<'a> {
     pub plan: &'a Plan,
     pub spec: &'a Spec,
+    pub resources: &'a Resources,
     /// A stored schedule's runs all have its labels, which may be all that tells its tenant.
     pub labels: &'a BTreeMap<String, String>,
     /// The vars that its runs would have.
@@ -110,6 +112,7 @@ impl History<'_> {
         };
         let has_label = |(key, value)| run.record.labels.get(key) == Some(value);
         header.only.is_none()
+            && self.resources.is_environment_of(&header.needs)
             && header.secret_aliases == self.spec.secret_aliases
             && self.plan.definition().params().iter().all(has_same_value)
             && self.labels.iter().all(has_label)

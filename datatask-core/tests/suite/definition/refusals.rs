@@ -219,6 +219,17 @@ fn each_fault_of_a_step_is_one_problem_with_its_fix() {
             "dependence",
             "did you mean `dependance`?",
         ),
+        (r#""script": "ls""#, "script", "under `manifest`"),
+        (
+            r#""env": {"A": "${{ var.target }}"}"#,
+            "env.A",
+            "did you mean `vars.target`?",
+        ),
+        (
+            r#""env": {"A": "${{ run.previous-scheduled-date }}"}"#,
+            "env.A",
+            "`run.scheduled-date - 1d`",
+        ),
         (r#""dependance": "a""#, "dependance", "write a list"),
         (r#""dependance": [{}]"#, "dependance[0]", "write text"),
         (r#""manifest": {"name": "m"}"#, "manifest", "keep one"),
