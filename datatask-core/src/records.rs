@@ -345,3 +345,49 @@ impl Tick {
         }
     }
 }
+
+/// A small piece of state that engines share, such as a pool's permits or a subscription's cursor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredValue {
+    /// Its key: at most 2,048 bytes, with no NUL.
+    pub key: String,
+    /// Changes with every write. Above 0, and one that its key has never had.
+    pub version: u64,
+    /// The value. Opaque.
+    pub data: Vec<u8>,
+}
+
+impl StoredValue {
+    /// A value from its parts.
+    pub fn new(key: impl Into<String>, version: u64, data: Vec<u8>) -> Self {
+        Self {
+            key: key.into(),
+            version,
+            data,
+        }
+    }
+}
+
+/// A change to a [`StoredValue`], on condition that nobody else has changed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ValueWrite {
+    /// The value's key.
+    pub key: String,
+    /// The version that the writer read, or 0 if it found no value.
+    pub version: u64,
+    /// The new value, or `None` to delete it.
+    pub data: Option<Vec<u8>>,
+}
+
+impl ValueWrite {
+    /// A write from its parts.
+    pub fn new(key: impl Into<String>, version: u64, data: Option<Vec<u8>>) -> Self {
+        Self {
+            key: key.into(),
+            version,
+            data,
+        }
+    }
+}

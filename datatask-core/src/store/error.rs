@@ -27,6 +27,12 @@ pub struct StoreError {
 }
 
 impl StoreError {
+    pub(crate) fn keeps_no_values() -> Self {
+        let message = "the store keeps no values, which shared pools and subscriptions need; \
+            implement `Store::keeps_values` and the methods that it names, or forward them";
+        Self::new(StoreErrorKind::Refused, message)
+    }
+
     /// An error whose text is that of `cause`, which must hold no password.
     pub fn new(kind: StoreErrorKind, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self {

@@ -5,10 +5,10 @@
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
 mod error;
+mod forward;
 mod memory;
 mod query;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,7 +16,7 @@ use chrono::{DateTime, Utc};
 
 pub use crate::records::{
     CancelRequest, FeedEntry, FeedPage, Lease, LogChunk, LogCut, NewRun, RunProgress, RunRecord,
-    RunWrite, ScheduleRecord, StoredRun, Tick,
+    RunWrite, ScheduleRecord, StoredRun, StoredValue, Tick, ValueWrite,
 };
 pub use error::{StoreError, StoreErrorKind};
 pub use memory::MemoryStore;
@@ -30,7 +30,7 @@ use crate::{AttemptId, RunId};
 ///
 /// - Each method is atomic, and durable once it returns. Its future may be dropped at any point,
 ///   or left unpolled, which must hold up no other call.
-/// - Headers, plans, journal entries, log data and schedule specs are opaque bytes.
+/// - Headers, plans, journal entries, log data, schedule specs and values are opaque bytes.
 /// - Times are kept to the microsecond. Leases run on the store's clock, not the caller's.
 /// - A run is *open* until its last commit closes it: it has ended and been cleaned up.
 /// - A method that a later release adds has a default, so an existing store keeps working. One
@@ -141,106 +141,30 @@ pub trait Store: Send + Sync + 'static {
     async fn probe(&self) -> Result<(), StoreError> {
         self.schedules_revision().await.map(drop)
     }
-}
 
-/// So that engines can share a store.
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn create_run(&self, run: &NewRun, ttl: Duration) -> Result<RunId, StoreError> {
-        S::create_run(self, run, ttl).await
+    /// Whether it has the three methods for values, which shared pools and subscriptions need. If
+    /// not, as by default, an engine refuses those up front and never calls them.
+    fn keeps_values(&self) -> bool {
+        false
     }
 
-    async fn commit(&self, writes: &[RunWrite], ttl: Duration) -> Result<Vec<bool>, StoreError> {
-        S::commit(self, writes, ttl).await
+    /// The values that exist among `keys`, in any order, as of one moment. Polled often.
+    async fn values(&self, keys: &[String]) -> Result<Vec<StoredValue>, StoreError> {
+        let _ = keys;
+        Err(StoreError::keeps_no_values())
     }
 
-    async fn renew(&self, leases: &[Lease], ttl: Duration) -> Result<Vec<bool>, StoreError> {
-        S::renew(self, leases, ttl).await
+    /// Every value whose key starts with `prefix`, ordered by the bytes of its key.
+    async fn values_with_prefix(&self, prefix: &str) -> Result<Vec<StoredValue>, StoreError> {
+        let _ = prefix;
+        Err(StoreError::keeps_no_values())
     }
 
-    async fn claim(&self, run: &RunId, ttl: Duration) -> Result<Option<Lease>, StoreError> {
-        S::claim(self, run, ttl).await
-    }
-
-    async fn orphans(&self) -> Result<Vec<StoredRun>, StoreError> {
-        S::orphans(self).await
-    }
-
-    async fn request_cancel(&self, run: &RunId, request: CancelRequest) -> Result<(), StoreError> {
-        S::request_cancel(self, run, request).await
-    }
-
-    async fn cancel_requests(&self) -> Result<Vec<(RunId, CancelRequest)>, StoreError> {
-        S::cancel_requests(self).await
-    }
-
-    async fn run(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
-        S::run(self, run).await
-    }
-
-    async fn runs(&self, query: &RunQuery) -> Result<Vec<StoredRun>, StoreError> {
-        S::runs(self, query).await
-    }
-
-    async fn plan(&self, run: &RunId) -> Result<Option<Vec<u8>>, StoreError> {
-        S::plan(self, run).await
-    }
-
-    async fn journal(
-        &self,
-        run: &RunId,
-        from: u64,
-        limit: usize,
-    ) -> Result<Vec<Vec<u8>>, StoreError> {
-        S::journal(self, run, from, limit).await
-    }
-
-    async fn feed(&self, after: u64, limit: usize) -> Result<FeedPage, StoreError> {
-        S::feed(self, after, limit).await
-    }
-
-    async fn logs(
-        &self,
-        attempt: &AttemptId,
-        from: u64,
-        max_bytes: usize,
-    ) -> Result<Vec<LogChunk>, StoreError> {
-        S::logs(self, attempt, from, max_bytes).await
-    }
-
-    async fn last_log_chunk(&self, attempt: &AttemptId) -> Result<Option<LogChunk>, StoreError> {
-        S::last_log_chunk(self, attempt).await
-    }
-
-    async fn prune(&self, before: DateTime<Utc>) -> Result<u64, StoreError> {
-        S::prune(self, before).await
-    }
-
-    async fn put_schedule(&self, schedule: &ScheduleRecord) -> Result<bool, StoreError> {
-        S::put_schedule(self, schedule).await
-    }
-
-    async fn remove_schedule(&self, id: &str) -> Result<bool, StoreError> {
-        S::remove_schedule(self, id).await
-    }
-
-    async fn schedule(&self, id: &str) -> Result<Option<ScheduleRecord>, StoreError> {
-        S::schedule(self, id).await
-    }
-
-    async fn schedules(&self) -> Result<Vec<ScheduleRecord>, StoreError> {
-        S::schedules(self).await
-    }
-
-    async fn schedules_revision(&self) -> Result<u64, StoreError> {
-        S::schedules_revision(self).await
-    }
-
-    async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError> {
-        S::commit_tick(self, tick, ttl).await
-    }
-
-    async fn probe(&self) -> Result<(), StoreError> {
-        S::probe(self).await
+    /// Applies writes, at most one for each key, if every one of them names the stored version.
+    /// Returns the version that the written values then all have, or `None` if it changed nothing
+    /// because one did not.
+    async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>, StoreError> {
+        let _ = writes;
+        Err(StoreError::keeps_no_values())
     }
 }

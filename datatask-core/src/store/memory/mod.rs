@@ -7,6 +7,7 @@ mod runs;
 mod schedules;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,9 +19,10 @@ use tokio::time::Instant;
 
 use self::runs::Runs;
 use self::schedules::Schedules;
+use self::values::Values;
 use super::{
     CancelRequest, FeedPage, Lease, LogChunk, NewRun, RunQuery, RunWrite, ScheduleRecord, Store,
-    StoreError, StoredRun, Tick,
+    StoreError, StoredRun, StoredValue, Tick, ValueWrite,
 };
 use crate::{AttemptId, RunId};
 
@@ -44,6 +46,7 @@ pub struct MemoryStore(Arc<Mutex<Contents>>);
 struct Contents {
     runs: Runs,
     schedules: Schedules,
+    values: Values,
 }
 
 impl MemoryStore {
@@ -192,7 +195,9 @@ impl Store for MemoryStore {
     }
 
     async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError> {
-        let Contents { runs, schedules } = &mut *self.lock();
+        let Contents {
+            runs, schedules, ..
+        } = &mut *self.lock();
         let holds = schedules.get(&tick.schedule).is_some_and(|schedule| {
             let unchanged = |active: &[RunId]| runs.active_are(&schedule.target, active);
             schedule.version == tick.version && tick.active.as_deref().is_none_or(unchanged)
@@ -207,5 +212,21 @@ impl Store for MemoryStore {
             }
         }
         Ok(holds)
+    }
+
+    fn keeps_values(&self) -> bool {
+        true
+    }
+
+    async fn values(&self, keys: &[String]) -> Result<Vec<StoredValue>, StoreError> {
+        Ok(self.lock().values.get(keys))
+    }
+
+    async fn values_with_prefix(&self, prefix: &str) -> Result<Vec<StoredValue>, StoreError> {
+        Ok(self.lock().values.with_prefix(prefix))
+    }
+
+    async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>, StoreError> {
+        Ok(self.lock().values.write(writes))
     }
 }
