@@ -51,7 +51,7 @@ impl FaultyStore {
         }
     }
 
-    /// Commits of runs and of ticks are counted together, from 1.
+    /// Commits of runs, of ticks and of values are counted together, from 1.
     pub fn fail_at(&self, commit: usize, fault: Fault) {
         self.state.lock().unwrap().fault = Some((commit, fault));
     }
@@ -147,6 +147,14 @@ macro_rules! store {
                 self.faulty(self.store.commit_tick(tick, ttl)).await
             }
 
+            fn keeps_values(&self) -> bool {
+                self.store.keeps_values()
+            }
+
+            async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>, StoreError> {
+                self.faulty(self.store.write_values(writes)).await
+            }
+
             $(async fn $method(&self $(, $arg: $type)*) -> Result<$output, StoreError> {
                 self.reach().await?;
                 self.store.$method($($arg),*).await
@@ -175,4 +183,6 @@ store! {
     schedule(id: &str) -> Option<ScheduleRecord>;
     schedules() -> Vec<ScheduleRecord>;
     schedules_revision() -> u64;
+    values(keys: &[String]) -> Vec<StoredValue>;
+    values_with_prefix(prefix: &str) -> Vec<StoredValue>;
 }
