@@ -118,6 +118,7 @@ impl Service {
         let keys = [
             ("schedule", manifest.schedule().is_some()),
             ("pool", manifest.pool().is_some()),
+            ("priority", manifest.priority().is_some()),
             ("timeout", limits.timeout.is_some()),
             ("retries", limits.retries.is_some()),
             ("retry-delay", limits.retry_delay.is_some()),

@@ -21,6 +21,7 @@ impl Definition {
 impl Manifest {
     pub(crate) fn format(&self) -> u32 {
         let is_new = self.features().next().is_some()
+            || self.priority().is_some()
             || self.limits().no_retry_exit_codes.is_some()
             || self.env().iter().any(EnvVar::is_unmasked_secret);
         format(is_new || !self.timing().is_known_to_first_release())
@@ -30,7 +31,8 @@ impl Manifest {
 impl Pipeline {
     /// Covers the manifests that are written in its steps, but not those that they name.
     pub(crate) fn format(&self) -> u32 {
-        let is_new = !self.labels().is_empty() || !self.defaults().is_empty();
+        let is_new =
+            !self.labels().is_empty() || !self.defaults().is_empty() || self.priority().is_some();
         let own = format(is_new || !self.timing().is_known_to_first_release());
         self.steps().iter().map(Step::format).fold(own, u32::max)
     }
@@ -81,6 +83,7 @@ mod tests {
             (r#""schedule": "0 0 L * *""#, 2),
             (r#""init": true"#, 2),
             (r#""user": 0"#, 2),
+            (r#""priority": 0"#, 2),
             (r#""working-dir": "/""#, 2),
             (r#""shm-size": "1Gi""#, 2),
         ];
@@ -105,6 +108,7 @@ mod tests {
         for (keys, expected) in [
             (r#""labels": {}, "defaults": {}"#, 1),
             (r#""labels": {"a": "b"}"#, 2),
+            (r#""priority": 0"#, 2),
             (r#""defaults": {"retries": 0}"#, 2),
         ] {
             let pipeline =

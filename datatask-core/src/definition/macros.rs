@@ -166,7 +166,7 @@ macro_rules! attempt_setters {
 }
 
 /// Builder methods for the keys that a manifest and a pipeline share.
-/// Needs `problems` and `fields.{timing, params, notes}`.
+/// Needs `problems` and `fields.{timing, params, priority, notes}`.
 macro_rules! target_setters {
     () => {
         /// Sets `description`.
@@ -192,6 +192,12 @@ macro_rules! target_setters {
         /// Declares a param that every run must be given.
         pub fn required_param(mut self, name: impl Into<String>) -> Self {
             self.fields.params.declare(name.into(), None);
+            self
+        }
+
+        /// Sets `priority`, from -100 to 100: higher goes first for a slot.
+        pub fn priority(mut self, priority: i8) -> Self {
+            self.fields.priority = Some(priority);
             self
         }
 

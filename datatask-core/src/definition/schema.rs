@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{CatchUp, Kind, MAX_ITEMS, MAX_STEPS, Manifest, Overlap, Pipeline, PullPolicy, RunIf};
+use super::{
+    CatchUp, Kind, MAX_ITEMS, MAX_STEPS, Manifest, Overlap, PRIORITIES, Pipeline, PullPolicy, RunIf,
+};
 
 impl Manifest {
     /// A JSON Schema (draft 7) of a task's file. It knows keys and types, but not every rule.
@@ -127,9 +129,10 @@ fn attempt_keys() -> [Key; 9] {
 
 /// What both kinds of file have because both can be run.
 #[rustfmt::skip]
-fn target_keys() -> [Key; 5] {
+fn target_keys() -> [Key; 6] {
     [
         ("params", map(any_of([text(), json!({"type": "null"})])), "Each param with its default; null means required."),
+        ("priority", priority(), "From -100 to 100: higher goes first for a slot. A task's beats its pipeline's. Default: 0."),
         ("schedule", json!({"type": "string"}), "A five-field crontab, or @daily and the like. L is the last day of the month."),
         ("timezone", json!({"type": "string"}), "The schedule's IANA time zone. Default: UTC."),
         ("overlap", word(Overlap::WORDS), "What a tick does while a run is active. Default: queue."),
@@ -212,6 +215,11 @@ fn amount() -> Value {
 
 fn count() -> Value {
     json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"})
+}
+
+fn priority() -> Value {
+    let (minimum, maximum) = PRIORITIES.into_inner();
+    json!({"type": ["integer", "string"], "minimum": minimum, "maximum": maximum, "pattern": "^[-+]?[0-9]+$"})
 }
 
 fn flag() -> Value {

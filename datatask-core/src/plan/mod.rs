@@ -315,6 +315,13 @@ impl Plan {
         }
     }
 
+    /// The priority of the step's task, or else of the pipeline.
+    #[allow(dead_code, reason = "the engine does not order its slots yet")]
+    pub(crate) fn priority(&self, step: StepId) -> Option<i8> {
+        let own = self.task(step).manifest.priority();
+        own.or_else(|| self.pipeline()?.priority())
+    }
+
     /// The step's limits, over its manifest's, over the pipeline's defaults.
     pub(crate) fn limits(&self, step: StepId) -> AttemptLimits {
         self.defaults()
@@ -502,5 +509,23 @@ impl<'a> PlannedStep<'a> {
     /// The folder of the file that the task is written in.
     pub fn folder(self) -> Option<&'a Path> {
         self.plan.task(self.id).folder.as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_plan_prefers_the_priority_of_a_task_to_that_of_its_pipeline() {
+        let file = r#"{"name": "p", "priority": 5, "tasks": [
+            {"name": "a", "manifest": {"name": "m", "priority": 0}},
+            {"name": "b", "manifest": {"name": "m"}}]}"#;
+        let sources = Sources::of(Source::of(Definition::from_json(file).unwrap()));
+        let stored = Sources::decode(&sources.encode().unwrap()).unwrap();
+        let plan = Plan::assemble(stored, Vec::new()).unwrap();
+        let priorities: Vec<_> = plan.step_ids().map(|step| plan.priority(step)).collect();
+        assert_eq!(priorities, [Some(0), Some(5)]);
+        assert_eq!(plan.format(), 2);
     }
 }

@@ -45,13 +45,18 @@ const SYNONYMS: [(&str, &[&str]); 15] = [
 ];
 
 /// Keys that belong elsewhere, a key that tells the object in which they stray, and the fix.
-const MISPLACED: [(&[&str], &str, &str); 3] = [
+const MISPLACED: [(&[&str], &str, &str); 4] = [
     (
         &["script", "cmd", "args", "image", "image-source"],
         "manifest",
         "it is a task's, so put it under `manifest`",
     ),
     (&["env"], "defaults", "put it under `defaults`"),
+    (
+        &["priority"],
+        "pool",
+        "put it in the task's manifest, or at the top of the pipeline",
+    ),
     (
         &["vars"],
         "params",

@@ -10,7 +10,7 @@ use crate::definition::rules::{
     check_title,
 };
 use crate::definition::template::{Variable, is_template};
-use crate::definition::{env, names, volume};
+use crate::definition::{env, names, priority, volume};
 
 impl Manifest {
     /// Each text that holds `${{`, with its key path. Allocates nothing when there is none.
@@ -37,6 +37,7 @@ impl Fields {
         self.check_service(at, problems);
         self.labels.check(&at.key("labels"), problems);
         self.limits.check(at, problems);
+        priority::check(self.priority, &at.key("priority"), problems);
         self.notes.check(at, problems);
         check_delay(self.stop_grace, &at.key("stop-grace"), problems);
         for (key, name) in [("executor", &self.executor), ("pool", &self.pool)] {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Fields, Manifest};
 use crate::definition::duration::Span;
 use crate::definition::json::{self, Draft, Node, Object, Read, Reader, WriteKeys};
+use crate::definition::priority::Priority;
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
 use crate::definition::{AttemptLimits, Invalid, ParseOptions, Parsed, script};
@@ -55,6 +56,7 @@ impl Read for Manifest {
             kubernetes: object.get("kubernetes"),
             executor: object.get("executor"),
             pool: object.get("pool"),
+            priority: object.get_new("priority").map(|Priority(number)| number),
             stop_signal: object.get("stop-signal"),
             stop_grace: object.get("stop-grace").map(|Span(grace)| grace),
             replicas: object.get("replicas"),
@@ -121,6 +123,7 @@ impl Serialize for Manifest {
         map.optional("kubernetes", self.kubernetes())?;
         map.optional("executor", self.executor())?;
         map.optional("pool", self.pool())?;
+        map.optional("priority", fields.priority)?;
         map.optional("stop-signal", fields.stop_signal)?;
         map.optional("stop-grace", fields.stop_grace.map(Span))?;
         map.optional("replicas", fields.replicas)?;

@@ -70,6 +70,7 @@ struct Fields {
     kubernetes: Option<Value>,
     executor: Option<String>,
     pool: Option<String>,
+    priority: Option<i8>,
     stop_signal: Option<Signal>,
     stop_grace: Option<Duration>,
     replicas: Option<u32>,
@@ -239,6 +240,11 @@ impl Manifest {
     /// `pool`: a concurrency limit that the host declares.
     pub fn pool(&self) -> Option<&str> {
         self.0.pool.as_deref()
+    }
+
+    /// `priority`, from -100 to 100: higher goes first for a slot. It beats its pipeline's.
+    pub fn priority(&self) -> Option<i8> {
+        self.0.priority
     }
 
     /// `stop-signal`, always in the form `SIGINT`.

@@ -12,7 +12,7 @@ use crate::definition::rules::{
     Templates, check_carriable, check_depth, check_printable, check_template, check_title,
 };
 use crate::definition::template::{self, Variable};
-use crate::definition::{Graph, Params, env, params};
+use crate::definition::{Graph, Params, env, params, priority};
 
 const TASKS: At<'static> = At::Key(&At::Root, "tasks");
 const MAX_NAME_BYTES: usize = 1024;
@@ -32,6 +32,7 @@ impl Fields {
         );
         self.notes.check(&at, problems);
         self.labels.check(&at.key("labels"), problems);
+        priority::check(self.priority, &at.key("priority"), problems);
         self.defaults
             .check(&self.params, &at.key("defaults"), problems);
         if self.steps.is_empty() {

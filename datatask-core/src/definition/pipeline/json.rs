@@ -12,6 +12,7 @@ use super::{
 use crate::definition::duration::Span;
 use crate::definition::items::keep_spelling;
 use crate::definition::json::{self, Draft, Entries, Node, Object, Read, Reader, Shape, WriteKeys};
+use crate::definition::priority::Priority;
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
 use crate::definition::{AttemptLimits, Invalid, Manifest, ParseOptions, Parsed};
@@ -49,6 +50,7 @@ impl Read for Fields {
             timeout: object.get("timeout").map(|Span(timeout)| timeout),
             max_parallel: object.get("max-parallel"),
             fail_fast: object.get("fail-fast").unwrap_or_default(),
+            priority: object.get_new("priority").map(|Priority(number)| number),
             params: object.get("params").unwrap_or_default(),
             timing: Timing::read(&mut object),
             notes: object.finish(),
@@ -193,6 +195,7 @@ impl Serialize for Pipeline {
         map.optional("timeout", fields.timeout.map(Span))?;
         map.optional("max-parallel", fields.max_parallel)?;
         map.flag("fail-fast", fields.fail_fast)?;
+        map.optional("priority", fields.priority)?;
         map.optional(
             "defaults",
             Some(&fields.defaults).filter(|defaults| !defaults.is_empty()),

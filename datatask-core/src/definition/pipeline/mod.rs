@@ -64,6 +64,7 @@ pub(super) struct Fields {
     timeout: Option<Duration>,
     max_parallel: Option<u32>,
     fail_fast: bool,
+    priority: Option<i8>,
     params: Params,
     timing: Timing,
     notes: Notes,
@@ -136,6 +137,11 @@ impl Pipeline {
     /// `fail-fast`: whether a failure stops the other branches.
     pub fn fail_fast(&self) -> bool {
         self.fields.fail_fast
+    }
+
+    /// `priority`, from -100 to 100, for each step whose task has none: higher goes first for a slot.
+    pub fn priority(&self) -> Option<i8> {
+        self.fields.priority
     }
 
     pub(super) fn timing(&self) -> &Timing {

@@ -3,6 +3,7 @@ mod both_syntaxes;
 mod builders;
 mod container;
 mod files;
+mod priority;
 mod refusals;
 mod schedule;
 mod schema;
