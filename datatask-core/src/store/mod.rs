@@ -8,6 +8,7 @@ mod error;
 mod forward;
 mod memory;
 mod query;
+mod values;
 
 use std::time::Duration;
 
@@ -21,10 +22,37 @@ pub use crate::records::{
 pub use error::{StoreError, StoreErrorKind};
 pub use memory::MemoryStore;
 pub use query::RunQuery;
+pub use values::validate_value_writes;
 
 use crate::{AttemptId, RunId};
 
-/// Keeps runs, their logs and schedules, for any number of engines at once.
+/// Keeps runs, their logs, schedules and shared values, for any number of engines at once.
+///
+/// A `Box` or an `Arc` of a store is a store too, so a host can choose one at run time, and read
+/// from the one that its engine uses:
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use datatask_core::{EngineBuilder, MemoryStore, RunQuery, Shutdown, Store};
+///
+/// fn choose(is_small: bool) -> Box<dyn Store> {
+///     if is_small {
+///         Box::new(MemoryStore::new().max_closed_runs(10))
+///     } else {
+///         Box::new(MemoryStore::new()) // or a store of `datatask-sql`, or your own
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store: Arc<dyn Store> = choose(true).into();
+/// let engine = EngineBuilder::new().store(store.clone()).start().await?;
+/// assert!(store.runs(&RunQuery::new()).await?.is_empty());
+/// engine.shutdown(Shutdown::Detach).await;
+/// # Ok(())
+/// # }
+/// ```
 ///
 /// # Contract
 ///
@@ -148,13 +176,15 @@ pub trait Store: Send + Sync + 'static {
         false
     }
 
-    /// The values that exist among `keys`, in any order, as of one moment. Polled often.
+    /// The values that exist among `keys`, each once, in any order, as of one moment. Keys are
+    /// compared by their bytes. Polled often.
     async fn values(&self, keys: &[String]) -> Result<Vec<StoredValue>, StoreError> {
         let _ = keys;
         Err(StoreError::keeps_no_values())
     }
 
-    /// Every value whose key starts with `prefix`, ordered by the bytes of its key.
+    /// Every value whose key starts with `prefix`, ordered by the bytes of its key. The prefix is
+    /// plain text, not a pattern.
     async fn values_with_prefix(&self, prefix: &str) -> Result<Vec<StoredValue>, StoreError> {
         let _ = prefix;
         Err(StoreError::keeps_no_values())
@@ -163,6 +193,10 @@ pub trait Store: Send + Sync + 'static {
     /// Applies writes, at most one for each key, if every one of them names the stored version.
     /// Returns the version that the written values then all have, or `None` if it changed nothing
     /// because one did not.
+    ///
+    /// A key never gets a version that it has had, even after it was deleted. Of racing calls that
+    /// name the same version of a key, 0 included, and write it, one wins; none fails for the race.
+    /// What [`validate_value_writes`] refuses is refused whole.
     async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>, StoreError> {
         let _ = writes;
         Err(StoreError::keeps_no_values())

@@ -9,7 +9,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::{Checked, Handles};
 use crate::store::{
     Lease, LogChunk, NewRun, RunProgress, RunQuery, RunRecord, RunWrite, ScheduleRecord, Store,
-    StoreError, StoredRun, Tick,
+    StoreError, StoredRun, StoredValue, Tick, ValueWrite,
 };
 use crate::{AttemptId, RunId, RunState};
 
@@ -113,6 +113,14 @@ pub(super) fn chunk(attempt: &AttemptId, lines: Range<u64>) -> LogChunk {
     LogChunk::new(attempt.clone(), lines, offset, data.into())
 }
 
+pub(super) fn put_value(key: &str, version: u64, data: &str) -> ValueWrite {
+    ValueWrite::new(key, version, Some(data.into()))
+}
+
+pub(super) fn delete_value(key: &str, version: u64) -> ValueWrite {
+    ValueWrite::new(key, version, None)
+}
+
 pub(super) fn ids(runs: &[StoredRun]) -> Vec<String> {
     runs.iter().map(|run| run.record.id.to_string()).collect()
 }
@@ -210,5 +218,22 @@ impl Case {
     pub async fn tick(&self, schedule: &str) -> Result<Tick, StoreError> {
         let version = found(self.schedule(schedule).await?).version;
         Ok(Tick::new(schedule, version, "fired".into()))
+    }
+
+    /// Makes writes that must be accepted, and gives their version.
+    pub async fn apply_values(&self, writes: &[ValueWrite]) -> Result<u64, StoreError> {
+        let Some(version) = self.write_values(writes).await? else {
+            panic!("a valid write of values was refused");
+        };
+        assert!(version > 0, "version 0 means that there is no value");
+        Ok(version)
+    }
+
+    /// The values of these keys, ordered by key.
+    pub async fn get_values(&self, keys: &[&str]) -> Result<Vec<StoredValue>, StoreError> {
+        let keys: Vec<_> = keys.iter().copied().map(String::from).collect();
+        let mut values = self.values(&keys).await?;
+        values.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(values)
     }
 }

@@ -10,6 +10,10 @@
 //! # }
 //! ```
 //!
+//! The checks of values run on every store whose [`Store::keeps_values`] is true. Any other must only
+//! fail those calls, and the suite says on standard error what it skipped. [`Suite::require_values`]
+//! makes that a failure.
+//!
 //! They cannot tell whether a write would survive a crash, nor whether a probe fails when writes do:
 //! test those yourself.
 
@@ -24,7 +28,11 @@ mod logs;
 mod probes;
 mod pruning;
 mod schedules;
+#[cfg(test)]
+mod tests;
 mod ticks;
+mod value_races;
+mod values;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -71,11 +79,22 @@ const GROUPS: &[&[Check]] = &[
     concurrency::CHECKS,
 ];
 
+/// Only for a store that keeps values.
+const VALUE_GROUPS: &[&[Check]] = &[values::CHECKS, value_races::CHECKS];
+
+impl Check {
+    fn needs_values(&self) -> bool {
+        let mut checks = VALUE_GROUPS.iter().copied().flatten();
+        checks.any(|check| check.name == self.name)
+    }
+}
+
 /// The conformance suite for one kind of store.
 #[derive(Clone)]
 #[must_use]
 pub struct Suite {
     make: Arc<dyn Fn() -> BoxFuture<'static, Handles> + Send + Sync>,
+    requires_values: bool,
 }
 
 impl Suite {
@@ -99,7 +118,15 @@ impl Suite {
         let share_all = move |stores: Vec<S>| stores.into_iter().map(share).collect();
         Self {
             make: Arc::new(move || make().map(share_all).boxed()),
+            requires_values: false,
         }
+    }
+
+    /// Fails the checks of values, instead of skipping them, if the store says that it keeps none.
+    /// That catches a wrapper that does not forward [`Store::keeps_values`].
+    pub fn require_values(mut self) -> Self {
+        self.requires_values = true;
+        self
     }
 
     /// The names of the checks.
@@ -135,7 +162,15 @@ impl Suite {
 
     async fn failure_of(&self, check: &Check) -> Option<String> {
         let case = Case::new((self.make)().await);
-        let why = match AssertUnwindSafe((check.body)(&case)).catch_unwind().await {
+        let body = if case.keeps_values() || !check.needs_values() {
+            (check.body)(&case)
+        } else if self.requires_values {
+            return Some(format!("{}: `keeps_values` is false", check.name));
+        } else {
+            eprintln!("{}: skipped, since `keeps_values` is false", check.name);
+            values::calls_fail_without_values(&case).boxed()
+        };
+        let why = match AssertUnwindSafe(body).catch_unwind().await {
             Ok(checked) => format!("the store failed: {}", checked.err()?),
             Err(panic) => match panic.downcast::<String>() {
                 Ok(text) => *text,
@@ -147,7 +182,7 @@ impl Suite {
 }
 
 fn all_checks() -> impl Iterator<Item = &'static Check> {
-    GROUPS.iter().copied().flatten()
+    GROUPS.iter().chain(VALUE_GROUPS).copied().flatten()
 }
 
 impl fmt::Debug for Suite {

@@ -22,7 +22,7 @@ use self::schedules::Schedules;
 use self::values::Values;
 use super::{
     CancelRequest, FeedPage, Lease, LogChunk, NewRun, RunQuery, RunWrite, ScheduleRecord, Store,
-    StoreError, StoredRun, StoredValue, Tick, ValueWrite,
+    StoreError, StoredRun, StoredValue, Tick, ValueWrite, validate_value_writes,
 };
 use crate::{AttemptId, RunId};
 
@@ -227,6 +227,7 @@ impl Store for MemoryStore {
     }
 
     async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>, StoreError> {
+        validate_value_writes(writes)?;
         Ok(self.lock().values.write(writes))
     }
 }

@@ -36,7 +36,8 @@ async fn stored(store: &MemoryStore) -> Vec<RunId> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_conforms() {
-    Suite::new(|| async { MemoryStore::new() }).run_all().await;
+    let suite = Suite::new(|| async { MemoryStore::new() });
+    suite.require_values().run_all().await;
 }
 
 #[tokio::test]

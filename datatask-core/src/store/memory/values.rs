@@ -1,6 +1,6 @@
 //! The memory store's values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use crate::store::{StoredValue, ValueWrite};
@@ -13,7 +13,8 @@ pub(super) struct Values {
 
 impl Values {
     pub fn get(&self, keys: &[String]) -> Vec<StoredValue> {
-        let found = keys.iter().filter_map(|key| self.by_key.get(key));
+        let distinct = BTreeSet::from_iter(keys);
+        let found = distinct.into_iter().filter_map(|key| self.by_key.get(key));
         found.cloned().collect()
     }
 
