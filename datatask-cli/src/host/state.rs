@@ -49,7 +49,8 @@ impl State {
         }
     }
 
-    /// An engine that only reads and edits what is stored. It creates no folder.
+    /// An engine that only reads and edits what is stored. It creates no folder and upgrades
+    /// no store.
     pub async fn read(global: &Global) -> Result<Host> {
         Self::locate(global)?
             .open_existing(EngineBuilder::new())
@@ -68,13 +69,23 @@ impl State {
         is_missing.then_some(folder)
     }
 
+    /// Leaves the store in its format, so that engines of an older release can still start on it.
     pub async fn open_existing(self, builder: EngineBuilder) -> Result<Host> {
-        match self.missing_folder() {
-            Some(folder) => Host::start(builder, OpenStore::Absent(folder.to_owned())).await,
-            None => self.open(builder).await,
+        if let Some(folder) = self.missing_folder() {
+            return Host::start(builder, OpenStore::Absent(folder.to_owned())).await;
         }
+        let store = match self {
+            Self::Postgres(url) => {
+                OpenStore::Postgres(PostgresStore::connect_without_upgrade(url).await?)
+            }
+            Self::Folder(folder) => {
+                OpenStore::Sqlite(SqliteStore::open_without_upgrade(folder.join(DATABASE)).await?)
+            }
+        };
+        Host::start(builder, store).await
     }
 
+    /// Makes the store, or upgrades it, if need be.
     pub async fn open(self, builder: EngineBuilder) -> Result<Host> {
         let store = match self {
             Self::Postgres(url) => OpenStore::Postgres(PostgresStore::connect(url).await?),

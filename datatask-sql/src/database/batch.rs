@@ -3,7 +3,7 @@
 //! A batch is a JSON list, and its opaque bytes lie end to end in a blob beside it. So a batch of any
 //! size is one prepared statement, and one trip to the database.
 
-use datatask_core::store::{Lease, NewRun, RunProgress, RunWrite};
+use datatask_core::store::{Lease, NewRun, RunProgress, RunWrite, ValueWrite};
 use datatask_core::{AttemptId, RunId};
 use serde::Serialize;
 
@@ -232,4 +232,26 @@ pub(super) fn logs(writes: &[RunWrite]) -> sqlx::Result<[Param; 3]> {
     }
     let (chunks, cuts) = (json(&chunks)?.into(), json(&cuts)?.into());
     Ok([chunks, Param::Bytes(data.0), cuts])
+}
+
+#[derive(Serialize)]
+struct Value<'a> {
+    key: &'a str,
+    version: i64,
+    data: Option<Span>,
+}
+
+/// The writes, and their data.
+pub(super) fn values(writes: &[ValueWrite]) -> sqlx::Result<[Param; 2]> {
+    let all = writes.iter().flat_map(|write| &write.data);
+    let mut data = Blob::with_capacity(all.map(Vec::len).sum())?;
+    let mut list = Vec::new();
+    for write in writes {
+        list.push(Value {
+            key: &write.key,
+            version: int(write.version),
+            data: write.data.as_deref().map(|bytes| data.push(bytes)),
+        });
+    }
+    Ok([json(&list)?.into(), Param::Bytes(data.0)])
 }

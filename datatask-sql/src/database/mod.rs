@@ -11,6 +11,7 @@ mod logs;
 mod runs;
 mod schedules;
 mod store;
+mod values;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -53,6 +54,8 @@ pub(crate) enum Write {
     RemoveSchedule,
     /// Gives a row if it was done.
     Tick,
+    /// Gives the values' new version, if it was done.
+    Values,
     /// Writes as many bytes as its one param says, and takes them back.
     Probe,
 }
@@ -63,6 +66,8 @@ pub(crate) trait Backend: Send + Sync {
 
     /// An expression for the database's clock, in milliseconds.
     const NOW: &'static str;
+    /// Follows a column, to test that it is in `$1`, a JSON list of texts.
+    const IN_LIST: &'static str;
 
     /// Runs a query that changes nothing.
     async fn read(&self, sql: String, params: Vec<Param>) -> Result<Vec<Self::Row>>;
@@ -94,6 +99,7 @@ pub(crate) struct Database<B> {
     creations: creation::Queue,
     /// A write has found the database unavailable, and no probe has passed since.
     write_failed: AtomicBool,
+    found_value_table: AtomicBool,
 }
 
 impl<B: Backend> Database<B> {
@@ -102,6 +108,7 @@ impl<B: Backend> Database<B> {
             backend,
             creations: creation::Queue::default(),
             write_failed: AtomicBool::new(false),
+            found_value_table: AtomicBool::new(false),
         }
     }
 

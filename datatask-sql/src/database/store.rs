@@ -112,6 +112,22 @@ macro_rules! impl_store {
                 async fn probe(&self) -> Result<()> {
                     self.0.probe().await
                 }
+
+                fn keeps_values(&self) -> bool {
+                    true
+                }
+
+                async fn values(&self, keys: &[String]) -> Result<Vec<StoredValue>> {
+                    self.0.values(keys).await
+                }
+
+                async fn values_with_prefix(&self, prefix: &str) -> Result<Vec<StoredValue>> {
+                    self.0.values_with_prefix(prefix).await
+                }
+
+                async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>> {
+                    self.0.write_values(writes).await
+                }
             }
         };
     };

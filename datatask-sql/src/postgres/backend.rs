@@ -13,6 +13,7 @@ use super::functions::Functions;
 use super::server::{CALL_TIMEOUT, PasswordSource, Server};
 use crate::connections::{Connections, in_task, no_answer, within};
 use crate::database::{Backend, Condition, Param, Result, Source, Write, arguments, check_size};
+use crate::migrations::Upgrade;
 
 /// A connection that has been idle for longer is tested before it is used.
 const TRUSTED_FOR: Duration = Duration::from_millis(100);
@@ -89,8 +90,12 @@ impl Session {
 }
 
 impl PostgresBackend {
-    pub async fn connect(url: &str, password: Option<PasswordSource>) -> Result<Self> {
-        let (server, mut connections) = Server::open(url, password).await?;
+    pub async fn connect(
+        url: &str,
+        password: Option<PasswordSource>,
+        upgrade: Upgrade,
+    ) -> Result<Self> {
+        let (server, mut connections) = Server::open(url, password, upgrade).await?;
         let mut pool =
             |limit| Arc::new(Connections::new(limit, connections.pop().map(Session::new)));
         Ok(Self {
@@ -178,6 +183,7 @@ impl Backend for PostgresBackend {
     type Row = PgRow;
 
     const NOW: &'static str = "floor(date_part('epoch', clock_timestamp()) * 1000)::bigint";
+    const IN_LIST: &'static str = "= ANY (ARRAY(SELECT jsonb_array_elements_text($1::jsonb)))";
 
     async fn read(&self, sql: String, params: Vec<Param>) -> Result<Vec<PgRow>> {
         self.query(Statement::Prepared(sql), params).await
@@ -203,6 +209,7 @@ impl Backend for PostgresBackend {
             Write::PutSchedule => ("put_schedule", &self.writers),
             Write::RemoveSchedule => ("remove_schedule", &self.writers),
             Write::Tick => ("commit_tick", &self.writers),
+            Write::Values => ("write_values", &self.writers),
             Write::Probe => ("probe", &self.writers),
         };
         let since = match write {

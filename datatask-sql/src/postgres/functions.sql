@@ -231,12 +231,44 @@ BEGIN
     END IF;
 END $$;
 
+-- Gives the values' new version, if every write names the stored one. Writers of values take turns
+-- among themselves, which also guards keys that have no row, and delays no commit of runs. Every
+-- release must take this same lock.
+CREATE OR REPLACE FUNCTION this.write_values(writes text, new_data bytea)
+RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+DECLARE
+    items jsonb := writes::jsonb;
+    item record;
+    new_version bigint;
+BEGIN
+    PERFORM pg_advisory_xact_lock(7233190438446920557);
+    FOR item IN SELECT * FROM jsonb_to_recordset(items) AS w (key text, version bigint) LOOP
+        IF item.version <> coalesce((SELECT version FROM stored_values WHERE key = item.key), 0) THEN
+            RETURN;
+        END IF;
+    END LOOP;
+    new_version := nextval('value_versions');
+    FOR item IN SELECT * FROM jsonb_to_recordset(items) AS w (key text, data jsonb) LOOP
+        IF item.data IS NULL THEN
+            DELETE FROM stored_values WHERE key = item.key;
+        ELSE
+            INSERT INTO stored_values VALUES (item.key, new_version, this.part(new_data, item.data))
+            ON CONFLICT (key) DO UPDATE SET version = excluded.version, data = excluded.data;
+        END IF;
+    END LOOP;
+    RETURN NEXT new_version;
+END $$;
+
 -- Needs what any write needs: the tables, the turn and a flush. Nothing that a reader sees changes.
 CREATE OR REPLACE FUNCTION this.probe(bytes bigint) RETURNS void LANGUAGE plpgsql
 SET lock_timeout = '3s' AS $$
 BEGIN
     PERFORM this.take_turn();
     LOCK runs, periods, labels, plans, journal, logs, schedules IN ROW EXCLUSIVE MODE;
+    -- Format 1 lacks this table.
+    IF to_regclass('stored_values') IS NOT NULL THEN
+        LOCK stored_values IN ROW EXCLUSIVE MODE;
+    END IF;
     UPDATE store SET pruned_through = pruned_through;
     IF bytes > 0 THEN
         -- No run has position 0, and logs are stored uncompressed.

@@ -18,6 +18,7 @@ use datatask_core::store::StoreError;
 use self::backend::PostgresBackend;
 use self::server::PasswordSource;
 use crate::database::{Database, impl_store};
+use crate::migrations::Upgrade;
 
 /// A store in a PostgreSQL database, which engines on any number of machines can share.
 ///
@@ -38,7 +39,8 @@ pub struct PostgresStore(Arc<Database<PostgresBackend>>);
 
 impl PostgresStore {
     /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE`, creating the schema if need be,
-    /// and upgrades an older format.
+    /// and upgrades an older format, unless the server is read-only or the user lacks `CREATE` on
+    /// the schema.
     ///
     /// Parameters such as `sslmode` work as in libpq, and what the URL leaves out comes from the
     /// `PG*` variables and `~/.pgpass`. A parameter that is unknown or cannot be honoured is refused.
@@ -50,7 +52,21 @@ impl PostgresStore {
     /// A schema that a newer release wrote or that belongs to another program is refused and left
     /// as it is. No error holds the password.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
-        let backend = PostgresBackend::connect(url.as_ref(), None).await?;
+        let backend = PostgresBackend::connect(url.as_ref(), None, Upgrade::ToLatest).await?;
+        Ok(Self(Arc::new(Database::new(backend))))
+    }
+
+    /// Like [`connect`](Self::connect), but leaves the format as it is, so that older releases can
+    /// still open the store. A new store gets format 1.
+    ///
+    /// Runs, logs and schedules can be read and written in any format. In format 1 there are no
+    /// values, and writing one fails as misconfigured, until someone upgrades the store.
+    ///
+    /// # Errors
+    ///
+    /// As for `connect`.
+    pub async fn connect_without_upgrade(url: impl AsRef<str>) -> Result<Self, StoreError> {
+        let backend = PostgresBackend::connect(url.as_ref(), None, Upgrade::Never).await?;
         Ok(Self(Arc::new(Database::new(backend))))
     }
 
@@ -83,7 +99,8 @@ impl PostgresStore {
             let password = password();
             Box::pin(async { password.await.map_err(Into::into) })
         });
-        let backend = PostgresBackend::connect(url.as_ref(), Some(source)).await?;
+        let backend =
+            PostgresBackend::connect(url.as_ref(), Some(source), Upgrade::ToLatest).await?;
         Ok(Self(Arc::new(Database::new(backend))))
     }
 

@@ -7,10 +7,12 @@ use super::error::Address;
 use super::server::CALL_TIMEOUT;
 use crate::connections::within;
 use crate::database::Result;
-use crate::migrations::{Contents, Migrations, SELECT_FORMAT, has_every_table};
+use crate::migrations::{Contents, Migrations, SELECT_FORMAT, Upgrade};
 
-const MIGRATIONS: Migrations =
-    Migrations(&[include_str!("../../migrations/postgres/0001_initial.sql")]);
+const MIGRATIONS: Migrations = Migrations(&[
+    include_str!("../../migrations/postgres/0001_initial.sql"),
+    include_str!("../../migrations/postgres/0002_values.sql"),
+]);
 
 /// Takes the turn that writers take, with no limit on how long a migration may then last.
 const BEGIN_MIGRATION: &str = "
@@ -20,28 +22,47 @@ const BEGIN_MIGRATION: &str = "
     SET LOCAL enable_seqscan = on;
     SELECT pg_advisory_xact_lock(7233190438446920555)";
 
-/// Writes nothing if the schema is in the latest format, or is refused.
-pub(super) async fn prepare(connection: &mut PgConnection, address: &Address) -> Result<()> {
-    if validate(connection, address).await?.is_none() {
+/// Writes nothing if no migration is due, or the schema is refused.
+pub(super) async fn prepare(
+    connection: &mut PgConnection,
+    address: &Address,
+    upgrade: Upgrade,
+) -> Result<()> {
+    let Some(schema) = validate(connection, address, upgrade).await? else {
+        return Ok(());
+    };
+    if !schema.can_change && schema.contents != Contents::Nothing {
+        tracing::warn!(
+            address = address.0,
+            "the store stays in an older format, since the server is read-only or this user \
+             lacks CREATE on the schema datatask"
+        );
         return Ok(());
     }
     let error = |cause| address.opening_error(cause);
     let begun = connection.begin_with(BEGIN_MIGRATION).await;
     let mut transaction = begun.map_err(error)?;
     // Another engine may have got there first.
-    if let Some(schema) = validate(&mut transaction, address).await? {
+    if let Some(schema) = validate(&mut transaction, address, upgrade).await? {
         if !schema.exists {
             let created = transaction.execute("CREATE SCHEMA datatask").await;
             created.map_err(error)?;
         }
-        MIGRATIONS.apply(&mut *transaction).await.map_err(error)?;
+        MIGRATIONS
+            .apply(&mut *transaction, upgrade)
+            .await
+            .map_err(error)?;
         tracing::debug!(address = address.0, ?schema.contents, "migrated the store");
     }
     transaction.commit().await.map_err(error)
 }
 
 /// The schema, if migrations are due.
-async fn validate(connection: &mut PgConnection, address: &Address) -> Result<Option<Schema>> {
+async fn validate(
+    connection: &mut PgConnection,
+    address: &Address,
+    upgrade: Upgrade,
+) -> Result<Option<Schema>> {
     let schema = within(CALL_TIMEOUT, Schema::read(connection)).await;
     let schema = schema.map_err(|cause| address.opening_error(cause))?;
     if !matches!(schema.encoding.as_str(), "UTF8" | "SQL_ASCII") {
@@ -49,8 +70,8 @@ async fn validate(connection: &mut PgConnection, address: &Address) -> Result<Op
         return Err(address.failure(StoreErrorKind::Misconfigured, &why));
     }
     let place = format!("the schema datatask of PostgreSQL at {}", address.0);
-    let due = MIGRATIONS.are_due(&schema.contents, &place)?;
-    if !due && !schema.is_whole {
+    let due = MIGRATIONS.are_due(&schema.contents, upgrade, &place)?;
+    if !schema.is_whole {
         let why = "the schema datatask lacks some of its tables; restore it from a backup";
         return Err(address.failure(StoreErrorKind::Corrupt, &why));
     }
@@ -61,6 +82,8 @@ struct Schema {
     exists: bool,
     contents: Contents,
     is_whole: bool,
+    /// Whether this session may add tables to it.
+    can_change: bool,
     encoding: String,
 }
 
@@ -70,10 +93,18 @@ impl Schema {
             SELECT schema.oid IS NOT NULL,
                 ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = schema.oid),
                 current_setting('server_encoding'),
-                coalesce(has_schema_privilege(schema.oid, 'USAGE'), true)
+                coalesce(has_schema_privilege(schema.oid, 'USAGE'), true),
+                coalesce(has_schema_privilege(schema.oid, 'CREATE'), true)
+                    AND NOT current_setting('transaction_read_only')::boolean
             FROM (SELECT) one LEFT JOIN pg_namespace schema ON nspname = 'datatask'";
         let found = sqlx::query_as(sql).fetch_one(&mut *connection).await?;
-        let (exists, tables, encoding, usable): (bool, Vec<String>, String, bool) = found;
+        let (exists, tables, encoding, usable, can_change): (
+            bool,
+            Vec<String>,
+            String,
+            bool,
+            bool,
+        ) = found;
         if !usable {
             let why = "this user lacks the USAGE privilege on the schema datatask";
             return Err(sqlx::Error::Configuration(why.into()));
@@ -88,8 +119,9 @@ impl Schema {
         };
         Ok(Self {
             exists,
+            is_whole: contents.has_every_table(&tables),
             contents,
-            is_whole: has_every_table(&tables),
+            can_change,
             encoding,
         })
     }

@@ -15,6 +15,7 @@ use super::settings::{Host, Settings, invalid_url};
 use super::{schema, tunnel};
 use crate::connections::within;
 use crate::database::Result;
+use crate::migrations::Upgrade;
 
 /// A little over the session's `statement_timeout`, for a server that has gone silent.
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(35);
@@ -44,10 +45,11 @@ pub(super) struct Server {
 }
 
 impl Server {
-    /// The server, with its schema in the latest format, and the connections that it took.
+    /// The server, with its schema ready, and the connections that it took.
     pub async fn open(
         url: &str,
         password: Option<PasswordSource>,
+        upgrade: Upgrade,
     ) -> Result<(Self, Vec<PgConnection>)> {
         let server = Self::locate(url, password).await?;
         let error = |cause| server.address.opening_error(cause);
@@ -68,7 +70,7 @@ impl Server {
         for connection in &mut connections {
             server.configure(connection).await.map_err(error)?;
         }
-        schema::prepare(&mut connections[0], &server.address).await?;
+        schema::prepare(&mut connections[0], &server.address, upgrade).await?;
         Ok((server, connections))
     }
 

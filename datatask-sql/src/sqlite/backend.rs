@@ -17,6 +17,7 @@ use super::identity::{Identity, LogFiles};
 use super::planner;
 use crate::connections::{Connections, in_task};
 use crate::database::{Backend, Condition, Param, Result, Row, Source, Write, arguments};
+use crate::migrations::Upgrade;
 
 const READERS: usize = 3;
 const PROBE_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -35,6 +36,7 @@ const PUT_SCHEDULE: &str = include_str!("sql/put_schedule.sql");
 const REMOVE_SCHEDULE: &str = include_str!("sql/remove_schedule.sql");
 const RENEW: &str = include_str!("sql/renew.sql");
 const TICK: &str = include_str!("sql/tick.sql");
+const WRITE_VALUES: &str = include_str!("sql/write_values.sql");
 
 pub(super) struct SqliteBackend {
     file: Arc<File>,
@@ -97,8 +99,8 @@ impl Script {
 }
 
 impl SqliteBackend {
-    pub async fn open(path: &Path) -> Result<Self> {
-        let (file, writer, reader) = File::open(path).await?;
+    pub async fn open(path: &Path, upgrade: Upgrade) -> Result<Self> {
+        let (file, writer, reader) = File::open(path, upgrade).await?;
         let identity = Identity::of(&file.path).map_err(|cause| file.error(cause.into()))?;
         let session = |connection| Session::new(connection, &identity);
         Ok(Self {
@@ -173,6 +175,7 @@ impl Backend for SqliteBackend {
     type Row = SqliteRow;
 
     const NOW: &'static str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
+    const IN_LIST: &'static str = "IN (SELECT value FROM json_each($1))";
 
     async fn read(&self, sql: String, params: Vec<Param>) -> Result<Vec<SqliteRow>> {
         self.run(&self.readers, Script::new(sql, params)).await
@@ -205,6 +208,7 @@ impl Backend for SqliteBackend {
                 rest: Some(finish_tick),
                 ..script(&[BEGIN, CHECK_TICK])
             },
+            Write::Values => script(&[BEGIN, WRITE_VALUES, END]),
             Write::Probe => Script {
                 deadline: Instant::now() + PROBE_LOCK_TIMEOUT,
                 ..script(&[BEGIN, PROBE, END])

@@ -10,10 +10,12 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
 
 use crate::database::Result;
-use crate::migrations::{Contents, Migrations, SELECT_FORMAT, has_every_table};
+use crate::migrations::{Contents, Migrations, SELECT_FORMAT, Upgrade};
 
-const MIGRATIONS: Migrations =
-    Migrations(&[include_str!("../../migrations/sqlite/0001_initial.sql")]);
+const MIGRATIONS: Migrations = Migrations(&[
+    include_str!("../../migrations/sqlite/0001_initial.sql"),
+    include_str!("../../migrations/sqlite/0002_values.sql"),
+]);
 const APPLICATION_ID: i64 = 0x4454_736b;
 
 /// For each connection. Some read the file, so they wait until it has been validated. `fullfsync` is
@@ -52,8 +54,11 @@ pub(super) struct File {
 }
 
 impl File {
-    /// The file, in the latest format, with a connection to write on and perhaps one to read on.
-    pub async fn open(path: &Path) -> Result<(Self, SqliteConnection, Option<SqliteConnection>)> {
+    /// The file, with a connection to write on and perhaps one to read on.
+    pub async fn open(
+        path: &Path,
+        upgrade: Upgrade,
+    ) -> Result<(Self, SqliteConnection, Option<SqliteConnection>)> {
         let (file, is_new) = Self::locate(path).await?;
         let mut log = file.path.clone().into_os_string();
         log.push("-wal");
@@ -63,7 +68,7 @@ impl File {
         let mut first = file
             .connect_first(writable.clone().read_only(has_log))
             .await?;
-        let due = match file.validate(&mut first).await {
+        let due = match file.validate(&mut first, upgrade).await {
             Ok(due) => due,
             Err(refusal) => {
                 // Waits for SQLite to remove the files that it made beside the database.
@@ -76,7 +81,10 @@ impl File {
         } else {
             (first, None)
         };
-        file.prepare(&mut writer, due).await?;
+        file.prepare(&mut writer).await?;
+        if due {
+            file.migrate(&mut writer, upgrade).await?;
+        }
         let error = |cause| file.error(cause);
         writer.execute(READY).await.map_err(error)?;
         if let Some(reader) = &mut reader {
@@ -146,10 +154,11 @@ impl File {
     }
 
     /// Says, without writing, whether migrations are due.
-    async fn validate(&self, connection: &mut SqliteConnection) -> Result<bool> {
+    async fn validate(&self, connection: &mut SqliteConnection, upgrade: Upgrade) -> Result<bool> {
         let error = |cause| self.opening_error(cause);
-        let due = MIGRATIONS.are_due(&contents(connection).await.map_err(error)?, &self.place)?;
-        if !due && !is_whole(connection).await.map_err(error)? {
+        let contents = contents(connection).await.map_err(error)?;
+        let due = MIGRATIONS.are_due(&contents, upgrade, &self.place)?;
+        if !contents.has_every_table(&tables(connection).await.map_err(error)?) {
             return Err(self.damaged(&"it lacks some of its tables"));
         }
         match damage(connection).await.map_err(error)? {
@@ -158,22 +167,30 @@ impl File {
         }
     }
 
-    async fn prepare(&self, connection: &mut SqliteConnection, due: bool) -> Result<()> {
+    async fn prepare(&self, connection: &mut SqliteConnection) -> Result<()> {
         let error = |cause| self.opening_error(cause);
         connection.execute(SETTINGS).await.map_err(error)?;
-        use_wal(connection).await.map_err(error)?;
-        if due {
-            let begun = connection.begin_with("BEGIN IMMEDIATE").await;
-            let mut transaction = begun.map_err(error)?;
-            // Another process may have got there first.
-            let contents = contents(&mut transaction).await.map_err(error)?;
-            if MIGRATIONS.are_due(&contents, &self.place)? {
-                MIGRATIONS.apply(&mut *transaction).await.map_err(error)?;
-                tracing::debug!(path = %self.path.display(), ?contents, "migrated the store");
+        use_wal(connection).await.map_err(error)
+    }
+
+    async fn migrate(&self, connection: &mut SqliteConnection, upgrade: Upgrade) -> Result<()> {
+        let error = |cause| self.opening_error(cause);
+        let begun = connection.begin_with("BEGIN IMMEDIATE").await;
+        let mut transaction = begun.map_err(error)?;
+        // Another process may have got there first.
+        let contents = contents(&mut transaction).await.map_err(error)?;
+        if MIGRATIONS.are_due(&contents, upgrade, &self.place)? {
+            let path = self.path.display();
+            match MIGRATIONS.apply(&mut *transaction, upgrade).await {
+                Ok(()) => tracing::debug!(%path, ?contents, "migrated the store"),
+                Err(cause) if code(&cause) == Some(READ_ONLY) && contents != Contents::Nothing => {
+                    tracing::warn!(%path, "the store stays in an older format, since it is read-only");
+                    return transaction.rollback().await.map_err(error);
+                }
+                Err(cause) => return Err(error(cause)),
             }
-            transaction.commit().await.map_err(error)?;
         }
-        Ok(())
+        transaction.commit().await.map_err(error)
     }
 
     fn damaged(&self, why: &dyn Display) -> StoreError {
@@ -255,9 +272,9 @@ async fn contents(connection: &mut SqliteConnection) -> sqlx::Result<Contents> {
     })
 }
 
-async fn is_whole(connection: &mut SqliteConnection) -> sqlx::Result<bool> {
+async fn tables(connection: &mut SqliteConnection) -> sqlx::Result<Vec<String>> {
     let names = sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE type = 'table'");
-    Ok(has_every_table(&names.fetch_all(connection).await?))
+    names.fetch_all(connection).await
 }
 
 async fn damage(connection: &mut SqliteConnection) -> sqlx::Result<Option<String>> {

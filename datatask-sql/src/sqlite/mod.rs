@@ -13,6 +13,7 @@ use datatask_core::store::StoreError;
 
 use self::backend::SqliteBackend;
 use crate::database::{Database, impl_store};
+use crate::migrations::Upgrade;
 
 /// A store in one SQLite file, which any number of processes on one machine can share.
 ///
@@ -38,14 +39,28 @@ pub struct SqliteStore(Arc<Database<SqliteBackend>>);
 
 impl SqliteStore {
     /// Opens the store at `path`, creating the file and its folder if need be, and upgrades an
-    /// older format.
+    /// older format, unless the file is read-only.
     ///
     /// # Errors
     ///
     /// A file that a newer release wrote, that is damaged or that belongs to another program is
     /// refused and left as it is.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
-        let backend = SqliteBackend::open(path.as_ref()).await?;
+        let backend = SqliteBackend::open(path.as_ref(), Upgrade::ToLatest).await?;
+        Ok(Self(Arc::new(Database::new(backend))))
+    }
+
+    /// Like [`open`](Self::open), but leaves the format as it is, so that older releases can still
+    /// open the store. A new store gets format 1.
+    ///
+    /// Runs, logs and schedules can be read and written in any format. In format 1 there are no
+    /// values, and writing one fails as misconfigured, until someone upgrades the store.
+    ///
+    /// # Errors
+    ///
+    /// As for `open`.
+    pub async fn open_without_upgrade(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let backend = SqliteBackend::open(path.as_ref(), Upgrade::Never).await?;
         Ok(Self(Arc::new(Database::new(backend))))
     }
 

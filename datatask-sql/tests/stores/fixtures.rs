@@ -1,12 +1,13 @@
 //! Stores that an earlier release left, each with an unfinished run and a schedule.
 //!
-//! `tests/fixtures/README.md` says how they are made.
+//! `tests/fixtures/README.md` says how they are made. Those of older formats are in `upgrades.rs`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use datatask_core::executor::LogBatch;
+use datatask_core::store::{StoredValue, ValueWrite};
 use datatask_core::{
     Attempt, AttemptId, Context, EngineBuilder, Executor, ExecutorError, LogQuery, LogStream,
     Manifest, Outcome, Pipeline, RunQuery, RunRequest, RunState, Schedule, ScheduleRequest,
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 
 use crate::support::{DEADLINE, until};
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/fixtures")
         .join(name)
@@ -110,9 +111,19 @@ async fn leave_unfinished(store: impl Store + Clone) {
     let has_logged = async || store.last_log_chunk(&transform).await.unwrap().is_some();
     until("the second step has logged", has_logged).await;
     engine.shutdown(Shutdown::Detach).await;
+    let value = [ValueWrite::new("fixture/é", 0, Some(vec![0, 255]))];
+    assert_eq!(store.write_values(&value).await.unwrap(), Some(1));
 }
 
-async fn finish(store: impl Store) {
+/// Fixtures have a value from format 2 on.
+async fn rewrite_value(store: &impl Store) {
+    let values = store.values_with_prefix("fixture/").await.unwrap();
+    assert_eq!(values, [StoredValue::new("fixture/é", 1, vec![0, 255])]);
+    let write = [ValueWrite::new("fixture/é", 1, Some(Vec::new()))];
+    assert!(store.write_values(&write).await.unwrap() > Some(1));
+}
+
+pub async fn finish(store: impl Store) {
     let engine = engine_at("2025-01-02T12:00:00Z", store).fire_schedules(true);
     let engine = engine.lease(Duration::from_secs(3)).start().await.unwrap();
     let log_of = async |query: RunQuery| {
@@ -169,12 +180,14 @@ mod sqlite {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("runs.db");
         std::fs::write(&path, contents).unwrap();
-        finish(SqliteStore::open(path).await.unwrap()).await;
+        let store = SqliteStore::open(path).await.unwrap();
+        rewrite_value(&store).await;
+        finish(store).await;
     }
 
     #[tokio::test]
-    async fn the_run_in_format_1_is_finished_and_its_schedule_fires() {
-        finish_copy_of(&std::fs::read(fixture("format-1.sqlite.db")).unwrap()).await;
+    async fn the_run_in_format_2_is_finished_and_its_schedule_fires() {
+        finish_copy_of(&std::fs::read(fixture("format-2.sqlite.db")).unwrap()).await;
     }
 
     #[tokio::test]
@@ -204,13 +217,15 @@ mod postgres {
     async fn finish_copy_of(dump: &str) {
         let database = Database::create().await;
         execute(&database.url, dump).await;
-        finish(PostgresStore::connect(&database.url).await.unwrap()).await;
+        let store = PostgresStore::connect(&database.url).await.unwrap();
+        rewrite_value(&store).await;
+        finish(store).await;
     }
 
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
-    async fn the_run_in_format_1_is_finished_and_its_schedule_fires() {
-        finish_copy_of(&std::fs::read_to_string(fixture("format-1.postgres.sql")).unwrap()).await;
+    async fn the_run_in_format_2_is_finished_and_its_schedule_fires() {
+        finish_copy_of(&std::fs::read_to_string(fixture("format-2.postgres.sql")).unwrap()).await;
     }
 
     #[tokio::test]

@@ -22,7 +22,7 @@ async fn drop_functions(url: &str, operator: &str) {
 
 /// Makes a store that has a run, and only the functions of 0.1.0.
 async fn store_of_the_first_release(url: &str) -> RunId {
-    let run = create_run(&PostgresStore::connect(url).await.unwrap()).await;
+    let run = create_run(&PostgresStore::connect_without_upgrade(url).await.unwrap()).await;
     drop_functions(url, "~").await;
     run
 }
@@ -46,7 +46,7 @@ async fn releases_share_a_database_and_leave_each_others_functions_alone() {
     let url = &database.url;
     let run = store_of_the_first_release(url).await;
     let before = database.dump();
-    let stores = [(); 3].map(|()| PostgresStore::connect(url));
+    let stores = [(); 3].map(|()| PostgresStore::connect_without_upgrade(url));
     let stores = futures_util::future::try_join_all(stores).await.unwrap();
     assert!(stores[0].run(&run).await.unwrap().is_some());
     assert_eq!(database.dump(), before);

@@ -27,3 +27,4 @@ mod sqlite;
 mod support;
 #[cfg(all(unix, feature = "postgres"))]
 mod tls;
+mod upgrades;

@@ -43,7 +43,7 @@ async fn it_conforms_whatever_the_databases_defaults() {
             futures_util::future::try_join_all(handles).await.unwrap()
         }
     });
-    suite.run_all().await;
+    suite.require_values().run_all().await;
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use datatask_core::Store;
 use datatask_core::store::StoreErrorKind::Refused;
+use datatask_core::store::ValueWrite;
 use futures_util::future::join_all;
 
 use crate::support::{TTL, append, assert_fails, create_run, new_run};
@@ -38,6 +39,8 @@ async fn too_large_a_write_is_refused(store: &impl Store) {
     let mut new = new_run("job");
     new.plan = huge();
     assert_fails(store.create_run(&new, TTL).await, Refused, "the limit is");
+    let value = [ValueWrite::new("a", 0, Some(huge()))];
+    assert_fails(store.write_values(&value).await, Refused, "the limit is");
     assert_eq!(store.commit(&append(&run, 1), TTL).await.unwrap(), [true]);
 }
 

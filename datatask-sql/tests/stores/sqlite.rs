@@ -58,7 +58,7 @@ async fn it_conforms() {
             futures_util::future::try_join_all(handles).await.unwrap()
         }
     });
-    suite.run_all().await;
+    suite.require_values().run_all().await;
 }
 
 #[tokio::test]
