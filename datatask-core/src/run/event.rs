@@ -13,7 +13,8 @@ use crate::state::{Reason, RunState, StepState};
 /// Something that happened in a run, and has been stored.
 ///
 /// It serialises as one object: `run`, `time`, `cursor`, `type` and the fields of its kind.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// When it is read back, unknown keys are ignored, but an unknown `type` or `reason` is an error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     run: RunId,
     time: DateTime<Utc>,
@@ -63,7 +64,7 @@ impl Event {
 }
 
 /// The kinds of [`Event`]. A `step` is a step's or an instance's name, and an `attempt` a number.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
     rename_all = "kebab-case",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::RunSummary;
@@ -12,15 +12,15 @@ use crate::id::RunId;
 use crate::state::{Reason, RunState, StepState};
 
 /// A run at one moment. It serialises as its [summary](RunSummary), with `message`, `warnings`,
-/// `retries` and `steps`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// `retries` and `steps`, and is read back as that is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunStatus {
     #[serde(flatten)]
     pub(super) summary: RunSummary,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) message: Option<String>,
     pub(crate) warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) retries: Vec<RunId>,
     /// Shared by all who read a large run at once.
     pub(super) steps: Arc<Vec<StepStatus>>,
@@ -74,19 +74,19 @@ impl RunStatus {
 }
 
 /// A step, or an instance of a `for-each` step. It serialises with a kebab-case key for each method.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct StepStatus {
     pub(super) name: Arc<str>,
     pub(super) state: StepState,
     pub(super) outputs: Outputs,
     pub(super) attempts: Vec<AttemptStatus>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "read_extras")]
     pub(super) extras: Option<Box<StepExtras>>,
 }
 
 /// Apart, because most steps of a large run have none of it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct StepExtras {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,12 +97,27 @@ pub(super) struct StepExtras {
     pub explanation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance_of: Option<Arc<str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "read_item",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub item: Option<Value>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failure_allowed: bool,
+}
+
+/// Empty extras are `None`, as in the status that was written.
+fn read_extras<'de, D: Deserializer<'de>>(keys: D) -> Result<Option<Box<StepExtras>>, D::Error> {
+    let extras = StepExtras::deserialize(keys)?;
+    Ok((extras != StepExtras::default()).then(|| Box::new(extras)))
+}
+
+/// `null` is an item like any other.
+fn read_item<'de, D: Deserializer<'de>>(item: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(item).map(Some)
 }
 
 impl StepStatus {
@@ -165,7 +180,7 @@ impl StepStatus {
 }
 
 /// One try at a step. It serialises with a kebab-case key for each method.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct AttemptStatus {
     pub(super) number: u32,

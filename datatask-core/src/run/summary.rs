@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, FixedOffset, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Header;
 use crate::id::RunId;
@@ -11,7 +11,10 @@ use crate::records::StoredRun;
 use crate::state::{RunState, Trigger};
 
 /// A run without its steps. It serialises with a kebab-case key for each method.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+///
+/// It is read back from the JSON of this release or an earlier one. Of a later one, unknown keys are
+/// ignored, but an unknown word, such as a new trigger, is an error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct RunSummary {
     id: RunId,
@@ -23,7 +26,7 @@ pub struct RunSummary {
     pub(super) started_at: Option<DateTime<Utc>>,
     pub(super) finished_at: Option<DateTime<Utc>>,
     params: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     vars: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,9 +35,9 @@ pub struct RunSummary {
     retry_of: Option<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     only: Option<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     revisions: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     executors: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     environment: Option<String>,

@@ -5,6 +5,7 @@ mod exact_values;
 mod functions;
 mod health;
 mod hosting;
+mod json;
 mod layers;
 mod limits;
 mod planning;
