@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 /// Each may import only those before it, so there is no circle. Those before `catalog` do no IO.
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 25] = [
     "sync",
     "offload",
     "id",
@@ -22,6 +22,7 @@ const LAYERS: [&str; 24] = [
     "catalog",
     "store",
     "executor",
+    "testing",
     "service",
     "error",
     "load",

@@ -31,6 +31,7 @@
 //! | Follow, cancel or retry a run | [`RunHandle`] |
 //! | Run on a schedule | [`Schedules`] and [`Backfill`] |
 //! | Find out what is wrong | [`Engine::health`] |
+//! | Test pipelines without running their tasks | [`testing::Stubs`] |
 //! | Write a backend | [`executor`] and [`store`] |
 //! | Schedule steps yourself | [`StateMachine`] |
 //!
@@ -43,6 +44,7 @@ pub mod executor;
 pub mod health;
 pub mod service;
 pub mod store;
+pub mod testing;
 
 mod attempt;
 mod diagram;

@@ -21,5 +21,6 @@ mod step_log;
 mod stopping;
 mod store_faults;
 mod stranded;
+mod stubs;
 mod values;
 mod vars;
