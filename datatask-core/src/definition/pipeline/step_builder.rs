@@ -53,7 +53,23 @@ impl Step {
     }
 
     /// Adds to `dependance`: the steps that must end first.
-    pub fn after(mut self, steps: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    ///
+    /// ```
+    /// # use datatask_core::Step;
+    /// Step::new("load", "lib/load").after(["extract"]);
+    /// ```
+    ///
+    /// One name is a list too:
+    ///
+    /// ```compile_fail,E0277
+    /// # use datatask_core::Step;
+    /// Step::new("load", "lib/load").after("extract");
+    /// ```
+    // The compiler's error for a lone name quotes the line of `steps`, comment and all.
+    pub fn after(
+        mut self,
+        steps: impl IntoIterator<Item = impl AsRef<str>>, // Write a list, even of one: `["a"]`.
+    ) -> Self {
         let steps = steps.into_iter();
         let expected = steps.size_hint().0;
         for step in steps {
