@@ -73,6 +73,8 @@ impl Outcome {
     }
 
     /// A failure, with the backend's own words for it.
+    ///
+    /// The step's `retries` apply, but [`Reason::BadInput`] is never retried.
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
         Self {
             reason: Some(reason),

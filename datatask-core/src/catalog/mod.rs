@@ -21,6 +21,36 @@ pub use git::{GitCatalog, GitCatalogBuilder, Repository};
 pub use memory::MemoryCatalog;
 
 /// Where an engine finds the tasks and pipelines that references name.
+///
+/// ```
+/// use std::collections::BTreeMap;
+///
+/// use datatask_core::catalog::{CatalogError, Entry};
+/// use datatask_core::{Catalog, Definition, Reference, async_trait};
+///
+/// /// The JSON of each definition, and a number that goes up with each edit.
+/// struct Table {
+///     rows: BTreeMap<Reference, String>,
+///     version: u64,
+/// }
+///
+/// #[async_trait]
+/// impl Catalog for Table {
+///     async fn get(&self, reference: &Reference) -> Result<Entry, CatalogError> {
+///         let missing = || CatalogError::not_found(reference, "the table", self.rows.keys());
+///         let json = self.rows.get(reference).ok_or_else(missing)?;
+///         Ok(Entry::new(Definition::from_json(json)?))
+///     }
+///
+///     async fn list(&self) -> Result<Vec<Reference>, CatalogError> {
+///         Ok(self.rows.keys().cloned().collect())
+///     }
+///
+///     async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
+///         Ok(Some(self.version))
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait Catalog: Send + Sync + 'static {
     /// The definition as it is now.
@@ -35,6 +65,9 @@ pub trait Catalog: Send + Sync + 'static {
     }
 
     /// A number that is cheap to get, and changes when any definition may have. `None` if unknown.
+    ///
+    /// Without one, an engine that fires schedules reads every definition at each look for changes,
+    /// as often as every two seconds.
     async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
         Ok(None)
     }

@@ -26,6 +26,26 @@ use crate::{AttemptId, LogStream, Reason};
 ///     Outcome::success().with_output("rows", "42")
 /// });
 /// ```
+///
+/// State is cloned for each attempt, since the future cannot borrow from the closure. With `?`, the
+/// last expression must name the error's type, which a bare `Ok(())` leaves unknown:
+///
+/// ```
+/// use std::sync::Arc;
+/// use std::sync::atomic::{AtomicU64, Ordering};
+///
+/// use datatask_core::{Failure, from_fn};
+///
+/// let total = Arc::new(AtomicU64::new(0));
+/// let executor = from_fn(move |attempt, _| {
+///     let total = Arc::clone(&total);
+///     async move {
+///         let rows = attempt.param("rows").ok_or("the task has no param `rows`")?;
+///         total.fetch_add(rows.parse()?, Ordering::Relaxed);
+///         Ok::<_, Failure>(())
+///     }
+/// });
+/// ```
 pub fn from_fn<F, Fut>(function: F) -> FnExecutor<F>
 where
     F: Fn(Attempt, Context) -> Fut + Send + Sync + 'static,

@@ -10,6 +10,27 @@ use super::Context;
 use crate::definition::SecretKeyRef;
 
 /// A source of named secrets, such as a folder or a vault.
+///
+/// ```
+/// use std::collections::HashMap;
+/// use std::io;
+///
+/// use datatask_core::executor::Secret;
+/// use datatask_core::{Functions, Secrets, async_trait};
+///
+/// struct Tokens(HashMap<String, String>);
+///
+/// #[async_trait]
+/// impl Secrets for Tokens {
+///     async fn get(&self, name: &str) -> io::Result<Secret> {
+///         let missing = || io::Error::other(format!("`{name}` is not among the host's tokens"));
+///         let token = self.0.get(name).ok_or_else(missing)?;
+///         Ok(Secret::from_iter([("token", token.as_str())]))
+///     }
+/// }
+///
+/// let functions = Functions::new().secrets(Tokens(HashMap::new()));
+/// ```
 #[async_trait]
 pub trait Secrets: Send + Sync + 'static {
     /// The secret called `name`.

@@ -19,6 +19,39 @@ use crate::logs::LogBatch;
 /// The engine has one for each attempt; a scheduler of your own does likewise. Collect updates
 /// while the executor runs, since checkpoints and logs wait for you, and drain the rest afterwards.
 /// Once it is dropped, logs are discarded and checkpoints refused.
+///
+/// ```
+/// use datatask_core::executor::Update;
+/// use datatask_core::{Attempt, AttemptId, Context, Executor, Manifest, RunId, from_fn};
+///
+/// fn on_update(update: Update) {
+///     match update {
+///         // Store `checkpoint.handle()` first, to attach to the workload after a restart.
+///         Update::Checkpoint(checkpoint) => checkpoint.confirm(),
+///         other => println!("{other:?}"),
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let executor = from_fn(|_, context| async move { context.log("hello").await });
+/// let id = AttemptId::new(RunId::random(), "greet", 1);
+/// let attempt = Attempt::builder(id.clone(), Manifest::builder("greet").build()?).build()?;
+///
+/// let (context, supervisor) = Context::new();
+/// let mut run = executor.run(attempt, context);
+/// let outcome = loop {
+///     tokio::select! {
+///         outcome = &mut run => break supervisor.redact(outcome?),
+///         update = supervisor.next() => on_update(update),
+///     }
+/// };
+/// while let Some(update) = supervisor.try_next() {
+///     on_update(update);
+/// }
+/// executor.release(&id).await?;
+/// assert!(outcome.is_success());
+/// # Ok(()) }
+/// ```
 pub struct Supervisor(pub(super) Arc<Shared>);
 
 /// Something that an executor reported.
