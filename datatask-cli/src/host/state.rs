@@ -143,3 +143,30 @@ impl Host {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use datatask_core::Store;
+    use datatask_core::store::ValueWrite;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn reading_leaves_format_1_and_executing_upgrades_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = || State::Folder(folder.path().to_owned());
+        let store = SqliteStore::open_without_upgrade(folder.path().join(DATABASE));
+        let store = store.await.unwrap();
+        let write = [ValueWrite::new("a", 0, Some(Vec::new()))];
+        let is_healthy = async |host: &Host| Ok(host.engine.health().await.faults().is_empty());
+
+        let reader = state().open_existing(EngineBuilder::new()).await.unwrap();
+        assert!(reader.with(is_healthy).await.unwrap());
+        let error = store.write_values(&write).await.unwrap_err();
+        assert!(error.to_string().contains("format 1"), "{error}");
+
+        let executor = state().open(EngineBuilder::new()).await.unwrap();
+        assert!(executor.with(is_healthy).await.unwrap());
+        assert!(store.write_values(&write).await.unwrap().is_some());
+    }
+}
