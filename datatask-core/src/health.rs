@@ -65,7 +65,7 @@ impl Fault {
         self.kind
     }
 
-    /// Which one: a run's or a schedule's id, or the name of an executor or a task.
+    /// Which one: a run's or a schedule's id, or the name of an executor, a task, a pool or a subscription.
     pub fn subject(&self) -> &str {
         &self.subject
     }
@@ -110,5 +110,9 @@ worded_enum! {
         BrokenSchedule = "broken-schedule",
         /// A schedule waits behind a stranded run, or no engine fires it.
         BlockedSchedule = "blocked-schedule",
+        /// Steps wait for a shared pool that has no slots, or whose record is damaged.
+        Pool = "pool",
+        /// A subscription's handler fails or hangs, no engine runs it, or it has missed events.
+        Subscription = "subscription",
     }
 }

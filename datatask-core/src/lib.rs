@@ -30,6 +30,10 @@
 //! | Load definitions from files or Git | [`catalog`] |
 //! | Follow, cancel or retry a run | [`RunHandle`] |
 //! | Run on a schedule | [`Schedules`] and [`Backfill`] |
+//! | Limit work across replicas, or for each tenant | [`Pools`] |
+//! | React to each event, or to the end of each run | [`Subscriptions`] |
+//! | Stop without harming a step | [`Engine::drain`] |
+//! | Test pipelines and schedules | [`testing`] and [`EngineBuilder::simulated_clock`] |
 //! | Find out what is wrong | [`Engine::health`] |
 //! | Test pipelines without running their tasks | [`testing::Stubs`] |
 //! | Write a backend | [`executor`] and [`store`] |
@@ -79,8 +83,8 @@ pub use definition::{
 pub use diagram::Diagram;
 pub use engine::{
     Backfill, BackfillRequest, DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs,
-    Rerun, RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus, Schedules,
-    Shutdown,
+    PoolStatus, Pools, Rerun, RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus,
+    Schedules, Shutdown, SubscriptionStatus, Subscriptions,
 };
 pub use error::Error;
 #[cfg(unix)]

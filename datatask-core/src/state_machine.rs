@@ -62,7 +62,8 @@ impl StateMachine {
         }
         let plan = Plan::assemble(Sources::of(Source::of(pipeline.into())), Vec::new())?;
         let header = Header::new(Trigger::Manual, DateTime::UNIX_EPOCH.fixed_offset());
-        let mut machine = Machine::new(RunId::random(), header, Model::new(plan));
+        let model = Model::new(plan, &header);
+        let mut machine = Machine::new(RunId::random(), header, model);
         machine.begin(Time::default(), None);
         Ok(Self {
             machine,

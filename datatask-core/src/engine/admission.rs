@@ -1,23 +1,28 @@
-//! The one way from a request to a run that can be stored. It knows no store.
+//! The one way from a request to a run that can be stored. It stores nothing.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::clock::Clock;
+use super::pools::PoolSizes;
 use super::request::{RetryRequest, RunRequest};
 use super::resources::Resources;
-use super::submission::{Submission, check_labels, check_time, fill_params, host_key, zone_of};
+use super::submission::{
+    Submission, check_labels, check_name, check_priority, check_time, fill_params, host_key,
+    zone_of,
+};
 use super::vars::HostValues;
 use crate::definition::{Kind, Problem};
 use crate::offload::offload;
-use crate::plan::Binding;
+use crate::plan::{Binding, MAX_PROBLEMS};
 use crate::run::{Header, Machine, Model, Record, Reuse};
-use crate::store::{NewRun, RunRecord};
+use crate::store::{NewRun, RunRecord, StoreError};
 use crate::{Catalog, Error, Invalid, Plan, RunId, Target, Trigger};
 
 pub(super) struct Admission {
     pub catalog: Arc<dyn Catalog>,
     pub resources: Arc<Resources>,
+    pub pools: Arc<PoolSizes>,
     pub values: HostValues,
     pub clock: Clock,
 }
@@ -46,6 +51,8 @@ impl Admission {
         let mut submission = Submission::new(plan.clone(), Trigger::Manual, time, schedule);
         submission.header.params = request.params;
         submission.header.secret_aliases = request.secret_aliases;
+        submission.header.pool = request.pool;
+        submission.header.priority = request.priority;
         submission.labels = request.labels;
         submission.key = key;
         Ok(submission)
@@ -158,6 +165,8 @@ impl Admission {
                 .or_insert_with(|| value.to_owned());
         }
         check_labels(labels)?;
+        check_priority(header.priority)?;
+        self.check_run_pool(header.pool.as_deref())?;
         let binding = Binding {
             facts: &header.facts(id.clone(), plan.target()),
             params: (params == Params::Given).then_some(&header.params),
@@ -171,19 +180,65 @@ impl Admission {
         if let Some(default) = self.resources.default_executor().filter(|_| is_runnable) {
             let default = submission.executor.as_deref().unwrap_or(default);
             let (needs, ignored) = self.resources.accept(plan, default)?;
-            if needs.environment.is_some() {
-                header.format = 2;
-            }
             header.needs = needs;
+            header.needs.shared_pools.extend(header.pool.clone());
             warnings.extend(ignored);
+        }
+        if header.has_new_keys() {
+            header.format = 2;
         }
         header.revisions = plan.revisions().clone();
         header.only.clone_from(&plan.sources().only);
         Ok(())
     }
 
+    fn check_run_pool(&self, pool: Option<&str>) -> Result<(), Invalid> {
+        let Some(pool) = pool else {
+            return Ok(());
+        };
+        if self.resources.pool_index(pool).is_some() {
+            let message = format!(
+                "`{pool}` is local to this engine, and a whole run can only be in a shared pool; set its size in the store instead"
+            );
+            return Err(Invalid::new(vec![Problem::new("pool", message)]));
+        }
+        check_name("pool", pool)
+    }
+
+    /// Refuses a run with a pool that is neither local nor has a size as a shared one.
+    async fn check_shared_pools(&self, plan: &Plan, header: &Header) -> Result<(), Error> {
+        let mut unknown: HashSet<_> = header.needs.shared_pools.iter().map(|it| &**it).collect();
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let fix = if self.resources.shares_pools {
+            let is_storable = |pool: &&str| check_name("pool", pool).is_ok();
+            let sizes = self.pools.read(unknown.iter().copied().filter(is_storable));
+            let sizes = sizes.await?;
+            unknown.retain(|pool| !is_storable(pool) || sizes.of(pool).is_none());
+            "declare it with its size, set it as a shared pool, or remove this key".to_owned()
+        } else {
+            let lack = StoreError::keeps_no_values();
+            format!(
+                "declare it with its size, or remove this key; it cannot be shared, since {lack}"
+            )
+        };
+        let message = |pool| format!("the host declares no pool `{pool}`; {fix}");
+        let of_run = header.pool.as_deref().filter(|pool| unknown.remove(pool));
+        let mut problems = Vec::from_iter(of_run.map(|pool| Problem::new("pool", message(pool))));
+        for step in plan.step_ids() {
+            if unknown.is_empty() || problems.len() == MAX_PROBLEMS {
+                break;
+            }
+            if let Some(pool) = plan.pool(step).filter(|pool| unknown.remove(pool)) {
+                problems.push(plan.pool_problem(step, message(pool)));
+            }
+        }
+        Ok(Invalid::unless_empty(problems).map_err(|invalid| plan.sources().locate(invalid))?)
+    }
+
     /// Checks a submission, and goes no further.
-    pub async fn validate(self: &Arc<Self>, submission: Submission) -> Result<Submission, Invalid> {
+    pub async fn validate(self: &Arc<Self>, submission: Submission) -> Result<Submission, Error> {
         self.validate_with(submission, Params::Given).await
     }
 
@@ -191,13 +246,16 @@ impl Admission {
         self: &Arc<Self>,
         mut submission: Submission,
         params: Params,
-    ) -> Result<Submission, Invalid> {
+    ) -> Result<Submission, Error> {
         let admission = self.clone();
-        offload(submission.plan.size(), move || {
+        let checked = offload(submission.plan.size(), move || {
             admission.check(&mut submission, &RunId::random(), params)?;
-            Ok(submission)
-        })
-        .await
+            Ok::<_, Invalid>(submission)
+        });
+        let checked = checked.await?;
+        self.check_shared_pools(&checked.plan, &checked.header)
+            .await?;
+        Ok(checked)
     }
 
     pub fn require_executor(&self) -> Result<(), Invalid> {
@@ -213,15 +271,18 @@ impl Admission {
     pub async fn prepare(
         self: &Arc<Self>,
         mut submission: Submission,
-    ) -> Result<(NewRun, Machine), Invalid> {
+    ) -> Result<(NewRun, Machine), Error> {
         let admission = self.clone();
-        offload(submission.plan.size(), move || {
+        let created = offload(submission.plan.size(), move || {
             let id = RunId::random();
             admission.check(&mut submission, &id, Params::Given)?;
             admission.require_executor()?;
             admission.create(id, submission)
-        })
-        .await
+        });
+        let (run, machine) = created.await?;
+        self.check_shared_pools(&machine.model.plan, &machine.header)
+            .await?;
+        Ok((run, machine))
     }
 
     fn create(&self, id: RunId, submission: Submission) -> Result<(NewRun, Machine), Invalid> {
@@ -233,8 +294,8 @@ impl Admission {
             header: header.encode(),
             ..RunRecord::new(id.clone(), plan.target(), now.to_utc())
         };
-        let mut machine =
-            Machine::new(id, header, Model::new(plan.clone())).with_labels(record.labels.clone());
+        let model = Model::new(plan.clone(), &header);
+        let mut machine = Machine::new(id, header, model).with_labels(record.labels.clone());
         let of_files = plan.warnings().iter().map(Problem::to_string);
         machine.create(now, of_files.chain(submission.warnings));
         if !submission.queued {
@@ -257,7 +318,7 @@ impl Admission {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::{Manifest, MemoryCatalog, RunState, from_fn};
+    use crate::{Manifest, MemoryCatalog, MemoryStore, RunState, from_fn};
 
     fn admission() -> Arc<Admission> {
         let mut resources = Resources::default();
@@ -265,6 +326,10 @@ pub(super) mod tests {
         Arc::new(Admission {
             catalog: Arc::new(MemoryCatalog::new()),
             resources: Arc::new(resources),
+            pools: Arc::new(PoolSizes {
+                store: Arc::new(MemoryStore::new()),
+                declared: Default::default(),
+            }),
             values: HostValues::default(),
             clock: Clock::new(chrono::Utc::now),
         })

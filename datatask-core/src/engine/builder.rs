@@ -1,5 +1,6 @@
 //! Describes an engine.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,9 +10,10 @@ use chrono::{DateTime, Utc};
 use super::admission::Admission;
 use super::clock::{Clock, LeaseTerm};
 use super::parts::{Parts, Settings};
+use super::pools::{PoolSizes, check_size};
 use super::resources::Resources;
 use super::vars::HostValues;
-use super::{DryRun, Engine};
+use super::{DryRun, Engine, shared_state};
 use crate::catalog::MemoryCatalog;
 use crate::definition::{Problem, TimeZoneRules};
 use crate::{Catalog, Error, Executor, Invalid, MemoryStore, Store};
@@ -20,6 +22,7 @@ use crate::{Catalog, Error, Executor, Invalid, MemoryStore, Store};
 #[must_use = "a builder does nothing until `start` is called"]
 pub struct EngineBuilder {
     resources: Resources,
+    shared_pools: BTreeMap<String, usize>,
     catalog: Arc<dyn Catalog>,
     store: Arc<dyn Store>,
     settings: Settings,
@@ -39,6 +42,7 @@ impl EngineBuilder {
     pub fn new() -> Self {
         Self {
             resources: Resources::default(),
+            shared_pools: BTreeMap::new(),
             catalog: Arc::new(MemoryCatalog::new()),
             store: Arc::new(MemoryStore::new()),
             settings: Settings {
@@ -89,9 +93,17 @@ impl EngineBuilder {
         self
     }
 
-    /// Declares a pool: at most `slots` attempts that name it are under way at once. Runs take turns.
+    /// Declares a local pool: at most `slots` of this engine's attempts that name it are under way at
+    /// once. Runs take turns. It wins over a shared pool of the same name.
     pub fn pool(mut self, name: impl Into<String>, slots: usize) -> Self {
         self.resources.add_pool(name.into(), slots);
+        self
+    }
+
+    /// The size of a [shared pool](crate::Pools), or of each that matches a pattern such as
+    /// `tenant/*`, for as long as the store has none under this name. Nothing is stored.
+    pub fn shared_pool(mut self, name: impl Into<String>, slots: usize) -> Self {
+        self.shared_pools.insert(name.into(), slots);
         self
     }
 
@@ -157,10 +169,46 @@ impl EngineBuilder {
         self
     }
 
-    /// The wall clock for schedules and timestamps, for tests. Timeouts run on tokio's clock.
+    /// The wall clock for schedules and timestamps. Timeouts run on tokio's clock. Most tests are
+    /// better served by [`simulated_clock`](Self::simulated_clock).
+    ///
+    /// ```
+    /// use datatask_core::chrono::{TimeDelta, Utc};
+    ///
+    /// let tomorrow = || Utc::now() + TimeDelta::days(1);
+    /// let builder = datatask_core::EngineBuilder::new().clock(tomorrow);
+    /// ```
     pub fn clock(mut self, now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
         self.clock = Clock::new(now);
         self
+    }
+
+    /// For a test on tokio's paused time: the wall clock shows `start` now, and follows tokio's.
+    ///
+    /// So that months pass in a moment, the engine looks only hourly for what other engines have done
+    /// and for changes to its catalog, and its [`lease`](Self::lease) becomes a day.
+    ///
+    /// ```
+    /// use datatask_core::{Engine, Manifest, RunQuery, Schedule, ScheduleRequest, from_fn};
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let engine = Engine::builder(from_fn(|_, _| async {}))
+    ///     .simulated_clock("2027-01-01T00:00:00Z".parse()?)
+    ///     .fire_schedules(true)
+    ///     .start()
+    ///     .await?;
+    /// let (task, daily) = (Manifest::builder("load").build()?, Schedule::new("0 3 * * *")?);
+    /// engine.schedules().put(ScheduleRequest::new("load", task, daily)).await?;
+    ///
+    /// tokio::time::sleep(Duration::from_hours(31 * 24)).await;
+    /// assert_eq!(engine.runs(&RunQuery::new()).await?.len(), 31);
+    /// # Ok(()) }
+    /// ```
+    pub fn simulated_clock(mut self, start: DateTime<Utc>) -> Self {
+        self.clock = Clock::simulated(start);
+        self.lease(Duration::from_hours(24))
     }
 
     /// Starts the engine on the current tokio runtime, which needs its time driver.
@@ -177,7 +225,8 @@ impl EngineBuilder {
         Ok(Engine(Arc::new(parts)))
     }
 
-    /// Something that checks requests as the engine would, without starting it or using its store.
+    /// Something that checks requests as the engine would, without starting it. Of its store, it reads
+    /// only the sizes of shared pools.
     ///
     /// # Errors
     /// A setting is out of range.
@@ -187,9 +236,15 @@ impl EngineBuilder {
     }
 
     fn admission(&self) -> Arc<Admission> {
+        let mut resources = self.resources.clone();
+        resources.shares_pools = self.store.keeps_values();
         Arc::new(Admission {
             catalog: self.catalog.clone(),
-            resources: Arc::new(self.resources.clone()),
+            resources: Arc::new(resources),
+            pools: Arc::new(PoolSizes {
+                store: self.store.clone(),
+                declared: self.shared_pools.clone(),
+            }),
             values: self.values.clone(),
             clock: self.clock.clone(),
         })
@@ -198,6 +253,10 @@ impl EngineBuilder {
     fn check(&self) -> Result<(), Invalid> {
         // Without its rules, every stored run that names a zone would look damaged.
         TimeZoneRules::current()?;
+        for (name, slots) in &self.shared_pools {
+            check_size(name, *slots)?;
+            shared_state::require(&*self.store)?;
+        }
         let mut problems = self.resources.problems();
         if self.settings.max_parallel == 0 {
             problems.push(Problem::new(

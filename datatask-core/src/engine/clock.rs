@@ -8,16 +8,39 @@ use tokio::time::Instant;
 
 use crate::run::Time;
 
+/// On a simulated clock nothing comes from outside the engine, and polls would be most of the work.
+const SIMULATED_POLL: Duration = Duration::from_hours(1);
+
 #[derive(Clone)]
-pub(super) struct Clock(Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>);
+pub(super) struct Clock {
+    now: Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>,
+    shortest_poll: Duration,
+}
 
 impl Clock {
     pub fn new(now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(now))
+        Self {
+            now: Arc::new(now),
+            shortest_poll: Duration::ZERO,
+        }
+    }
+
+    /// One that shows `start` now, and follows tokio's.
+    pub fn simulated(start: DateTime<Utc>) -> Self {
+        let origin = Instant::now();
+        Self {
+            now: Arc::new(move || start + origin.elapsed()),
+            shortest_poll: SIMULATED_POLL,
+        }
     }
 
     pub fn now(&self) -> Time {
-        self.0().into()
+        (self.now)().into()
+    }
+
+    /// How long to pause between two looks for what other engines have done.
+    pub fn poll(&self, usual: Duration) -> Duration {
+        usual.max(self.shortest_poll)
     }
 
     /// To the microsecond, as stores keep it.

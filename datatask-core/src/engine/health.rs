@@ -15,6 +15,7 @@ use super::overlap::ActiveRun;
 use super::registry::Registry;
 use super::resources::Resources;
 use super::schedules::ScheduleStore;
+use super::subscriptions::StoredSubscription;
 use super::takeover::{Fit, Takeover};
 use crate::health::{Fault, FaultKind, Health};
 use crate::store::{StoreError, StoreErrorKind};
@@ -100,7 +101,7 @@ impl HealthCheck {
         problem
     }
 
-    /// The faults of the store's runs and schedules.
+    /// The faults of the store's runs, schedules and subscriptions.
     async fn survey(&self) -> Result<Vec<Fault>, Error> {
         let stranded = self.stranded_runs().await?;
         let ids: HashSet<_> = stranded.iter().map(|(id, _)| id).collect();
@@ -111,6 +112,11 @@ impl HealthCheck {
         }
         let mut faults = self.schedules.faults(&blockers).await?;
         faults.extend(stranded.into_iter().map(|(_, fault)| fault));
+        let (subscriptions, now) = (
+            StoredSubscription::all(&*self.store).await?,
+            self.takeover.clock.now(),
+        );
+        faults.extend(subscriptions.iter().filter_map(|it| it.fault(now)));
         Ok(faults)
     }
 

@@ -1,11 +1,12 @@
 //! The messages that the driver takes, and the way to send them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::held::{Held, HoldId};
-use super::lifecycle::Shutdown;
+use super::lifecycle::{DrainScope, Shutdown};
 use crate::Outcome;
 use crate::executor::Checkpoint;
 use crate::run::{Machine, NodeId, Time};
@@ -19,6 +20,8 @@ pub(super) enum Message {
     Adopt(Box<Adoption>),
     /// A queued run's turn has come.
     Begin(HoldId),
+    /// A ready node has its permits in shared pools.
+    Granted(HoldId, NodeId),
     Cancel(HoldId, CancelRequest),
     /// The run's lease may have run out, so another engine may soon retry its steps.
     LeaseLapsed(HoldId),
@@ -26,6 +29,7 @@ pub(super) enum Message {
     Lost(HoldId),
     Attempt(HoldId, NodeId, AttemptEvent),
     Shutdown(Shutdown),
+    Drain(DrainScope, Duration),
     /// The host has dropped its last handle.
     HostLeft,
 }

@@ -21,6 +21,14 @@ pub enum Shutdown {
     ForceCancel,
 }
 
+/// Which attempts a drain waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DrainScope {
+    All,
+    /// Those that would end with the engine.
+    Local,
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
     #[default]

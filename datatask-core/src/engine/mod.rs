@@ -18,6 +18,7 @@ mod missing;
 mod monitor;
 mod overlap;
 mod parts;
+mod pools;
 mod queue;
 mod read;
 mod recovery;
@@ -26,8 +27,10 @@ mod request;
 mod resources;
 mod retention;
 mod schedules;
+mod shared_state;
 mod submission;
 mod submit;
+mod subscriptions;
 mod takeover;
 mod unreadable;
 mod vars;
@@ -37,7 +40,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::inbox::Message;
-use self::lifecycle::Phase;
+use self::lifecycle::{DrainScope, Phase};
 use self::parts::Parts;
 use self::submission::Submission;
 use self::submit::Submitted;
@@ -48,11 +51,13 @@ pub use builder::EngineBuilder;
 pub use dry_run::DryRun;
 pub use handle::RunHandle;
 pub use lifecycle::Shutdown;
+pub use pools::{PoolStatus, Pools};
 pub use read::{Events, LogPage, LogQuery, Logs};
 pub use request::{RetryRequest, RunRequest};
 #[cfg(test)]
 pub(crate) use schedules::Spec as ScheduleSpec;
 pub use schedules::{ScheduleRequest, ScheduleStatus, Schedules};
+pub use subscriptions::{SubscriptionStatus, Subscriptions};
 
 /// Runs tasks and pipelines, and answers for all the runs in its store. Clones share one engine.
 ///
@@ -181,6 +186,21 @@ impl Engine {
     /// Like [`events`](Self::events), from just after an event's [cursor](crate::Event::cursor).
     ///
     /// The stream fails with [`Error::Conflict`] if the cursor is ahead of the store.
+    /// A [subscription](Subscriptions) keeps its cursor for you.
+    ///
+    /// ```
+    /// use datatask_core::{Engine, EventCursor, EventKind, Manifest, from_fn};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let engine = Engine::builder(from_fn(|_, _| async {})).start().await?;
+    /// engine.run(Manifest::builder("load").build()?).await?;
+    /// let first = engine.events_after(EventCursor::START).next().await.ok_or("it ended")??;
+    /// let saved = first.cursor().ok_or("it has no cursor")?.to_string();
+    ///
+    /// let second = engine.events_after(saved.parse()?).next().await.ok_or("it ended")??;
+    /// assert!(matches!(second.kind(), EventKind::RunStarted { .. }));
+    /// # Ok(()) }
+    /// ```
     pub fn events_after(&self, cursor: EventCursor) -> Events {
         Events::of_store(self.0.reader.clone(), cursor)
     }
@@ -188,6 +208,16 @@ impl Engine {
     /// The store's schedules. They fire only in an engine that is [told to](EngineBuilder::fire_schedules).
     pub fn schedules(&self) -> Schedules {
         self.0.schedules.clone()
+    }
+
+    /// The store's shared pools.
+    pub fn pools(&self) -> Pools {
+        self.0.pools.clone()
+    }
+
+    /// The store's subscriptions, for reacting to each event or to the end of each run.
+    pub fn subscriptions(&self) -> Subscriptions {
+        self.0.subscriptions.clone()
     }
 
     /// Takes over, once, every run whose engine has died, and returns them.
@@ -203,6 +233,7 @@ impl Engine {
     }
 
     /// Deletes the runs that ended more than `age` ago, with their logs and keys, and counts them.
+    /// Those with events that a subscription has yet to handle are kept for up to a week longer.
     pub async fn prune(&self, age: Duration) -> Result<u64, Error> {
         Ok(self.0.pruner.prune(age).await?)
     }
@@ -230,10 +261,37 @@ impl Engine {
 
     /// Stops firing schedules and taking runs, deals with its runs as told, and returns when it
     /// has. Call it again meanwhile to escalate. Afterwards the store can still be read.
+    ///
+    /// Its subscriptions then have five seconds to handle the last events.
     pub async fn shutdown(&self, how: Shutdown) {
+        self.stop(Message::Shutdown(how)).await;
+    }
+
+    /// Shuts down without harming a step: it fires no tick and launches nothing more, gives the
+    /// attempts that are under way up to `limit` to end, and then [detaches](Shutdown::Detach).
+    /// The next engine that recovers goes on with its runs. [`shutdown`](Self::shutdown) escalates.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+    /// # let engine = datatask_core::EngineBuilder::new().start().await?;
+    /// engine.drain(std::time::Duration::from_secs(25)).await;
+    /// # Ok(()) }
+    /// ```
+    pub async fn drain(&self, limit: Duration) {
+        self.stop(Message::Drain(DrainScope::All, limit)).await;
+    }
+
+    /// Like [`drain`](Self::drain), but waits only for processes and functions. Containers and pods
+    /// outlive the engine, so they are handed to the next at once.
+    pub async fn drain_local(&self, limit: Duration) {
+        self.stop(Message::Drain(DrainScope::Local, limit)).await;
+    }
+
+    async fn stop(&self, message: Message) {
         self.0.lifecycle.enter(Phase::Closing);
-        self.0.registry.inbox.send(Message::Shutdown(how));
+        self.0.registry.inbox.send(message);
         self.0.lifecycle.reached(Phase::Stopped).await;
+        self.0.subscriptions.ended().await;
     }
 
     async fn submit(&self, submission: Submission) -> Result<RunHandle, Error> {

@@ -15,6 +15,7 @@ use super::leases::LeaseKeeper;
 use super::lifecycle::{Lifecycle, Phase};
 use super::metrics;
 use super::monitor::Monitor;
+use super::pools::{Broker, Pools};
 use super::queue::QueueKeeper;
 use super::read::RunReader;
 use super::recovery::Recovery;
@@ -22,6 +23,7 @@ use super::registry::Registry;
 use super::retention::Pruner;
 use super::schedules::{ScheduleStore, ScheduleSync, Scheduler, Schedules, Timetable};
 use super::submit::Submitter;
+use super::subscriptions::Subscriptions;
 use super::takeover::Takeover;
 use crate::{Error, Store};
 
@@ -49,6 +51,8 @@ pub(super) struct Parts {
     pub pruner: Arc<Pruner>,
     pub health: HealthCheck,
     pub schedules: Schedules,
+    pub pools: Pools,
+    pub subscriptions: Subscriptions,
 }
 
 impl Parts {
@@ -70,6 +74,7 @@ impl Parts {
             store.clone(),
             registry.clone(),
             lifecycle.clone(),
+            clock.clone(),
         ));
         let schedules = Arc::new(ScheduleStore::new(store.clone(), clock.clone()));
         let sync = settings.has_catalog.then(|| {
@@ -111,7 +116,15 @@ impl Parts {
         let queue = Arc::new(QueueKeeper {
             store: store.clone(),
             registry: registry.clone(),
+            clock: clock.clone(),
         });
+        let broker = Arc::new(Broker::new(
+            admission.pools.clone(),
+            registry.inbox.clone(),
+            monitor.clone(),
+            clock.clone(),
+            term,
+        ));
         let driver = DriverParts {
             store: store.clone(),
             registry: registry.clone(),
@@ -120,6 +133,7 @@ impl Parts {
             lifecycle: lifecycle.clone(),
             clock: clock.clone(),
             term,
+            broker: broker.clone(),
             refused,
             max_parallel: settings.max_parallel,
             max_log_bytes: settings.max_log_bytes,
@@ -150,6 +164,12 @@ impl Parts {
             LeaseKeeper::keep_watch,
         );
         tasks.spawn("queue", Phase::Leaving, queue, QueueKeeper::keep_polling);
+        tasks.spawn(
+            "pools",
+            Phase::Leaving,
+            broker.clone(),
+            Broker::keep_granting,
+        );
         if recovers {
             tasks.spawn(
                 "recovery",
@@ -211,6 +231,11 @@ impl Parts {
                 admission: admission.clone(),
                 sync,
             },
+            pools: Pools {
+                sizes: admission.pools.clone(),
+                claims: broker.claims.clone(),
+            },
+            subscriptions: Subscriptions::new(reader.clone(), term),
             lifecycle,
             registry,
             admission,

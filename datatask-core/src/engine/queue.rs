@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::clock::Clock;
 use super::inbox::Message;
 use super::overlap::{ActiveRun, Line};
 use super::registry::Registry;
@@ -24,6 +25,7 @@ const RUNS_READ_A_SECOND: u32 = 500;
 pub(super) struct QueueKeeper {
     pub store: Arc<dyn Store>,
     pub registry: Arc<Registry>,
+    pub clock: Clock,
 }
 
 /// What was last seen of other engines' runs, whose ends are not announced.
@@ -38,13 +40,14 @@ impl QueueKeeper {
             feed_head: None,
             next: Instant::now(),
         };
-        let mut next_poll = Instant::now() + POLL;
+        let poll = self.clock.poll(POLL);
+        let mut next_poll = Instant::now() + poll;
         loop {
             self.registry.holds_any().await;
             let moved = timeout_at(next_poll, self.registry.moved_queues()).await;
             let is_due = Instant::now() >= next_poll;
             if is_due {
-                next_poll = Instant::now() + POLL;
+                next_poll = Instant::now() + poll;
             }
             let look = async {
                 // Cancels go first, so that a run which a newer tick has replaced does not begin.

@@ -68,7 +68,7 @@ impl Recovery {
             {
                 tracing::debug!(%error, "could not look for runs to take over");
             }
-            sleep(self.term.poll()).await;
+            sleep(self.takeover.clock.poll(self.term.poll())).await;
         }
     }
 

@@ -111,6 +111,8 @@ impl Registry {
             self.remove(&held, End::AskTheStore);
         }
         self.adopted.notify_waiters();
+        // Its first entry has just been stored.
+        self.committed();
         if is_queued {
             self.move_queue(&held.record.target);
         }

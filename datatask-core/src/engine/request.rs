@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Deserializer};
 
 use crate::Target;
 
@@ -16,16 +17,31 @@ use crate::Target;
 ///     .label("customer", "acme")
 ///     .key("invoice-4711");
 /// ```
-#[derive(Clone, Debug)]
+///
+/// It deserialises from an object with the reference as `target`, and any of `params`, `labels`,
+/// `scheduled-time`, `key`, `only`, `pool` and `priority`. A definition or a secret's alias cannot
+/// come that way, since they choose what runs and what it can read.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[must_use]
 pub struct RunRequest {
+    #[serde(deserialize_with = "reference")]
     pub(super) target: Target,
+    #[serde(default)]
     pub(super) params: BTreeMap<String, String>,
+    #[serde(default)]
     pub(super) labels: BTreeMap<String, String>,
+    #[serde(skip)]
     pub(super) secret_aliases: BTreeMap<String, String>,
     pub(super) scheduled_time: Option<DateTime<Utc>>,
     pub(super) key: Option<String>,
     pub(super) only: Option<String>,
+    pub(super) pool: Option<String>,
+    pub(super) priority: Option<i8>,
+}
+
+fn reference<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Target, D::Error> {
+    String::deserialize(deserializer).map(Target::from)
 }
 
 /// The builder methods of a request that has `params` and `labels`.
@@ -68,6 +84,8 @@ impl RunRequest {
             scheduled_time: None,
             key: None,
             only: None,
+            pool: None,
+            priority: None,
         }
     }
 
@@ -80,6 +98,20 @@ impl RunRequest {
     /// it from a caller whom you do not trust.
     pub fn secret_alias(mut self, name: impl Into<String>, actual: impl Into<String>) -> Self {
         self.secret_aliases.insert(name.into(), actual.into());
+        self
+    }
+
+    /// Has each step take a slot in this [shared pool](crate::Pools), beside any pool of its own.
+    /// A retry keeps it.
+    pub fn pool(mut self, name: impl Into<String>) -> Self {
+        self.pool = Some(name.into());
+        self
+    }
+
+    /// From -100 to 100: higher goes first for a slot, though no attempt is stopped for it. It wins
+    /// over the `priority` of the run's definitions. A retry keeps it.
+    pub fn priority(mut self, priority: i8) -> Self {
+        self.priority = Some(priority);
         self
     }
 
@@ -110,6 +142,23 @@ impl<T: Into<Target>> From<T> for RunRequest {
 }
 
 /// The options of [`RunHandle::retry_with`](crate::RunHandle::retry_with).
+///
+/// ```
+/// use datatask_core::{Engine, Manifest, Outcome, RetryRequest, from_fn};
+///
+/// # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+/// let executor = from_fn(|attempt, _| async move {
+///     Outcome::exited(i32::from(attempt.var("SOURCE") != Some("replica")))
+/// });
+/// let engine = Engine::builder(executor).start().await?;
+/// let load = Manifest::builder("load").param("source", "primary");
+/// let run = engine.run(load.env("SOURCE", "${{ params.source }}").build()?).await?;
+/// assert!(!run.wait().await?.is_success());
+///
+/// let retry = run.retry_with(RetryRequest::new().param("source", "replica")).await?;
+/// assert!(retry.wait().await?.is_success());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RetryRequest {

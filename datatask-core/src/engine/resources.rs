@@ -6,17 +6,17 @@ use std::sync::Arc;
 use super::missing::MissingExecutor;
 use crate::definition::Problem;
 use crate::executor::Scope;
-use crate::plan::PlannedTask;
+use crate::plan::{MAX_PROBLEMS, PlannedTask};
 use crate::run::Needs;
 use crate::{Executor, Invalid, Plan};
-
-const MAX_PROBLEMS: usize = 100;
 
 #[derive(Clone, Default)]
 pub(super) struct Resources {
     /// The first is the default. One that is only assumed, for a dry run, is `None`.
     executors: Vec<(String, Option<Arc<dyn Executor>>)>,
     pub pools: Vec<(String, usize)>,
+    /// Whether the store can hold shared pools.
+    pub shares_pools: bool,
     pub environment: Option<String>,
 }
 
@@ -108,7 +108,8 @@ impl Resources {
         executors
     }
 
-    /// What a run of `plan` needs, and what its executors will ignore.
+    /// What a run of `plan` needs, and what its executors will ignore. A pool that is not declared
+    /// here is taken to be shared.
     pub fn accept(&self, plan: &Plan, default: &str) -> Result<(Needs, BTreeSet<String>), Invalid> {
         let mut needs = Needs {
             default_executor: default.to_owned(),
@@ -129,16 +130,13 @@ impl Resources {
                 problems.push(self.no_executor(plan, task, name));
             }
         }
-        for step in plan.step_ids() {
-            let Some(pool) = plan.pool(step).filter(|pool| !needs.pools.contains(*pool)) else {
-                continue;
+        for pool in plan.step_ids().filter_map(|step| plan.pool(step)) {
+            let pools = match self.pool_index(pool) {
+                Some(_) => &mut needs.pools,
+                None => &mut needs.shared_pools,
             };
-            needs.pools.insert(pool.to_owned());
-            if self.pool_index(pool).is_none() {
-                let message = format!(
-                    "the host declares no pool `{pool}`; declare it with its size, or remove this key"
-                );
-                problems.push(plan.pool_problem(step, message));
+            if !pools.contains(pool) {
+                pools.insert(pool.to_owned());
             }
         }
         problems.truncate(MAX_PROBLEMS);
@@ -164,6 +162,9 @@ impl Resources {
         let executors = &mut lacking.executors;
         executors.retain(|name, scope| self.executor_in(name, scope).is_none());
         lacking.pools.retain(|pool| self.pool_index(pool).is_none());
+        if self.shares_pools {
+            lacking.shared_pools.clear();
+        }
         if self.is_environment_of(needs) {
             lacking.environment = None;
         }

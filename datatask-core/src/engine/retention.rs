@@ -4,14 +4,21 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta};
+use chrono::{DateTime, TimeDelta, Utc};
 use tokio::time::sleep;
 
 use super::clock::Clock;
 use super::monitor::Monitor;
+use super::subscriptions::StoredSubscription;
 use crate::Store;
 use crate::health::{Fault, FaultKind};
 use crate::store::StoreError;
+
+/// How long past their age runs are kept for a subscription that has not handled their events.
+const LONGEST_HOLD: TimeDelta = TimeDelta::days(7);
+
+/// A run's last entries, and other engines' clocks, may be this far from its end.
+const MARGIN: TimeDelta = TimeDelta::minutes(5);
 
 pub(super) struct Pruner {
     pub store: Arc<dyn Store>,
@@ -23,7 +30,20 @@ impl Pruner {
     pub async fn prune(&self, age: Duration) -> Result<u64, StoreError> {
         let age = TimeDelta::from_std(age).unwrap_or(TimeDelta::MAX);
         let before = self.clock.utc().checked_sub_signed(age).unwrap_or_default();
-        self.store.prune(before.max(DateTime::UNIX_EPOCH)).await
+        let before = self
+            .spare_unhandled(before.max(DateTime::UNIX_EPOCH))
+            .await?;
+        self.store.prune(before).await
+    }
+
+    async fn spare_unhandled(&self, due: DateTime<Utc>) -> Result<DateTime<Utc>, StoreError> {
+        let mut before = due;
+        for subscription in StoredSubscription::all(&*self.store).await? {
+            if let Some(time) = subscription.oldest_pending(&*self.store).await? {
+                before = before.min(time.to_utc() - MARGIN);
+            }
+        }
+        Ok(before.max(due - LONGEST_HOLD))
     }
 
     pub async fn keep_pruning(self: Arc<Self>, age: Duration) -> Infallible {
@@ -37,7 +57,8 @@ impl Pruner {
                     "mend the store; it is tried again within ten minutes",
                 )),
             }
-            sleep((age / 10).clamp(Duration::from_secs(1), Duration::from_secs(600))).await;
+            let pause = (age / 10).clamp(Duration::from_secs(1), Duration::from_secs(600));
+            sleep(self.clock.poll(pause)).await;
         }
     }
 }

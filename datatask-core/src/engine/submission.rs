@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 
 use crate::definition::template::Place;
-use crate::definition::{MAX_TEXT_BYTES, Problem, closest};
+use crate::definition::{MAX_TEXT_BYTES, PRIORITIES, Problem, closest};
 use crate::run::{Header, Reuse, Time};
 use crate::{Invalid, Plan, RunId, Schedule, Trigger};
 
@@ -94,6 +94,14 @@ pub(super) fn check_time(time: DateTime<Utc>) -> Result<(), Invalid> {
     if !(1..=9999).contains(&time.year()) {
         let message = format!("its year is {}; give one from 1 to 9999", time.year());
         return Err(Invalid::new(vec![Problem::new("scheduled-time", message)]));
+    }
+    Ok(())
+}
+
+pub(super) fn check_priority(priority: Option<i8>) -> Result<(), Invalid> {
+    if priority.is_some_and(|priority| !PRIORITIES.contains(&priority)) {
+        let message = "make it a number from -100 to 100";
+        return Err(Invalid::new(vec![Problem::new("priority", message)]));
     }
     Ok(())
 }

@@ -208,6 +208,7 @@ impl Takeover {
         } else {
             lacking.executors.extend(ahead.executors);
             lacking.pools.extend(ahead.pools);
+            lacking.shared_pools.extend(ahead.shared_pools);
             lacking.environment = lacking.environment.or(ahead.environment);
             Fit::Unfit(format!("it needs {lacking}, which this engine lacks"))
         }

@@ -24,9 +24,7 @@ impl HostValues {
     ) -> Result<(), Invalid> {
         let earlier = std::mem::take(&mut header.vars);
         header.format = plan.format();
-        if !header.secret_aliases.is_empty() {
-            header.format = 2;
-        }
+
         let mut problems = Vec::new();
         for used in uses::all(plan) {
             let variable = &used.expression.variable;

@@ -316,7 +316,7 @@ impl Plan {
     }
 
     /// The priority of the step's task, or else of the pipeline.
-    #[allow(dead_code, reason = "the engine does not order its slots yet")]
+
     pub(crate) fn priority(&self, step: StepId) -> Option<i8> {
         let own = self.task(step).manifest.priority();
         own.or_else(|| self.pipeline()?.priority())

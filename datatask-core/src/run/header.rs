@@ -73,6 +73,12 @@ pub(crate) struct Header {
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub behind_backfill: bool,
+    /// The shared pool in which each of its steps takes a slot.
+    #[serde(rename = "pool", default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// Its request's, over those of its definitions.
+    #[serde(rename = "priority", default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i8>,
     #[serde(rename = "needs")]
     pub needs: Needs,
 }
@@ -86,6 +92,13 @@ pub(crate) struct Needs {
     pub executors: BTreeMap<String, Scope>,
     #[serde(rename = "pools", default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pools: BTreeSet<String>,
+    /// Which pools are shared is fixed when the run is created, whatever a later owner declares.
+    #[serde(
+        rename = "shared-pools",
+        default,
+        skip_serializing_if = "BTreeSet::is_empty"
+    )]
+    pub shared_pools: BTreeSet<String>,
     #[serde(
         rename = "environment",
         default,
@@ -112,6 +125,8 @@ impl Header {
             revisions: BTreeMap::new(),
             overlap_key: None,
             behind_backfill: false,
+            pool: None,
+            priority: None,
             needs: Needs::default(),
         }
     }
@@ -128,6 +143,14 @@ impl Header {
             secret_aliases: self.secret_aliases.clone(),
             info: None,
         }
+    }
+
+    /// Whether release 0.1.0 would ignore something that it says.
+    pub fn has_new_keys(&self) -> bool {
+        !self.secret_aliases.is_empty()
+            || self.priority.is_some()
+            || self.needs.environment.is_some()
+            || !self.needs.shared_pools.is_empty()
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -168,7 +191,10 @@ impl Needs {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.executors.is_empty() && self.pools.is_empty() && self.environment.is_none()
+        self.executors.is_empty()
+            && self.pools.is_empty()
+            && self.shared_pools.is_empty()
+            && self.environment.is_none()
     }
 
     pub fn copy_executor(&mut self, from: &Self, name: &str) {
@@ -180,11 +206,14 @@ impl Needs {
         }
     }
 
-    pub fn add_pool(&mut self, pool: Option<&str>) {
-        if let Some(pool) = pool
-            && !self.pools.contains(pool)
-        {
-            self.pools.insert(pool.to_owned());
+    pub fn copy_pool(&mut self, from: &Self, pool: &str) {
+        let pools = if from.shared_pools.contains(pool) {
+            &mut self.shared_pools
+        } else {
+            &mut self.pools
+        };
+        if !pools.contains(pool) {
+            pools.insert(pool.to_owned());
         }
     }
 }
@@ -198,7 +227,13 @@ impl std::fmt::Display for Needs {
         let pools = self.pools.iter().map(|name| format!("the pool `{name}`"));
         let environment = self.environment.iter();
         let environment = environment.map(|name| format!("the environment `{name}`"));
-        let all: Vec<_> = environment.chain(executors).chain(pools).collect();
+        let shared = self.shared_pools.iter();
+        let shared = shared.map(|name| format!("a store for the shared pool `{name}`"));
+        let all: Vec<_> = environment
+            .chain(executors)
+            .chain(pools)
+            .chain(shared)
+            .collect();
         f.write_str(&all.join(" and "))
     }
 }

@@ -170,11 +170,20 @@ impl Machine {
             }
             if !model.state_of(node).is_final() && rules::may_outlive_halt(model, node) {
                 remaining.ahead.copy_executor(needs, executor);
-                remaining.ahead.add_pool(model.plan.pool(step));
+                for pool in model.pools_of(step) {
+                    remaining.ahead.copy_pool(needs, pool);
+                }
             }
         }
         remaining.is_cancelled = model.halt >= Some(Halt::Cancel);
         remaining
+    }
+
+    /// Higher goes first for a slot.
+    pub fn priority(&self, node: NodeId) -> i8 {
+        let of_plan = || self.model.plan.priority(self.model.step_of(node));
+        let default = if self.header.is_backfill() { -1 } else { 0 };
+        self.header.priority.or_else(of_plan).unwrap_or(default)
     }
 
     pub fn cancel(&mut self, at: Time, request: CancelRequest) {

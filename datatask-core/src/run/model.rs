@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::group::Group;
 use super::record::{Ended, Halt, Named, Record, Then, Time};
-use super::{AttemptNumber, NodeId, items};
+use super::{AttemptNumber, Header, NodeId, items};
 use crate::attempt::Outputs;
 use crate::definition::ForEach;
 use crate::format::Unreadable;
@@ -17,6 +17,8 @@ use crate::state::{Reason, RunState, StepState};
 
 pub(crate) struct Model {
     pub plan: Plan,
+    /// The pool of the whole run.
+    pool: Option<String>,
     pub state: RunState,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
@@ -125,10 +127,11 @@ impl Node {
 
 impl Model {
     /// A queued run, before any record.
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(plan: Plan, header: &Header) -> Self {
         let parents = |step| plan.parents(step).len();
         let roots = plan.step_ids().filter(|&step| parents(step) == 0);
         Self {
+            pool: header.pool.clone(),
             state: RunState::Queued,
             started_at: None,
             finished_at: None,
@@ -473,6 +476,23 @@ impl Model {
 
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    pub fn halt(&self) -> Option<Halt> {
+        self.halt
+    }
+
+    /// The pools in which the step takes a slot: its run's, and its own.
+    pub(super) fn pools_of(&self, step: StepId) -> impl Iterator<Item = &str> {
+        let of_run = self.pool.as_deref();
+        let own = self.plan.pool(step).filter(|pool| Some(*pool) != of_run);
+        of_run.into_iter().chain(own)
+    }
+
+    /// The nodes whose last attempt may have left a workload.
+    pub fn unreleased_nodes(&self) -> impl Iterator<Item = NodeId> {
+        let is_unreleased = |node: &NodeId| self.attempt(*node).is_some_and(|it| !it.released);
+        self.node_ids().filter(is_unreleased).take(self.unreleased)
     }
 
     /// Whether `halt` would cut the run shorter than it is already.

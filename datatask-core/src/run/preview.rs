@@ -26,7 +26,7 @@ pub struct StepPreview {
 
 impl StepPreview {
     pub(crate) fn of_steps(plan: Plan, header: &Header) -> Vec<Self> {
-        let model = Model::new(plan);
+        let model = Model::new(plan, header);
         let facts = header.facts(RunId::random(), model.plan.target());
         let preview = |step| {
             let values = Values {

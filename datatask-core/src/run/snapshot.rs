@@ -126,9 +126,13 @@ impl<'a> Snapshot<'a> {
             StepState::Pending
                 if facts.unfinished_parents == 0 && model.state == RunState::Running =>
             {
-                Some(match model.plan.pool(model.step_of(node)) {
-                    Some(pool) => format!("waiting for a slot in the pool `{pool}`"),
-                    None => "waiting for a slot".to_owned(),
+                let mut pools = model.pools_of(model.step_of(node));
+                Some(match (pools.next(), pools.next()) {
+                    (Some(one), Some(other)) => {
+                        format!("waiting for a slot in the pools `{one}` and `{other}`")
+                    }
+                    (Some(pool), None) => format!("waiting for a slot in the pool `{pool}`"),
+                    (None, _) => "waiting for a slot".to_owned(),
                 })
             }
             StepState::Running => {

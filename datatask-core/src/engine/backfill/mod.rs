@@ -86,6 +86,7 @@ impl Backfill {
         let (plan, schedule_id, mut spec) = Self::find_schedule(&engine, &request).await?;
         let (own_params, own_labels) = (spec.params.clone(), spec.labels.clone());
         spec.schedule = request.schedule.unwrap_or(spec.schedule);
+        spec.priority = None;
         spec.params.extend(request.params);
         spec.labels.extend(request.labels);
         let parts = &engine.0;

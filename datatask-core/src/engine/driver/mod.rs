@@ -7,6 +7,7 @@ mod attempt;
 mod call;
 mod commit;
 mod deadlines;
+mod permits;
 mod relay;
 mod release;
 mod run;
@@ -23,6 +24,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use self::commit::{Committer, Verdict};
+use self::permits::Permits;
 use self::relay::Outlet;
 use self::run::{Receipt, Run};
 use self::slots::Slots;
@@ -32,9 +34,10 @@ use self::writes::{Batch, Committed, Writes};
 use super::clock::{Clock, LeaseTerm};
 use super::held::{End, HoldId};
 use super::inbox::{Adoption, AttemptEvent, Message, RefusedRun};
-use super::lifecycle::{Lifecycle, Phase, Shutdown};
+use super::lifecycle::{DrainScope, Lifecycle, Phase, Shutdown};
 use super::metrics;
 use super::monitor::Monitor;
+use super::pools::Broker;
 use super::registry::Registry;
 use super::resources::Resources;
 use crate::Store;
@@ -61,6 +64,7 @@ pub(super) struct DriverParts {
     pub store: Arc<dyn Store>,
     pub registry: Arc<Registry>,
     pub resources: Arc<Resources>,
+    pub broker: Arc<Broker>,
     pub monitor: Arc<Monitor>,
     pub lifecycle: Lifecycle,
     pub clock: Clock,
@@ -84,6 +88,8 @@ enum Mode {
     Unattended,
     /// It cancels each run, and ends with the last.
     Cancelling(CancelRequest),
+    /// It launches nothing, and detaches once these attempts have ended, or else at this time.
+    Draining(DrainScope, Instant),
     /// It ends once these attempts, which cannot outlive it, are released, or else at this time.
     Detaching(HashSet<(HoldId, NodeId)>, Instant),
 }
@@ -93,6 +99,7 @@ pub(super) struct Driver {
     outlet: Arc<Outlet>,
     runs: HashMap<HoldId, Box<Run>>,
     slots: Slots,
+    permits: Permits,
     timers: Timers,
     writes: Writes,
     /// When it last woke: later than all that it has heard. One reading serves a whole burst.
@@ -116,6 +123,7 @@ impl Driver {
             )),
             runs: HashMap::new(),
             slots: Slots::new(parts.max_parallel, parts.resources.clone()),
+            permits: Permits::new(parts.broker.clone()),
             timers: Timers::new(),
             writes: Writes::new(Committer {
                 store: parts.store.clone(),
@@ -135,6 +143,9 @@ impl Driver {
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
         let mut burst = Vec::new();
         loop {
+            if self.is_drained() {
+                self.detach();
+            }
             let mut has_more_to_launch = false;
             if self.writes.takes_batch() {
                 // Launching only now means that a store that is unavailable pauses launches.
@@ -190,11 +201,18 @@ impl Driver {
     fn is_done(&self) -> bool {
         let is_idle = || self.expected_runs == 0 && self.writes.is_empty();
         match &self.mode {
-            Mode::Serving => false,
+            Mode::Serving | Mode::Draining(..) => false,
             Mode::Unattended => is_idle() && self.runs.is_empty(),
             Mode::Cancelling(_) => is_idle() && self.runs.values().all(|run| run.held.has_ended()),
             Mode::Detaching(awaited, deadline) => awaited.is_empty() || Instant::now() >= *deadline,
         }
+    }
+
+    fn is_drained(&self) -> bool {
+        let Mode::Draining(scope, deadline) = self.mode else {
+            return false;
+        };
+        Instant::now() >= deadline || !self.runs.values().any(|run| run.holds_up(scope))
     }
 
     fn is_detaching(&self) -> bool {
@@ -224,6 +242,7 @@ impl Driver {
         {
             tracing::warn!(%error, "could not give up this engine's leases");
         }
+        self.permits.leave().await;
     }
 
     fn on_message(&mut self, message: Message) {
@@ -234,11 +253,17 @@ impl Driver {
             Message::Begin(hold) => {
                 self.update(hold, Commit::Now, |run, now| run.machine.begin(now, None))
             }
+            Message::Granted(hold, node) => {
+                if let Some(run) = self.runs.get_mut(&hold) {
+                    self.slots.enqueue(run, node);
+                }
+            }
             Message::Cancel(hold, request) => self.cancel(hold, request),
             Message::LeaseLapsed(hold) => self.on_lapse(hold),
             Message::Lost(hold) => self.lose(hold),
             Message::Attempt(hold, node, event) => self.on_attempt_event(hold, node, event),
             Message::Shutdown(_) if self.is_detaching() => {}
+            Message::Drain(scope, limit) => self.drain(scope, limit),
             Message::Shutdown(Shutdown::Detach) => self.detach(),
             Message::Shutdown(Shutdown::Cancel) => self.cancel_all(CancelRequest::Cancel),
             Message::Shutdown(Shutdown::ForceCancel) => self.cancel_all(CancelRequest::Force),
@@ -254,6 +279,7 @@ impl Driver {
         let run = Box::new(Run::new(adoption, &self.parts.resources));
         let hold = run.held.id;
         tracing::debug!(run = %run.held.record.id, target = run.held.record.target, "driving a run");
+        self.permits.adopt(&run);
         self.runs.insert(hold, run);
         self.update(hold, Commit::Now, |_, _| {});
         if let Mode::Cancelling(request) = self.mode {
@@ -271,6 +297,12 @@ impl Driver {
         self.mode = Mode::Cancelling(request);
         for hold in self.runs.keys().copied().collect::<Vec<_>>() {
             self.cancel(hold, request);
+        }
+    }
+
+    fn drain(&mut self, scope: DrainScope, limit: Duration) {
+        if let Mode::Serving | Mode::Unattended | Mode::Draining(..) = self.mode {
+            self.mode = Mode::Draining(scope, self.timers.set(limit, Timer::Leave));
         }
     }
 
@@ -346,6 +378,9 @@ impl Driver {
             }
             AttemptEvent::Released(failure) => {
                 self.stop_awaiting_release(hold, node);
+                if let Some(run) = self.runs.get(&hold) {
+                    self.permits.release(run, node);
+                }
                 self.update(hold, Commit::Soon, |run, now| {
                     run.releases.remove(&node);
                     run.machine.released(now, node, failure);
@@ -376,7 +411,8 @@ impl Driver {
 
     /// Says whether it stopped short of launching all that it could.
     fn launch_ready(&mut self) -> bool {
-        if self.is_detaching() {
+        if let Mode::Draining(..) | Mode::Detaching(..) = self.mode {
+            self.permits.set_room(0);
             return false;
         }
         let mut tried = 0;
@@ -384,14 +420,19 @@ impl Driver {
             && let Some((hold, node, lane)) = self.slots.next(&mut self.runs)
         {
             tried += 1;
-            if let Some(run) = self.runs.get_mut(&hold)
-                && run.launch(&self.outlet, self.now, node, lane)
-            {
-                self.slots.take(lane);
+            if let Some(run) = self.runs.get_mut(&hold) {
+                if run.launch(&self.outlet, self.now, node, lane) {
+                    self.slots.take(lane);
+                    self.permits.launched(run, node);
+                } else {
+                    self.permits.release(run, node);
+                }
             }
             self.update(hold, Commit::Soon, |_, _| {});
         }
-        self.slots.report();
+        // With no slot free, one step of each pool still gets its permit, to wait its turn here.
+        let waiting = self.permits.set_room(self.slots.free().max(1));
+        self.slots.report(waiting);
         if tried == LAUNCHES_A_TURN {
             self.next_commit = Commit::Now;
         }
@@ -408,7 +449,11 @@ impl Driver {
         let mut effects = std::mem::take(&mut run.machine.effects);
         for effect in effects.drain(..) {
             match effect {
-                Effect::Ready(node) => self.slots.enqueue(run, node),
+                Effect::Ready(node) => {
+                    if !self.permits.want(now, run, node) {
+                        self.slots.enqueue(run, node);
+                    }
+                }
                 Effect::RetryAt(node, time) => {
                     self.timers.set(time.since(now), Timer::Retry(hold, node));
                 }
@@ -426,6 +471,7 @@ impl Driver {
             }
         }
         run.machine.effects = effects;
+        self.permits.withdraw_ended(run);
         run.watch_timeout(now, &mut self.timers);
         if commit == Commit::Now || !run.unsaved.actions.is_empty() || run.is_over() {
             self.next_commit = Commit::Now;
@@ -516,6 +562,7 @@ impl Driver {
         if receipt.closes
             && let Some(run) = self.remove(receipt.hold)
         {
+            self.permits.close(&run);
             let end = End::Closed(Arc::new(run.machine.model));
             self.parts.registry.remove(&run.held, end);
         }
@@ -544,6 +591,7 @@ impl Driver {
     fn remove(&mut self, hold: HoldId) -> Option<Box<Run>> {
         let mut run = self.runs.remove(&hold)?;
         self.slots.forget(&run);
+        self.permits.forget(&run);
         run.abort_tasks();
         if let Some(time) = run.timeout_timer {
             self.timers.clear(time, Timer::Timeout(hold));

@@ -17,6 +17,7 @@ use super::unsaved::{Action, Unsaved, cuts};
 use crate::engine::clock::deadline;
 use crate::engine::held::{Held, HoldId};
 use crate::engine::inbox::{Adoption, AttemptEvent, LogRoom, Message};
+use crate::engine::lifecycle::DrainScope;
 use crate::engine::resources::Resources;
 use crate::run::{Attachment, Halt, Machine, NodeId, Record, Time};
 use crate::store::{RunProgress, RunWrite};
@@ -45,6 +46,8 @@ pub(super) struct Run {
     pub ready: Vec<ReadyQueue>,
     pub live: HashMap<NodeId, Live>,
     pub max_parallel: usize,
+    /// As of the last look at its claims on shared pools.
+    pub known_halt: Option<Halt>,
     pub releases: HashMap<NodeId, JoinHandle<()>>,
     /// Releases that have neither ended nor been delayed.
     pub awaited_releases: HashSet<NodeId>,
@@ -97,6 +100,7 @@ impl Run {
             is_writing: false,
             ready: Vec::new(),
             live: HashMap::new(),
+            known_halt: None,
             releases: HashMap::new(),
             awaited_releases: HashSet::new(),
             deadline: None,
@@ -107,6 +111,10 @@ impl Run {
     fn executor(&self, node: NodeId) -> Arc<dyn Executor> {
         let model = &self.machine.model;
         self.executors[model.plan.task_id(model.step_of(node)).index()].clone()
+    }
+
+    pub fn uses_shared_pools(&self) -> bool {
+        !self.machine.header.needs.shared_pools.is_empty()
     }
 
     /// Whether it has ended, and each release has been tried.
@@ -237,6 +245,17 @@ impl Run {
                 self.releases.insert(node, tokio::spawn(release.run()));
             }
         }
+    }
+
+    /// Whether a drain should go on for the sake of one of its attempts.
+    pub fn holds_up(&self, scope: DrainScope) -> bool {
+        // One with no checkpoint may not have said yet that it ends with the engine.
+        let is_awaited = |live: &Live| {
+            scope == DrainScope::All
+                || live.context.ends_with_engine()
+                || live.context.handle().is_none()
+        };
+        !self.awaited_releases.is_empty() || self.live.values().any(is_awaited)
     }
 
     /// The attempts whose tasks have been started.

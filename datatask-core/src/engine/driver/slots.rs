@@ -1,7 +1,9 @@
 //! Shares the engine's limit and its pools fairly among runs.
 //!
-//! Each pool is a lane, as are the steps with no pool. Lanes take turns, and so do the runs in each.
+//! The steps with one priority and one local pool, or none, are a lane. The lanes with the highest
+//! priority take turns, and so do the runs in each.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use crate::engine::metrics;
 use crate::engine::resources::Resources;
 use crate::run::NodeId;
 
-/// The steps with no pool are lane 0, and each pool is one more.
+/// A place among the lanes, which are added as they are first needed.
 #[derive(Clone, Copy)]
 pub(super) struct Lane(usize);
 
@@ -25,14 +27,16 @@ pub(super) struct ReadyQueue {
 }
 
 struct LaneState {
-    limit: usize,
-    used: usize,
+    priority: i8,
+    pool: Option<usize>,
     runs: VecDeque<HoldId>,
 }
 
 pub(super) struct Slots {
     resources: Arc<Resources>,
     lanes: Vec<LaneState>,
+    /// By local pool.
+    used_in: Vec<usize>,
     next_lane: usize,
     limit: usize,
     used: usize,
@@ -42,17 +46,10 @@ pub(super) struct Slots {
 
 impl Slots {
     pub fn new(limit: usize, resources: Arc<Resources>) -> Self {
-        let limits = std::iter::once(limit).chain(resources.pools.iter().map(|(_, slots)| *slots));
-        let lanes = limits
-            .map(|limit| LaneState {
-                limit,
-                used: 0,
-                runs: VecDeque::new(),
-            })
-            .collect();
         Self {
+            lanes: Vec::new(),
+            used_in: vec![0; resources.pools.len()],
             resources,
-            lanes,
             next_lane: 0,
             limit,
             used: 0,
@@ -61,13 +58,28 @@ impl Slots {
         }
     }
 
-    pub fn lane_of(&self, run: &Run, node: NodeId) -> Lane {
-        let model = &run.machine.model;
+    pub fn lane_of(&mut self, run: &Run, node: NodeId) -> Lane {
+        let (model, needs) = (&run.machine.model, &run.machine.header.needs);
         let pool = model
             .plan
             .pool(model.step_of(node))
+            .filter(|pool| !needs.shared_pools.contains(*pool))
             .and_then(|pool| self.resources.pool_index(pool));
-        Lane(pool.map_or(0, |pool| pool + 1))
+        let priority = run.machine.priority(node);
+        let is_it = |lane: &LaneState| lane.pool == pool && lane.priority == priority;
+        Lane(self.lanes.iter().position(is_it).unwrap_or_else(|| {
+            let runs = VecDeque::new();
+            self.lanes.push(LaneState {
+                priority,
+                pool,
+                runs,
+            });
+            self.lanes.len() - 1
+        }))
+    }
+
+    pub fn free(&self) -> usize {
+        self.limit.saturating_sub(self.used)
     }
 
     pub fn enqueue(&mut self, run: &mut Run, node: NodeId) {
@@ -91,12 +103,7 @@ impl Slots {
     /// The run, node and lane whose turn it is, if there is room for any.
     pub fn next(&mut self, runs: &mut HashMap<HoldId, Box<Run>>) -> Option<(HoldId, NodeId, Lane)> {
         while self.used < self.limit {
-            let has_turn = |&lane: &usize| {
-                !self.lanes[lane].runs.is_empty() && self.lanes[lane].used < self.lanes[lane].limit
-            };
-            let lane = (self.next_lane..self.lanes.len())
-                .chain(0..self.next_lane)
-                .find(has_turn)?;
+            let lane = self.lane_with_turn()?;
             let hold = self.lanes[lane].runs.pop_front()?;
             let Some(run) = runs.get_mut(&hold) else {
                 continue;
@@ -117,14 +124,33 @@ impl Slots {
         None
     }
 
-    pub fn take(&mut self, Lane(lane): Lane) {
-        self.used += 1;
-        self.lanes[lane].used += 1;
+    fn lane_with_turn(&self) -> Option<usize> {
+        let has_room = |pool: usize| self.used_in[pool] < self.resources.pools[pool].1;
+        let can_launch = |&lane: &usize| {
+            !self.lanes[lane].runs.is_empty() && self.lanes[lane].pool.is_none_or(has_room)
+        };
+        (self.next_lane..self.lanes.len())
+            .chain(0..self.next_lane)
+            .filter(can_launch)
+            .min_by_key(|&lane| Reverse(self.lanes[lane].priority))
     }
 
-    pub fn give_back(&mut self, run: &mut Run, Lane(lane): Lane) {
+    pub fn take(&mut self, Lane(lane): Lane) {
+        self.used += 1;
+        if let Some(pool) = self.lanes[lane].pool {
+            self.used_in[pool] += 1;
+        }
+    }
+
+    fn vacate(&mut self, Lane(lane): Lane) {
         self.used -= 1;
-        self.lanes[lane].used -= 1;
+        if let Some(pool) = self.lanes[lane].pool {
+            self.used_in[pool] -= 1;
+        }
+    }
+
+    pub fn give_back(&mut self, run: &mut Run, lane: Lane) {
+        self.vacate(lane);
         self.list_again(run);
     }
 
@@ -136,9 +162,8 @@ impl Slots {
 
     /// Frees all that a run which is no longer ours held or waited for.
     pub fn forget(&mut self, run: &Run) {
-        self.used -= run.live.len();
         for live in run.live.values() {
-            self.lanes[live.lane.0].used -= 1;
+            self.vacate(live.lane);
         }
         self.waiting -= run
             .ready
@@ -147,11 +172,10 @@ impl Slots {
             .sum::<usize>();
     }
 
-    pub fn report(&mut self) {
-        if std::mem::replace(&mut self.reported, (self.used, self.waiting))
-            != (self.used, self.waiting)
-        {
-            metrics::load(self.used, self.waiting);
+    pub fn report(&mut self, waiting_for_permits: usize) {
+        let load = (self.used, self.waiting + waiting_for_permits);
+        if std::mem::replace(&mut self.reported, load) != load {
+            metrics::load(load.0, load.1);
         }
     }
 }

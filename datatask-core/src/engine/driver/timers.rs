@@ -16,7 +16,7 @@ pub(super) enum Timer {
     Commit,
     Retry(HoldId, NodeId),
     Timeout(HoldId),
-    /// A detaching driver has waited long enough.
+    /// A draining or detaching driver has waited long enough.
     Leave,
 }
 

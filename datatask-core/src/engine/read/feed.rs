@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tokio::time::{sleep, timeout};
+use memchr::memmem;
 
 use super::RunReader;
-use super::follower::{GATHER, POLL};
+
 use super::page_size::PageSize;
 use crate::engine::lifecycle::Phase;
 use crate::format::Unreadable;
@@ -14,13 +14,14 @@ use crate::run::{Header, Record};
 use crate::store::{FeedEntry, FeedPage};
 use crate::{Error, Event, EventCursor};
 
-pub(super) struct Feed {
+pub(in crate::engine) struct Feed {
     reader: Arc<RunReader>,
     /// Just after the last entry that was decoded.
     cursor: EventCursor,
     /// Pruning up to this position has been reported. `None` until a reader from the start has begun.
     known_pruned: Option<u64>,
     page_size: PageSize,
+    needle: Option<&'static str>,
     entries: VecDeque<FeedEntry>,
     events: VecDeque<Event>,
 }
@@ -32,27 +33,55 @@ impl Feed {
             cursor,
             known_pruned: (cursor != EventCursor::START).then_some(cursor.entry),
             page_size: PageSize::new(),
+            needle: None,
             entries: VecDeque::new(),
             events: VecDeque::new(),
         }
     }
 
+    /// Passes over the entries that lack this text, without decoding them.
+    pub fn only_entries_with(&mut self, text: &'static str) {
+        self.needle = Some(text);
+    }
+
+    /// Just after all that it has read. Events that it has not handed over yet lie before that.
+    pub fn cursor(&self) -> EventCursor {
+        self.cursor
+    }
+
     pub async fn next(&mut self) -> Result<Event, Error> {
+        let reader = self.reader.clone();
         loop {
-            if let Some(event) = self.events.pop_front() {
+            let committed = reader.registry.next_commit();
+            if let Some(event) = self.try_next().await? {
                 return Ok(event);
             }
-            match self.entries.pop_front() {
-                Some(entry) => self.decode(entry).await?,
-                None => self.read_page().await?,
+            reader.lifecycle.refuse_from(Phase::Stopped)?;
+            reader.pause_for_events(committed).await;
+        }
+    }
+
+    /// `None` if the store has no more for now.
+    pub async fn try_next(&mut self) -> Result<Option<Event>, Error> {
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Ok(Some(event));
+            }
+            if let Some(entry) = self.entries.pop_front() {
+                self.decode(entry).await?;
+                continue;
+            }
+            // A store in memory answers at once, and a long feed would hold the thread.
+            tokio::task::consume_budget().await;
+            self.read_page().await?;
+            if self.entries.is_empty() {
+                return Ok(None);
             }
         }
     }
 
-    /// Waits a while if there is nothing new.
     async fn read_page(&mut self) -> Result<(), Error> {
-        let reader = self.reader.clone();
-        let committed = reader.registry.next_commit();
+        let reader = &self.reader;
         let (after, limit) = (self.cursor.entry, self.page_size.get());
         let read = || async { Ok(reader.store.feed(after, limit).await?) };
         let page = reader.retry_unavailable(read).await?;
@@ -64,12 +93,7 @@ impl Feed {
         if known_pruned.is_some_and(|known| page.pruned_through > known.max(after)) {
             return Err(Error::Lagged);
         }
-        if self.entries.is_empty() {
-            reader.lifecycle.refuse_from(Phase::Stopped)?;
-            // Other engines' commits are not announced.
-            let _ = timeout(POLL, committed).await;
-            sleep(GATHER).await;
-        }
+
         Ok(())
     }
 
@@ -92,6 +116,11 @@ impl Feed {
     async fn decode(&mut self, entry: FeedEntry) -> Result<(), Error> {
         let before = entry.position.saturating_sub(1);
         let after = EventCursor::after_entry(entry.position);
+        let cursor = std::mem::replace(&mut self.cursor, after);
+        let lacks = |text: &str| memmem::find(&entry.entry, text.as_bytes()).is_none();
+        if self.needle.is_some_and(lacks) {
+            return Ok(());
+        }
         let records = match Record::decode(&entry.entry) {
             Ok(records) => records,
             Err(error) => return Err(self.unreadable(&entry, after, error).await),
@@ -99,8 +128,8 @@ impl Feed {
         let events = Event::from_records(&entry.run, records);
         let count = events.len();
         // A cursor may point into the entry that follows it.
-        let already_read = if self.cursor.entry == before {
-            self.cursor.events
+        let already_read = if cursor.entry == before {
+            cursor.events
         } else {
             0
         };
@@ -112,7 +141,6 @@ impl Feed {
             event.cursor = Some(if read == count { after } else { within });
             self.events.push_back(event);
         }
-        self.cursor = after;
         Ok(())
     }
 

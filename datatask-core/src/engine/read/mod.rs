@@ -11,6 +11,7 @@ mod reader;
 mod replay;
 
 pub use events::Events;
+pub(super) use feed::Feed;
 pub(super) use follower::Follower;
 pub use log_page::LogPage;
 pub use logs::{LogQuery, Logs};

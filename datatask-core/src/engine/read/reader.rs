@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use tokio::sync::futures::Notified;
+use tokio::time::sleep;
 
 use super::cache::{Cache, Cached};
+use super::follower::{GATHER, POLL};
 use super::replay::{Loaded, load_plan};
-use crate::engine::lifecycle::Lifecycle;
+use crate::engine::clock::Clock;
+use crate::engine::lifecycle::{Lifecycle, Phase};
 use crate::engine::overlap::EVERY_RUN;
 use crate::engine::registry::Registry;
 use crate::offload::{LARGE, offload};
@@ -18,15 +22,22 @@ pub(in crate::engine) struct RunReader {
     pub store: Arc<dyn Store>,
     pub registry: Arc<Registry>,
     pub lifecycle: Lifecycle,
+    pub clock: Clock,
     cache: Cache,
 }
 
 impl RunReader {
-    pub fn new(store: Arc<dyn Store>, registry: Arc<Registry>, lifecycle: Lifecycle) -> Self {
+    pub fn new(
+        store: Arc<dyn Store>,
+        registry: Arc<Registry>,
+        lifecycle: Lifecycle,
+        clock: Clock,
+    ) -> Self {
         Self {
             store,
             registry,
             lifecycle,
+            clock,
             cache: Cache::default(),
         }
     }
@@ -36,6 +47,15 @@ impl RunReader {
         read: impl FnMut() -> F,
     ) -> Result<T, Error> {
         self.lifecycle.retry_unavailable(read).await
+    }
+
+    /// Returns when the feed may have grown. Other engines' commits are not announced.
+    pub async fn pause_for_events(&self, committed: Notified<'_>) {
+        tokio::select! {
+            () = committed => sleep(GATHER).await,
+            () = sleep(self.clock.poll(POLL)) => {}
+            () = self.lifecycle.reached(Phase::Stopped) => {}
+        }
     }
 
     pub async fn stored_run(&self, id: &RunId) -> Result<StoredRun, Error> {

@@ -42,10 +42,11 @@ pub(super) async fn load_plan(store: &dyn Store, run: &StoredRun) -> Result<(Hea
 impl Loaded {
     pub(super) async fn read(store: &dyn Store, run: StoredRun) -> Result<Self, Error> {
         let (header, plan) = load_plan(store, &run).await?;
+        let (model, header) = offload(plan.len(), || (Model::new(plan, &header), header)).await;
         let loaded = Self {
             run,
             header,
-            model: offload(plan.len(), || Model::new(plan)).await,
+            model,
             sequence: 0,
         };
         loaded.catch_up(store).await

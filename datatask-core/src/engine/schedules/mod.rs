@@ -36,6 +36,8 @@ pub struct ScheduleRequest {
     labels: BTreeMap<String, String>,
     secret_aliases: BTreeMap<String, String>,
     overlap_key: Option<String>,
+    pool: Option<String>,
+    priority: Option<i8>,
 }
 
 impl ScheduleRequest {
@@ -49,6 +51,8 @@ impl ScheduleRequest {
             labels: BTreeMap::new(),
             secret_aliases: BTreeMap::new(),
             overlap_key: None,
+            pool: None,
+            priority: None,
         }
     }
 
@@ -57,6 +61,18 @@ impl ScheduleRequest {
     /// Gives its runs a [secret's alias](crate::RunRequest::secret_alias).
     pub fn secret_alias(mut self, name: impl Into<String>, actual: impl Into<String>) -> Self {
         self.secret_aliases.insert(name.into(), actual.into());
+        self
+    }
+
+    /// Puts its runs in a [shared pool](crate::RunRequest::pool).
+    pub fn pool(mut self, name: impl Into<String>) -> Self {
+        self.pool = Some(name.into());
+        self
+    }
+
+    /// Gives its runs a [priority](crate::RunRequest::priority). A backfill's do not take it.
+    pub fn priority(mut self, priority: i8) -> Self {
+        self.priority = Some(priority);
         self
     }
 
@@ -115,6 +131,8 @@ impl Schedules {
         spec.labels = request.labels;
         spec.secret_aliases = request.secret_aliases;
         spec.overlap_key = request.overlap_key;
+        spec.pool = request.pool;
+        spec.priority = request.priority;
         let tick = spec.submission(plan, Trigger::Schedule, self.store.clock.utc());
         self.admission.validate(tick).await?;
         self.edit(&request.id, |old| {

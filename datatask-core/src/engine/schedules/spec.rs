@@ -44,6 +44,10 @@ pub(crate) struct Spec {
         skip_serializing_if = "Option::is_none"
     )]
     pub overlap_key: Option<String>,
+    #[serde(rename = "pool", default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    #[serde(rename = "priority", default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i8>,
     #[serde(rename = "paused")]
     pub paused: bool,
     /// It follows a file in the catalog, rather than the host's calls.
@@ -72,6 +76,8 @@ impl Spec {
             labels: BTreeMap::new(),
             secret_aliases: BTreeMap::new(),
             overlap_key: None,
+            pool: None,
+            priority: None,
             paused: false,
             from_catalog: false,
             problem: None,
@@ -81,7 +87,10 @@ impl Spec {
 
     pub fn in_lowest_format(mut self) -> Self {
         let of_definition = self.definition.as_ref().map_or(1, stored_format);
-        let has_new_keys = self.overlap_key.is_some() || !self.secret_aliases.is_empty();
+        let has_new_keys = self.overlap_key.is_some()
+            || !self.secret_aliases.is_empty()
+            || self.pool.is_some()
+            || self.priority.is_some();
         let of_keys = if has_new_keys { 2 } else { 1 };
         self.format = self.schedule.format().max(of_definition).max(of_keys);
         self
@@ -104,6 +113,8 @@ impl Spec {
         submission.header.params = self.params.clone();
         submission.header.overlap_key = self.overlap_key.clone();
         submission.header.secret_aliases = self.secret_aliases.clone();
+        submission.header.pool = self.pool.clone();
+        submission.header.priority = self.priority;
         submission.labels = self.labels.clone();
         submission
     }

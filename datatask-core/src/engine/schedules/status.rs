@@ -21,6 +21,10 @@ pub struct ScheduleStatus {
     labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     overlap_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<i8>,
     paused: bool,
     from_catalog: bool,
     next_tick: Option<DateTime<FixedOffset>>,
@@ -51,6 +55,8 @@ impl ScheduleStatus {
             params: spec.params,
             labels: spec.labels,
             overlap_key: spec.overlap_key,
+            pool: spec.pool,
+            priority: spec.priority,
             paused: spec.paused,
             from_catalog: spec.from_catalog,
             dropped: progress.dropped.into(),
@@ -86,6 +92,16 @@ impl ScheduleStatus {
     /// The key among whose runs `overlap` applies, if it has one of its own.
     pub fn overlap_key(&self) -> Option<&str> {
         self.overlap_key.as_deref()
+    }
+
+    /// The shared pool that its runs are in.
+    pub fn pool(&self) -> Option<&str> {
+        self.pool.as_deref()
+    }
+
+    /// The priority that it gives its runs.
+    pub fn priority(&self) -> Option<i8> {
+        self.priority
     }
 
     /// Whether it is paused.

@@ -48,6 +48,8 @@ struct LastSync {
     fingerprint: Option<u64>,
     problems: Vec<Problem>,
     look_took: Duration,
+    /// When to read it again though it has not changed: a problem may lie in a pool's size.
+    recheck_at: Option<Instant>,
 }
 
 /// What a file says of its schedule.
@@ -83,7 +85,8 @@ impl ScheduleSync {
     pub async fn keep_syncing(self: Arc<Self>) -> Infallible {
         loop {
             let pause = lock(&self.last).look_took * PAUSE_PER_LOOK;
-            sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            let pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            sleep(self.admission.clock.poll(pause)).await;
             if let Err(error) = self.sync_within(SYNC_TIMEOUT).await {
                 tracing::debug!(%error, "could not sync the catalog's schedules");
             }
@@ -125,7 +128,9 @@ impl ScheduleSync {
         let is_unchanged = {
             let mut last = lock(&self.last);
             last.look_took = began.elapsed();
-            fingerprint.is_some() && fingerprint == last.fingerprint
+            fingerprint.is_some()
+                && fingerprint == last.fingerprint
+                && last.recheck_at.is_none_or(|time| began < time)
         };
         if is_unchanged {
             return Ok(());
@@ -139,6 +144,8 @@ impl ScheduleSync {
             tracing::warn!(%problem, "a definition is broken");
         }
         last.fingerprint = fingerprint;
+        last.recheck_at = (!problems.is_empty())
+            .then(|| Instant::now() + LONGEST_PAUSE.max(began.elapsed() * PAUSE_PER_LOOK));
         last.problems = problems;
         Ok(())
     }
@@ -227,7 +234,11 @@ impl ScheduleSync {
         let invalid = match Plan::load(catalog, entry).await {
             Ok(plan) => {
                 let tick = spec.submission(plan, Trigger::Schedule, self.schedules.clock.utc());
-                self.admission.validate(tick).await.err()
+                match self.admission.validate(tick).await {
+                    Ok(_) => None,
+                    Err(Error::Invalid(invalid)) => Some(invalid),
+                    Err(error) => return Err(error),
+                }
             }
             Err(Error::Invalid(invalid)) => Some(invalid),
             Err(error) => return Err(error),

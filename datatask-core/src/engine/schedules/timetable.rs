@@ -89,15 +89,16 @@ impl Timetable {
 
     /// Until a schedule is due or edited, noting the firings that end meanwhile.
     async fn wait(&mut self) {
-        let latest = Instant::now() + LONGEST_SLEEP;
+        let longest = self.scheduler.clock.poll(LONGEST_SLEEP);
+        let latest = Instant::now() + longest;
         let schedules = self.scheduler.schedules.clone();
         loop {
-            let left = self.earliest.map_or(LONGEST_SLEEP, |due| {
+            let left = self.earliest.map_or(longest, |due| {
                 (due - self.scheduler.clock.utc())
                     .to_std()
                     .unwrap_or_default()
             });
-            let left = left.clamp(Duration::from_millis(1), LONGEST_SLEEP);
+            let left = left.clamp(Duration::from_millis(1), longest);
             tokio::select! {
                 () = sleep_until(latest.min(Instant::now() + left)) => return,
                 () = schedules.edited.notified() => return,

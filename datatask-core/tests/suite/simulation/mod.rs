@@ -4,6 +4,7 @@
 mod permanent;
 mod promises;
 mod scenario;
+mod shared;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

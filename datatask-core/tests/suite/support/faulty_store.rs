@@ -26,6 +26,7 @@ struct State {
     fault: Option<(usize, Fault)>,
     is_away: bool,
     is_slow: bool,
+    is_of_first_release: bool,
     refusal: Option<(StoreErrorKind, Arc<Refuses>)>,
 }
 
@@ -67,6 +68,11 @@ impl FaultyStore {
     /// Commits then outlast several calls to the backend, so that acting before one shows.
     pub fn set_slow(&self, slow: bool) {
         self.state.lock().unwrap().is_slow = slow;
+    }
+
+    /// Makes it a store that keeps no values.
+    pub fn predate_values(&self) {
+        self.state.lock().unwrap().is_of_first_release = true;
     }
 
     /// Fails every commit that holds such a write, for good.
@@ -148,7 +154,7 @@ macro_rules! store {
             }
 
             fn keeps_values(&self) -> bool {
-                self.store.keeps_values()
+                !self.state.lock().unwrap().is_of_first_release
             }
 
             async fn write_values(&self, writes: &[ValueWrite]) -> Result<Option<u64>, StoreError> {

@@ -38,7 +38,7 @@ impl Life {
         self.0.subscribe().wait_for(|alive| !alive).await.unwrap();
     }
 
-    async fn alive(&self) {
+    pub async fn alive(&self) {
         self.0.subscribe().wait_for(|alive| *alive).await.unwrap();
     }
 }
