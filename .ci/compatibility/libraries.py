@@ -15,6 +15,16 @@ MEMBER = re.compile(r"pub (\w+(?:::\w+)+)(?:$|\(|: | = )")
 PRIVATE_FIELDS = re.compile(r"\(_(?:, _)*\)")
 # Different types with one name, which only their modules tell apart.
 SHARED_NAMES = {"Suite"}
+# An impl whose bound was widened, with the impls that together cover all that it did.
+OUTCOME_OF_RESULT = (
+    "impl<T: datatask_core::IntoOutcome, E: {}> datatask_core::IntoOutcome for core::Result<T, E>"
+)
+IMPLIED = {
+    OUTCOME_OF_RESULT.format("core::Display"): {
+        OUTCOME_OF_RESULT.format("core::Into<datatask_core::Failure>"),
+        "impl<E: core::Display> core::From<E> for datatask_core::Failure",
+    },
+}
 
 
 def without_modules(text: str) -> str:
@@ -51,6 +61,7 @@ def items(listing: str) -> set[str]:
             # The `impl` line stands for its methods: one may be left to the trait's default.
             continue
         facts.add(without_modules(line))
+    facts |= {fact for fact, grounds in IMPLIED.items() if grounds <= facts}
     return facts | {f"exhaustive {path}" for path in exhaustive}
 
 

@@ -42,6 +42,13 @@ class Listings(Edits):
         self.assert_breaks("impl core::marker::Send for datatask_web::Dashboard\n", "", "Send")
         self.assert_breaks("pub fn datatask_core::from_fn", "pub fn datatask_core::of", "from_fn")
 
+    def test_a_widened_bound_holds_only_with_the_impl_that_covers_the_old_one(self):
+        ((released, grounds),) = libraries.IMPLIED.items()
+        self.text = released
+        self.assert_holds(released, "\n".join(grounds))
+        for ground in grounds:
+            self.assert_breaks(released, ground, "IntoOutcome")
+
     def test_a_lost_path_to_a_type_that_has_another(self):
         self.assert_breaks("pub struct datatask_core::Step\n", "", "path datatask_core::Step")
 

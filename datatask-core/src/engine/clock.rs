@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use tokio::time::Instant;
 
+use crate::executor::WallClock;
 use crate::run::Time;
 
 /// On a simulated clock nothing comes from outside the engine, and polls would be most of the work.
@@ -13,15 +14,15 @@ const SIMULATED_POLL: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
 pub(super) struct Clock {
-    now: Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>,
-    shortest_poll: Duration,
+    now: WallClock,
+    is_simulated: bool,
 }
 
 impl Clock {
     pub fn new(now: impl Fn() -> DateTime<Utc> + Send + Sync + 'static) -> Self {
         Self {
             now: Arc::new(now),
-            shortest_poll: Duration::ZERO,
+            is_simulated: false,
         }
     }
 
@@ -30,7 +31,7 @@ impl Clock {
         let origin = Instant::now();
         Self {
             now: Arc::new(move || start + origin.elapsed()),
-            shortest_poll: SIMULATED_POLL,
+            is_simulated: true,
         }
     }
 
@@ -40,7 +41,16 @@ impl Clock {
 
     /// How long to pause between two looks for what other engines have done.
     pub fn poll(&self, usual: Duration) -> Duration {
-        usual.max(self.shortest_poll)
+        if self.is_simulated {
+            usual.max(SIMULATED_POLL)
+        } else {
+            usual
+        }
+    }
+
+    /// What attempts tell the time by. Otherwise they use the system's clock, as backends do.
+    pub fn for_attempts(&self) -> Option<WallClock> {
+        self.is_simulated.then(|| self.now.clone())
     }
 
     /// To the microsecond, as stores keep it.

@@ -16,6 +16,8 @@ const LOG_BUFFER: usize = 256 << 10;
 /// Writers that cannot wait lose their lines beyond this.
 const LOG_BURST: usize = 4 << 20;
 
+pub(crate) type WallClock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
+
 #[derive(Default)]
 pub(super) struct Shared {
     state: Mutex<State>,
@@ -47,6 +49,8 @@ pub(super) struct State {
     /// Why the executor's future is to be dropped, and the attempt attached to again.
     pub reattach: Option<&'static str>,
     pub ends_with_engine: bool,
+    /// In place of the system's, under an engine whose time is simulated.
+    pub clock: Option<WallClock>,
     pub supervisor: Option<Waker>,
     pub unsupervised: bool,
 }
@@ -54,6 +58,13 @@ pub(super) struct State {
 impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn now(&self) -> DateTime<Utc> {
+        self.lock()
+            .clock
+            .as_ref()
+            .map_or_else(Utc::now, |now| now())
     }
 
     pub fn request_stop(&self, stop: Stop) {
@@ -182,7 +193,7 @@ impl Context {
     /// Says that the program is running, which starts its `timeout` and clears the reason to wait.
     /// Say it again after attaching; the first time given counts.
     pub fn started(&self) {
-        self.started_at(Utc::now());
+        self.started_at(self.0.now());
     }
 
     /// Like [`started`](Self::started), with the time that the backend recorded.

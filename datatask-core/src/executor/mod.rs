@@ -23,6 +23,7 @@ pub use crate::attempt::{Attempt, AttemptBuilder, Outcome, Outputs, Scope, Stop}
 pub use crate::definition::feature::Feature;
 pub use crate::logs::{LineBuffer, LogBatch};
 pub use context::Context;
+pub(crate) use context::WallClock;
 pub use error::{ExecutorError, Unsupported};
 pub use failure::Failure;
 pub use function::{FnExecutor, IntoOutcome, from_fn};

@@ -9,6 +9,7 @@ use std::task::Poll;
 use chrono::{DateTime, Utc};
 use tokio::sync::oneshot;
 
+use super::context::WallClock;
 use super::context::{Shared, State};
 use super::{Outcome, Stop};
 use crate::LogStream;
@@ -127,6 +128,14 @@ impl Supervisor {
     /// Restores what was known before a restart.
     pub(crate) fn assume_started(&self, time: DateTime<Utc>) {
         self.0.lock().started_at = Some(time);
+    }
+
+    pub(crate) fn use_clock(&self, clock: WallClock) {
+        self.0.lock().clock = Some(clock);
+    }
+
+    pub(crate) fn now(&self) -> DateTime<Utc> {
+        self.0.now()
     }
 
     pub(crate) fn assume_log_cursor(&self, cursor: Option<String>) {

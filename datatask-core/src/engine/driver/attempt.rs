@@ -51,6 +51,9 @@ impl AttemptTask {
             Origin::Inherited { handle, started_at } => (Method::Attach, handle, started_at),
         };
         let (context, supervisor) = Context::resume(handle, None);
+        if let Some(clock) = relay.outlet.clock.for_attempts() {
+            supervisor.use_clock(clock);
+        }
         if let Some(time) = started_at {
             supervisor.assume_started(time.to_utc());
         }

@@ -109,7 +109,9 @@ impl<'a> Deadlines<'a> {
                 // A new attempt is timed from when we hear of its start, since the backend's clock may differ.
                 let spent = match self.first_call {
                     Method::Run => Duration::ZERO,
-                    Method::Attach => (Utc::now() - time).to_std().unwrap_or_default(),
+                    Method::Attach => (self.call.supervisor.now() - time)
+                        .to_std()
+                        .unwrap_or_default(),
                 };
                 self.phase = Phase::Running;
                 self.ends_at = self.timeout.map(|it| deadline(it.saturating_sub(spent)));

@@ -120,6 +120,7 @@ impl Driver {
                 parts.store.clone(),
                 parts.lifecycle.clone(),
                 inbox,
+                parts.clock.clone(),
             )),
             runs: HashMap::new(),
             slots: Slots::new(parts.max_parallel, parts.resources.clone()),

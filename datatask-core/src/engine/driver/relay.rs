@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, oneshot};
 
+use crate::engine::clock::Clock;
 use crate::engine::held::{Held, RUN_LOG_BYTES};
 use crate::engine::inbox::{AttemptEvent, Inbox, LogRoom, Message};
 use crate::engine::lifecycle::Lifecycle;
@@ -19,15 +20,17 @@ const LOG_BYTES_IN_FLIGHT: usize = 2 * RUN_LOG_BYTES;
 /// What the relays of all an engine's attempts share.
 pub(super) struct Outlet {
     pub inbox: Inbox,
+    pub clock: Clock,
     store: Arc<dyn Store>,
     lifecycle: Lifecycle,
     log_room: Arc<Semaphore>,
 }
 
 impl Outlet {
-    pub fn new(store: Arc<dyn Store>, lifecycle: Lifecycle, inbox: Inbox) -> Self {
+    pub fn new(store: Arc<dyn Store>, lifecycle: Lifecycle, inbox: Inbox, clock: Clock) -> Self {
         Self {
             inbox,
+            clock,
             store,
             lifecycle,
             log_room: Arc::new(Semaphore::new(LOG_BYTES_IN_FLIGHT)),
@@ -36,7 +39,7 @@ impl Outlet {
 }
 
 pub(super) struct Relay {
-    outlet: Arc<Outlet>,
+    pub outlet: Arc<Outlet>,
     held: Arc<Held>,
     pub node: NodeId,
     lines: u64,

@@ -120,6 +120,15 @@ async fn a_simulated_month_is_timed_right_and_asks_little_of_the_store() {
             (run.finished_at().unwrap() - run.scheduled_time().to_utc()).num_seconds(),
             200
         );
+        let step = engine
+            .get_run(run.id())
+            .await
+            .unwrap()
+            .step("b")
+            .await
+            .unwrap();
+        let started = step.attempts()[0].started_at().unwrap();
+        assert_eq!((started - run.scheduled_time().to_utc()).num_seconds(), 100);
     }
     assert!(store.calls() < 10_000, "{}", store.calls());
     assert_eq!(crate::support::faults(&engine).await, [""; 0]);

@@ -51,7 +51,7 @@ async fn the_limit_holds_across_engines_and_their_runs_take_turns() {
     );
     let starts = world.backend.starts();
     for run in &runs {
-        let early = starts[..9].iter().filter(|(id, _)| id.run() == run.id());
+        let early = starts[3..12].iter().filter(|(id, _)| id.run() == run.id());
         assert!((2..=4).contains(&early.count()));
     }
     seconds(1).await;

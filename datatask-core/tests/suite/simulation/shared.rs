@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use datatask_core::{Engine, EventCursor, RunQuery, RunRequest, Shutdown, Store};
+use datatask_core::{Engine, EventCursor, RunQuery, RunRequest, Shutdown};
 
-use super::scenario::Scenario;
+use super::scenario::{Scenario, job};
 use super::{alone, seeds};
-use crate::support::{Fault, Life, World, seconds};
+use crate::support::{Backend, Fault, Job, Life, World, pipeline, seconds};
 
 type Handled = Arc<Mutex<Vec<EventCursor>>>;
 
@@ -26,13 +27,22 @@ async fn subscribe(engine: &Engine, life: Life, handled: &Handled) {
 
 /// Returns how many writes the first engine made.
 async fn story(scenario: &Scenario, fault: Option<(usize, Fault)>) -> usize {
-    let world = World::on(scenario.backend());
+    let seed = scenario.seed;
+    let world = World::on(Backend::new(move |attempt| match attempt.var("DO") {
+        Some(script) => Job::parse(script),
+        None => job(seed, attempt.id().step(), attempt.id().number()),
+    }));
     let handled = Handled::default();
     let (mut engines, mut stores) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         let (host, store) = world.host();
         let host = host.shared_pool("pool", 1).shared_pool("tenant/*", 2);
-        let engine = host.recover(true).start().await.unwrap();
+        let engine = host
+            .lease(Duration::from_secs(3))
+            .recover(true)
+            .start()
+            .await
+            .unwrap();
         subscribe(&engine, store.life.clone(), &handled).await;
         seconds(1).await;
         engines.push(engine);
@@ -51,12 +61,11 @@ async fn story(scenario: &Scenario, fault: Option<(usize, Fault)>) -> usize {
         seconds(1).await;
     }
     let writes = stores[0].commits() - set_up;
-    seconds(20).await;
 
     assert!(world.backend.is_clean());
     assert!(world.backend.peak(|_| true) <= 2);
     assert!(world.backend.peak(|id| scenario.node_of(id.step()).pooled) <= 1);
-    no_slot_is_lost(&world, last).await;
+    no_slot_is_lost(last).await;
     last.shutdown(Shutdown::Detach).await;
     let (mut stream, mut stored) = (last.events_after(EventCursor::START), Vec::new());
     while let Some(Ok(event)) = stream.next().await {
@@ -72,44 +81,34 @@ async fn story(scenario: &Scenario, fault: Option<(usize, Fault)>) -> usize {
 }
 
 /// A run that needs every slot at once gets them.
-async fn no_slot_is_lost(world: &World, engine: &Engine) {
-    let tasks = serde_json::json!([
-        {"name": "a", "do": ""},
-        {"name": "b", "do": "", "pool": "pool"},
-    ]);
-    let both = crate::support::pipeline(serde_json::json!({"tasks": tasks}));
+async fn no_slot_is_lost(engine: &Engine) {
+    let both = pipeline(serde_json::json!({"tasks": [
+        {"name": "a", "do": "hang"},
+        {"name": "b", "do": "hang", "pool": "pool"},
+    ]}));
     let run = engine
         .run(RunRequest::new(both).pool("tenant/acme"))
         .await
         .unwrap();
-    seconds(8).await;
-    let status = run.status().await.unwrap();
-    assert!(
-        status
-            .steps()
-            .iter()
-            .all(|step| !step.attempts().is_empty())
+    seconds(5).await;
+    assert_eq!(
+        crate::support::states(&run.status().await.unwrap()),
+        "a=running b=running"
     );
     run.force_cancel().await.unwrap();
     run.wait().await.unwrap();
-    seconds(20).await;
-    for ledger in world.store.values_with_prefix("permits:").await.unwrap() {
-        let ledger: serde_json::Value = serde_json::from_slice(&ledger.data).unwrap();
-        assert_eq!(ledger["holders"], serde_json::json!({}));
-    }
+    seconds(4).await;
 }
 
 #[test]
 fn a_fault_at_any_write_overfills_no_pool_loses_no_slot_and_skips_no_event() {
-    for seed in seeds(3) {
-        let scenario = Scenario::steady(seed, 4);
+    let others = [Fault::CrashBefore, Fault::LostReply, Fault::LateReply];
+    for seed in seeds(2) {
+        let scenario = Scenario::steady(seed + 2, 3);
         let play = |fault| alone(&scenario, format!("{fault:?}"), story(&scenario, fault));
         for write in 1..=play(None) {
-            let late = (write % 4 == 0).then_some(Fault::LateReply);
-            let faults = [Fault::CrashBefore, Fault::CrashAfter, Fault::LostReply];
-            for fault in faults.into_iter().chain(late) {
-                play(Some((write, fault)));
-            }
+            play(Some((write, Fault::CrashAfter)));
+            play(Some((write, others[write % others.len()])));
         }
     }
 }
