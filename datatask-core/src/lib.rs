@@ -35,7 +35,6 @@
 //! | Stop without harming a step | [`Engine::drain`] |
 //! | Test pipelines and schedules | [`testing`] and [`EngineBuilder::simulated_clock`] |
 //! | Find out what is wrong | [`Engine::health`] |
-//! | Test pipelines without running their tasks | [`testing::Stubs`] |
 //! | Write a backend | [`executor`] and [`store`] |
 //! | Schedule steps yourself | [`StateMachine`] |
 //!

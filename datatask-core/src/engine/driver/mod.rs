@@ -255,7 +255,10 @@ impl Driver {
                 self.update(hold, Commit::Now, |run, now| run.machine.begin(now, None))
             }
             Message::Granted(hold, node) => {
-                if let Some(run) = self.runs.get_mut(&hold) {
+                let is_draining = matches!(self.mode, Mode::Draining(..));
+                if let Some(run) = self.runs.get_mut(&hold)
+                    && !(is_draining && self.permits.put_back(self.now, run, node))
+                {
                     self.slots.enqueue(run, node);
                 }
             }
@@ -302,8 +305,20 @@ impl Driver {
     }
 
     fn drain(&mut self, scope: DrainScope, limit: Duration) {
-        if let Mode::Serving | Mode::Unattended | Mode::Draining(..) = self.mode {
-            self.mode = Mode::Draining(scope, self.timers.set(limit, Timer::Leave));
+        let deadline = self.timers.set(limit, Timer::Leave);
+        self.mode = match self.mode {
+            Mode::Serving | Mode::Unattended => Mode::Draining(scope, deadline),
+            // A second call must not keep the first caller waiting past its limit.
+            Mode::Draining(_, earlier) => Mode::Draining(scope, deadline.min(earlier)),
+            Mode::Cancelling(_) | Mode::Detaching(..) => return,
+        };
+        // Other engines can use the permits of the steps that this one will not launch.
+        for run in self.runs.values_mut() {
+            for node in self.slots.take_ready(run) {
+                if !self.permits.put_back(self.now, run, node) {
+                    self.slots.enqueue(run, node);
+                }
+            }
         }
     }
 

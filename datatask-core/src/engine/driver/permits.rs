@@ -40,6 +40,14 @@ impl Permits {
         true
     }
 
+    /// For a drain: gives up the node's unused permit, and says whether it had one. It waits for
+    /// another, in case the drain becomes a cancel and the node is a clean-up step.
+    pub fn put_back(&self, now: Time, run: &Run, node: NodeId) -> bool {
+        self.set_room(0);
+        self.release(run, node);
+        self.want(now, run, node)
+    }
+
     pub fn launched(&self, run: &Run, node: NodeId) {
         if run.uses_shared_pools() {
             let claims = &self.broker.claims;

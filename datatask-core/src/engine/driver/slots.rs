@@ -92,6 +92,14 @@ impl Slots {
         self.list(run, lane);
     }
 
+    /// Takes all of a run's ready nodes out of their lanes.
+    pub fn take_ready(&mut self, run: &mut Run) -> Vec<NodeId> {
+        let queues = run.ready.iter_mut();
+        let nodes: Vec<_> = queues.flat_map(|queue| queue.nodes.drain(..)).collect();
+        self.waiting -= nodes.len();
+        nodes
+    }
+
     fn list(&mut self, run: &mut Run, lane: usize) {
         let queue = &mut run.ready[lane];
         if !queue.is_listed && !queue.nodes.is_empty() {

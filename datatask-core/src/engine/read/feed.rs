@@ -44,6 +44,11 @@ impl Feed {
         self.needle = Some(text);
     }
 
+    /// For a reader that was there from the start, and so has missed whatever was pruned since.
+    pub fn report_all_pruning(&mut self) {
+        self.known_pruned = Some(self.cursor.entry);
+    }
+
     /// Just after all that it has read. Events that it has not handed over yet lie before that.
     pub fn cursor(&self) -> EventCursor {
         self.cursor

@@ -74,6 +74,7 @@ impl Delivery<'_> {
 
     fn feed(&self) -> Feed {
         let mut feed = Feed::new(self.reader.clone(), lock(&self.progress).cursor);
+        feed.report_all_pruning();
         if let Handler::RunEnds(_) = self.handler {
             feed.only_entries_with("\"finished\"");
         }

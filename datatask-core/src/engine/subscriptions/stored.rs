@@ -126,10 +126,20 @@ impl Stored {
         let Ok(progress) = &self.progress else {
             return Ok(None);
         };
-        let page = store.feed(progress.cursor.entry, 16).await?;
-        let mut events = page.entries.iter().flat_map(|it| {
-            Event::from_records(&it.run, Record::decode(&it.entry).unwrap_or_default())
-        });
-        Ok(events.next().map(|event| event.time().into()))
+        // Any number of entries in a row may hold no event, such as those of a clean-up.
+        let mut after = progress.cursor.entry;
+        loop {
+            let page = store.feed(after, 16).await?;
+            let mut events = page.entries.iter().flat_map(|it| {
+                Event::from_records(&it.run, Record::decode(&it.entry).unwrap_or_default())
+            });
+            if let Some(event) = events.next() {
+                return Ok(Some(event.time().into()));
+            }
+            match page.entries.last() {
+                Some(last) => after = last.position,
+                None => return Ok(None),
+            }
+        }
     }
 }

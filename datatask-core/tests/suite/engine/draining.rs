@@ -133,3 +133,16 @@ async fn a_simulated_month_is_timed_right_and_asks_little_of_the_store() {
     assert!(store.calls() < 10_000, "{}", store.calls());
     assert_eq!(crate::support::faults(&engine).await, [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_drain_does_not_extend_the_first() {
+    let engine = World::new().engine().await;
+    engine.run(chain("hang")).await.unwrap();
+    seconds(1).await;
+    let began = Instant::now();
+    tokio::join!(engine.drain(Duration::from_secs(5)), async {
+        seconds(1).await;
+        engine.drain(Duration::from_secs(60)).await;
+    });
+    assert_eq!(began.elapsed().as_secs(), 5);
+}

@@ -376,3 +376,29 @@ async fn a_bad_name_or_size_is_refused() {
     }
     assert_eq!(pools.list().await.unwrap(), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_draining_engine_gives_back_the_slots_that_it_will_not_use() {
+    let world = World::new();
+    let host = || world.host().0.shared_pool("p", 1);
+    let draining = host().max_parallel(1).start().await.unwrap();
+    let tasks = json!([
+        {"name": "a", "do": "1s"},
+        {"name": "busy", "do": "hang", "after": ["a"]},
+        {"name": "tidy", "do": "1s", "after": ["a"], "pool": "p", "run-if": "always"},
+    ]);
+    let waiting = draining.run(pipeline(json!({"tasks": tasks}))).await;
+    seconds(2).await;
+    assert_eq!(used(&draining).await, ["p=1"]);
+
+    let other = host().start().await.unwrap();
+    tokio::join!(draining.drain(Duration::from_hours(1)), async {
+        let began = Instant::now();
+        all_succeed(&[other.run(fan(1, "1s", "p")).await.unwrap()]).await;
+        assert_eq!(began.elapsed().as_secs(), 1);
+        draining.shutdown(Shutdown::Cancel).await;
+    });
+    let status = waiting.unwrap().status().await.unwrap();
+    assert_eq!(states(&status), "a=succeeded busy=cancelled tidy=succeeded");
+    assert_eq!(used(&other).await, [""; 0]);
+}

@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use datatask_core::store::{FeedEntry, ValueWrite};
 use datatask_core::{
-    Engine, Error, EventCursor, MemoryStore, RunId, RunQuery, RunSummary, Shutdown,
+    Engine, Error, EventCursor, MemoryStore, RunId, RunQuery, RunSummary, Shutdown, Store,
 };
+use futures_util::future::join_all;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -201,6 +203,9 @@ async fn events_that_were_lost_show_in_health_and_the_rest_are_handled() {
     let mut world = World::new();
     world.store = MemoryStore::new().max_closed_runs(1);
     let gone = world.engine().await;
+    note_ends(&gone, "from the start").await;
+    gone.shutdown(Shutdown::Detach).await;
+    let gone = world.engine().await;
     run(&gone).await;
     note_ends(&gone, "ends").await;
     gone.shutdown(Shutdown::Detach).await;
@@ -210,9 +215,13 @@ async fn events_that_were_lost_show_in_health_and_the_rest_are_handled() {
     assert_eq!(engine.runs(&RunQuery::new()).await.unwrap().len(), 1);
 
     let seen = note_ends(&engine, "ends").await;
+    note_ends(&engine, "from the start").await;
     seconds(1).await;
     assert_eq!(taken(&seen), [kept]);
-    assert_eq!(faults(&engine).await, ["subscription ends"]);
+    assert_eq!(
+        faults(&engine).await,
+        ["subscription ends", "subscription from the start"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -255,4 +264,39 @@ async fn a_name_has_one_handler_in_an_engine_until_it_is_removed() {
     let id = run(&engine).await;
     seconds(30).await;
     assert_eq!((taken(&seen), taken(&anew)), (vec![], vec![id]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn pruning_spares_an_unhandled_end_behind_many_entries_with_no_event() {
+    let world = World::new();
+    let gone = world.engine().await;
+    let steps = json!([{"name": "a", "do": "1s"}]);
+    let runs = (0..40).map(|_| gone.run(pipeline(json!({"tasks": steps}))));
+    for run in join_all(runs).await {
+        run.unwrap().wait().await.unwrap();
+    }
+    seconds(1).await;
+    note_ends(&gone, "ends").await;
+    gone.shutdown(Shutdown::Detach).await;
+    // As if it had stopped between the ends of those runs and the entries of their clean-up.
+    let entries = world.store.feed(0, 1000).await.unwrap().entries;
+    let is_end = |entry: &&FeedEntry| String::from_utf8_lossy(&entry.entry).contains("finished");
+    let last_end = entries.iter().rfind(is_end).unwrap().position;
+    assert!(entries.last().unwrap().position - last_end > 16);
+    let keys = ["subscription:ends".to_owned()];
+    let stored = world.store.values(&keys).await.unwrap().remove(0);
+    let mut progress: serde_json::Value = serde_json::from_slice(&stored.data).unwrap();
+    progress["cursor"] = json!(format!("{last_end}-0"));
+    let write = ValueWrite::new(
+        stored.key,
+        stored.version,
+        Some(progress.to_string().into()),
+    );
+    world.store.write_values(&[write]).await.unwrap().unwrap();
+
+    let engine = world.engine().await;
+    let unhandled = run(&engine).await;
+    world.clock.set("2027-01-08T00:00:00Z");
+    engine.prune(Duration::from_hours(1)).await.unwrap();
+    assert!(engine.get_run(&unhandled).await.is_ok());
 }
