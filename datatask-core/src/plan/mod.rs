@@ -316,7 +316,6 @@ impl Plan {
     }
 
     /// The priority of the step's task, or else of the pipeline.
-
     pub(crate) fn priority(&self, step: StepId) -> Option<i8> {
         let own = self.task(step).manifest.priority();
         own.or_else(|| self.pipeline()?.priority())
