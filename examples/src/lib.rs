@@ -4,5 +4,8 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/schedules.md")]
+#[doc = include_str!("../../docs/subscriptions.md")]
+#[doc = include_str!("../../docs/testing.md")]
 struct Manual;
