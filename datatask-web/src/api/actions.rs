@@ -16,6 +16,7 @@ use crate::error::{Cause, Result};
 use crate::extract::{Body, IdempotencyKey, Run};
 
 /// It has no place for a definition: `target` is only ever looked up in the catalog.
+/// Nor has it one for a pool, which is the host's limit on its callers.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Start {
@@ -24,6 +25,7 @@ pub(super) struct Start {
     labels: Option<BTreeMap<String, Text>>,
     scheduled_time: Option<DateTime<Utc>>,
     only: Option<String>,
+    priority: Option<i8>,
 }
 
 /// As in a definition, a number or a boolean stands for its text, exactly as it was written.
@@ -63,6 +65,9 @@ pub(super) async fn start(
     }
     if let Some(step) = start.only {
         request = request.only(step);
+    }
+    if let Some(priority) = start.priority {
+        request = request.priority(priority);
     }
     if let Some(key) = key {
         request = request.key(key);

@@ -77,12 +77,17 @@ async fn every_operation_answers_as_documented() {
     let fixture = Fixture::new().await;
     let client = fixture.client();
     fixture.engine.schedules().sync().await.unwrap();
+    fixture.engine.pools().set("tenant", 1).await.unwrap();
+    let yearly = datatask_core::Schedule::new("@yearly").unwrap();
+    let pooled = datatask_core::ScheduleRequest::new("pooled", "a/say", yearly);
+    let pooled = pooled.pool("tenant").priority(-5);
+    fixture.engine.schedules().put(pooled).await.unwrap();
     fixture.write("a/broken", json!({"name": "broken", "retrys": 1}));
     let failed = fixture.ran("a/sessions").await;
     let said = fixture
         .ran(RunRequest::new("a/say").param("say", "\x1b[1;2;3;4;31;48;5;99mx"))
         .await;
-    let start = json!({"target": "a/sessions", "params": {}, "labels": {"a": 1}, "only": "test"});
+    let start = json!({"target": "a/sessions", "params": {}, "labels": {"a": 1}, "only": "test", "priority": -5});
     let nightly = json!({"id": "a/nightly"});
     let mut tried = BTreeSet::new();
     for (line, id, query, body) in [

@@ -1,7 +1,10 @@
-use datatask_core::{RunRequest, RunState, Shutdown, from_fn};
-use serde_json::json;
+use std::time::Duration;
 
-use crate::fixture::{Fixture, each};
+use datatask_core::{RunHandle, RunRequest, RunState, Shutdown, from_fn};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::fixture::{DEADLINE, Fixture, each};
 
 #[tokio::test]
 async fn a_failed_run_shows_its_steps_and_a_retry_runs_the_mended_file() {
@@ -60,6 +63,39 @@ async fn a_failed_run_shows_its_steps_and_a_retry_runs_the_mended_file() {
             .unwrap()
             .kept()
     );
+}
+
+#[tokio::test]
+async fn a_request_may_choose_its_priority_but_not_its_pool() {
+    let fixture = Fixture::with(|builder| builder.max_parallel(1)).await;
+    let client = fixture.client();
+    let start = async |body| client.post("/api/runs", body).await;
+    let started = async |body| {
+        let id = start(body).await.json()["id"].clone();
+        fixture.engine.find_run(id.as_str().unwrap()).await.unwrap()
+    };
+    let is_launched =
+        async |run: &RunHandle| !run.status().await.unwrap().steps()[0].attempts().is_empty();
+    let until_launched = async |run: &RunHandle| {
+        while !is_launched(run).await {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let holder = started(json!({"target": "a/hang"})).await;
+    timeout(DEADLINE, until_launched(&holder)).await.unwrap();
+    let low = started(json!({"target": "a/say", "priority": -5})).await;
+    let plain = started(json!({"target": "a/hang", "priority": null})).await;
+    holder.force_cancel().await.unwrap();
+    timeout(DEADLINE, until_launched(&plain)).await.unwrap();
+    assert!(!is_launched(&low).await);
+
+    for (body, status) in [
+        (json!({"target": "a/say", "priority": 101}), 422),
+        (json!({"target": "a/say", "priority": 1000}), 400),
+        (json!({"target": "a/say", "pool": "tenant"}), 400),
+    ] {
+        assert_eq!(start(body).await.status, status);
+    }
 }
 
 #[tokio::test]

@@ -36,7 +36,8 @@ pub fn check(document: &Value, schema: &Value, value: &Value) -> Result<(), Stri
             "oneOf" | "anyOf" => listed(rule)
                 .iter()
                 .any(|choice| check(document, choice, value).is_ok()),
-            "minimum" => value.as_f64() >= rule.as_f64(),
+            "minimum" => value.is_null() || value.as_f64() >= rule.as_f64(),
+            "maximum" => value.is_null() || value.as_f64() <= rule.as_f64(),
             "format" => value
                 .as_str()
                 .is_none_or(|time| chrono::DateTime::parse_from_rfc3339(time).is_ok()),
