@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
-use datatask_core::Schedule;
+use datatask_core::{EngineBuilder, Error, Schedule};
 
 pub type Pair = (String, String);
 
@@ -18,6 +18,24 @@ pub fn pair(text: &str) -> Result<Pair, &'static str> {
 pub fn pool(text: &str) -> Result<(String, usize), &'static str> {
     let parsed = pair(text).and_then(|(name, slots)| Ok((name, count(&slots)?)));
     parsed.or(Err("write it as NAME=N, with N of 1 or more"))
+}
+
+/// Asks the engine, whose rules these are.
+pub fn check_shared_pool(name: &str, slots: usize) -> Result<(), String> {
+    let builder = EngineBuilder::new().shared_pool(name, slots);
+    let Err(Error::Invalid(invalid)) = builder.dry_run() else {
+        return Ok(());
+    };
+    // Any other problem, such as missing time zone rules, is for the command to report.
+    match invalid.problems().iter().find(|it| it.path() == "pool") {
+        Some(problem) => Err(problem.message().to_owned()),
+        None => Ok(()),
+    }
+}
+
+pub fn priority(text: &str) -> Result<i8, &'static str> {
+    let priority = text.parse().ok().filter(|it| (-100..=100).contains(it));
+    priority.ok_or("write a whole number from -100 to 100, where higher goes first")
 }
 
 /// An address that links can start with. The empty text is none.

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
-use crate::host::{Execution, Host, State, Workspace};
+use crate::host::{Checker, Execution, Host, State, Workspace};
 use crate::signals::cancel_on_signals;
 use crate::ui::{self, text};
 use crate::watch::Watch;
@@ -78,7 +78,8 @@ impl Backfill {
             Ok((request, schedule, ticks))
         };
         let reader = self.execution.builder().catalog(workspace.catalog.clone());
-        let reader = State::locate(global)?.open_existing(reader).await?;
+        let state = State::locate(global)?;
+        let reader = state.clone().open_existing(reader).await?;
         let (request, schedule, ticks) = reader.with(look).await?;
         let mut report = Report {
             ticks,
@@ -103,7 +104,7 @@ impl Backfill {
             return Ok(Exit::Success);
         }
 
-        let builder = self.connect(&workspace, plan).await?;
+        let builder = self.connect(&workspace, &state, plan).await?;
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let backfill = host.engine.backfill(request).await?;
@@ -112,25 +113,27 @@ impl Backfill {
             self.execution.prune(&host.engine).await;
             Ok(())
         };
-        State::locate(global)?
-            .open(builder)
-            .await?
-            .with(work)
-            .await?;
+        state.open(builder).await?.with(work).await?;
         Ok(report.conclude())
     }
 
     /// Finds what would refuse the runs of a REF before a store is made.
-    async fn connect(&self, workspace: &Workspace, plan: Option<Plan>) -> Result<EngineBuilder> {
-        let dry_run = self.execution.dry_run(workspace).await?;
+    async fn connect(
+        &self,
+        workspace: &Workspace,
+        state: &State,
+        plan: Option<Plan>,
+    ) -> Result<EngineBuilder> {
+        let mut checker = self.execution.checker(workspace, state).await?;
         let Some(plan) = plan else {
             return self.execution.connect(workspace).await;
         };
         let one = RunRequest::new(plan).params(self.param.iter().cloned());
-        dry_run.run(one.clone()).await?;
+        checker.check(async |it| it.run(one.clone()).await).await?;
         let builder = self.execution.connect(workspace).await?;
-        builder.dry_run()?.run(one).await?;
-        Ok(builder)
+        let mut checker = Checker::new(builder, Some(state.clone()))?;
+        checker.check(async |it| it.run(one.clone()).await).await?;
+        Ok(checker.into_builder())
     }
 
     /// The request for a REF's plan or else for `--schedule-id`, and the schedule that it follows.

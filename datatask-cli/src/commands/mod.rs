@@ -8,6 +8,7 @@ mod graph;
 mod init;
 mod list;
 mod logs;
+mod pool;
 mod preview;
 mod prune;
 mod resume;
@@ -18,6 +19,7 @@ mod schedule;
 mod serve;
 mod service;
 mod status;
+mod subscription;
 mod tooling;
 mod validate;
 
@@ -80,6 +82,12 @@ pub enum Command {
     Schedule(schedule::Schedule),
     /// Run the past ticks of a schedule, oldest first
     Backfill(backfill::Backfill),
+    /// Set, remove and list the pools that all engines on the store share
+    #[command(subcommand)]
+    Pool(pool::Pool),
+    /// List, unblock and remove the subscriptions to the store's events
+    #[command(subcommand)]
+    Subscription(subscription::Subscription),
     /// Fire schedules, recover runs and serve the dashboard. SIGTERM detaches
     Serve(serve::Serve),
     /// Build and push the image of each task that has code/Dockerfile
@@ -119,6 +127,8 @@ impl Command {
             Self::Prune(command) => command.execute(global).await,
             Self::Schedule(command) => command.execute(global).await,
             Self::Backfill(command) => command.execute(global).await,
+            Self::Pool(command) => command.execute(global).await,
+            Self::Subscription(command) => command.execute(global).await,
             Self::Serve(command) => command.execute(global).await,
             Self::Build(command) => command.execute(global).await,
             Self::Deploy(command) => command.execute(global).await,

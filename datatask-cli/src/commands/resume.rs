@@ -34,13 +34,14 @@ struct Report {
 impl Resume {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::open(global)?;
-        self.execution.dry_run(&workspace).await?;
+        let state = State::locate(global)?;
+        self.execution.checker(&workspace, &state).await?;
         let look = async |host: &Host| open_runs(&host.engine).await;
         let report = if State::read(global).await?.with(look).await?.is_empty() {
             Report::default()
         } else {
             let builder = self.execution.connect(&workspace).await?;
-            let host = State::locate(global)?.open(builder).await?;
+            let host = state.open(builder).await?;
             host.with(async |host| self.resume(&host.engine).await)
                 .await?
         };

@@ -33,12 +33,18 @@ pub struct Retry {
 impl Retry {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
+        let state = State::locate(global)?;
         let request = self.request();
         let check = async |host: &Host| {
             let run = host.find(&self.run).await?;
             let allowed = self.allowed_backends(&run.summary().await?);
-            let dry_run = self.execution.dry_run_on(&allowed, &workspace).await?;
-            let plan = dry_run.retry(&run, request.clone()).await?;
+            let mut checker = self
+                .execution
+                .checker_on(&allowed, &workspace, &state)
+                .await?;
+            let plan = checker
+                .check(async |it| it.retry(&run, request.clone()).await)
+                .await?;
             Ok((run.id().clone(), needed_backends(allowed, &plan)))
         };
         let (id, backends) = State::read(global).await?.with(check).await?;
@@ -49,7 +55,7 @@ impl Retry {
             let run = host.engine.get_run(&id).await?.retry_with(request).await?;
             follow(host, &run, self.watch, &self.execution).await
         };
-        State::locate(global)?.open(builder).await?.with(work).await
+        state.open(builder).await?.with(work).await
     }
 
     fn request(&self) -> RetryRequest {

@@ -8,7 +8,7 @@ use super::preview;
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
-use crate::host::{Execution, Host, State, Workspace};
+use crate::host::{Checker, Execution, Host, State, Workspace};
 use crate::signals::cancel_on_signals;
 use crate::ui;
 use crate::watch::{Watch, explaining_stalls};
@@ -33,6 +33,12 @@ pub struct Run {
     /// If a stored run has this key, show that one and start nothing
     #[arg(long)]
     key: Option<String>,
+    /// From -100 to 100: higher goes first for a slot [default: that of the definitions]
+    #[arg(long, value_parser = values::priority, allow_negative_numbers = true, value_name = "N")]
+    priority: Option<i8>,
+    /// Have every step take a slot in this shared pool, beside any pool of its own
+    #[arg(long, value_name = "NAME")]
+    run_pool: Option<String>,
     /// Show each step's image, command and variables, and start nothing
     #[arg(long)]
     dry_run: bool,
@@ -53,11 +59,14 @@ impl Run {
             request = request.only(step);
         }
 
-        let dry_run = self.execution.dry_run(&workspace).await?;
-        let plan = dry_run.run(request).await?;
+        let mut checker = self.execution.checker(&workspace, &state).await?;
+        let plan = checker
+            .check(async |it| it.run(request.clone()).await)
+            .await?;
         let request = self.request(plan.clone().into(), Some(&plan));
         if self.dry_run {
-            preview::show(&plan, &dry_run.preview(request).await?);
+            let steps = checker.check(async |it| it.preview(request.clone()).await);
+            preview::show(&plan, &steps.await?);
             return Ok(Exit::Success);
         }
 
@@ -65,7 +74,10 @@ impl Run {
 
         let builder = self.execution.connect(&workspace).await?;
         // What only a backend refuses is found before a store is made.
-        builder.dry_run()?.run(request.clone()).await?;
+        let mut checker = Checker::new(builder, Some(state.clone()))?;
+        checker
+            .check(async |it| it.run(request.clone()).await)
+            .await?;
         builds
             .run(self.execution.backends.docker_network.as_deref())
             .await?;
@@ -74,7 +86,7 @@ impl Run {
             let run = host.engine.run(request).await?;
             follow(host, &run, self.watch, &self.execution).await
         };
-        state.open(builder).await?.with(work).await
+        state.open(checker.into_builder()).await?.with(work).await
     }
 
     /// The plan has the zone of a time with no offset.
@@ -89,6 +101,12 @@ impl Run {
         }
         if let Some(key) = &self.key {
             request = request.key(key);
+        }
+        if let Some(priority) = self.priority {
+            request = request.priority(priority);
+        }
+        if let Some(pool) = self.run_pool.as_ref().filter(|name| !name.is_empty()) {
+            request = request.pool(pool);
         }
         request
     }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::args::{self, Global, typed_values};
 use crate::failure::{Exit, Failure, Result};
-use crate::host::{Execution, Workspace};
+use crate::host::{Checker, Execution, State, Workspace};
 use crate::ui::{self, text};
 
 #[derive(Args)]
@@ -120,7 +120,11 @@ impl Validate {
     ) -> Result<()> {
         let workspace = Workspace::fetch(global).await?;
         let catalog = workspace.snapshot().await?;
-        let host = host.map(|host| host.validator(&workspace)).transpose()?;
+        // An environment's store may be on another machine.
+        let state = State::locate(global).ok();
+        let mut host = host
+            .map(|host| host.validator(&workspace, state))
+            .transpose()?;
         if self.references.is_empty() {
             let all = catalog.list().await?;
             if all.is_empty() {
@@ -129,17 +133,29 @@ impl Validate {
             for reference in all {
                 let plan = Plan::load(&*catalog, &reference).await;
                 report
-                    .add(reference.as_str(), plan, host.as_ref(), environment)
+                    .add(reference.as_str(), plan, host.as_mut(), environment)
                     .await?;
             }
         }
         for text in &self.references {
             let plan = async { Plan::load(&*catalog, workspace.target(text).await?).await };
             report
-                .add(text, plan.await, host.as_ref(), environment)
+                .add(text, plan.await, host.as_mut(), environment)
                 .await?;
         }
         Ok(())
+    }
+}
+
+/// A store that is out of reach, as production's is from CI, does not end the report.
+async fn check_on_host(host: &mut Checker, plan: &Plan) -> Result<Plan, Error> {
+    let validate = async |dry_run: DryRun| dry_run.validate(plan.clone()).await;
+    match host.check(validate).await {
+        Err(Error::Store(error)) => {
+            ui::warning(format_args!("the store's pools cannot be read: {error}"));
+            host.check(validate).await
+        }
+        result => result,
     }
 }
 
@@ -148,7 +164,7 @@ impl Report {
         &mut self,
         name: &str,
         plan: Result<Plan, Error>,
-        host: Option<&DryRun>,
+        host: Option<&mut Checker>,
         environment: Option<&str>,
     ) -> Result<()> {
         self.checked.push(name.to_owned());
@@ -167,7 +183,7 @@ impl Report {
             matches!(plan.definition(), Definition::Manifest(it) if it.kind() != Kind::Job);
         if let Some(host) = host
             && !is_service
-            && let Err(error) = host.validate(plan).await
+            && let Err(error) = check_on_host(host, &plan).await
         {
             return self.refuse(name, error, environment);
         }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use datatask_core::{DryRun, Engine, EngineBuilder, Executor};
+use datatask_core::{Engine, EngineBuilder, Executor};
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
-use super::{Backend, BackendOptions, Workspace};
+use super::{Backend, BackendOptions, Checker, State, Workspace};
 use crate::args::{self, Settings, values};
 use crate::failure::{Failure, Result};
 
@@ -42,7 +42,7 @@ struct EngineOptions {
     /// How many steps may run at once [default: 256]
     #[arg(long, env = "DATATASK_MAX_PARALLEL", value_parser = values::count, value_name = "N")]
     max_parallel: Option<usize>,
-    /// Declare a pool of N slots (repeatable)
+    /// Declare a pool of N slots for this engine alone; it wins over a shared one (repeatable)
     #[arg(long, env = "DATATASK_POOL", value_parser = values::pool, value_delimiter = ',', value_name = "NAME=N")]
     pool: Vec<(String, usize)>,
     /// How long after its last sign of life this engine loses its runs [default: 15s]
@@ -62,23 +62,35 @@ impl Execution {
         Self { settings, ..self }
     }
 
-    /// Checks definitions for a host that may be elsewhere, so it opens none of that host's files.
-    pub fn validator(&self, workspace: &Workspace) -> Result<DryRun> {
-        self.assume(&self.backends.executor, workspace)
+    /// Checks definitions for a host that may be elsewhere, so it needs none of that host's files.
+    pub fn validator(&self, workspace: &Workspace, state: Option<State>) -> Result<Checker> {
+        Ok(Checker::new(
+            self.assume(&self.backends.executor, workspace),
+            state,
+        )?)
     }
 
-    /// Checks requests before anything is connected to or created.
-    pub async fn dry_run(&self, workspace: &Workspace) -> Result<DryRun> {
-        self.dry_run_on(&self.backends.executor, workspace).await
+    /// Checks requests before any backend is connected to, or anything is created.
+    pub async fn checker(&self, workspace: &Workspace, state: &State) -> Result<Checker> {
+        self.checker_on(&self.backends.executor, workspace, state)
+            .await
     }
 
-    pub async fn dry_run_on(&self, backends: &[Backend], workspace: &Workspace) -> Result<DryRun> {
+    pub async fn checker_on(
+        &self,
+        backends: &[Backend],
+        workspace: &Workspace,
+        state: &State,
+    ) -> Result<Checker> {
         self.backends.secrets()?;
         self.backends.kubernetes.defaults().await?;
-        self.assume(backends, workspace)
+        Ok(Checker::new(
+            self.assume(backends, workspace),
+            Some(state.clone()),
+        )?)
     }
 
-    fn assume(&self, backends: &[Backend], workspace: &Workspace) -> Result<DryRun> {
+    fn assume(&self, backends: &[Backend], workspace: &Workspace) -> EngineBuilder {
         let mut builder = self.builder().catalog(workspace.catalog.clone());
         for &backend in backends {
             builder = match backend {
@@ -88,7 +100,7 @@ impl Execution {
                 Backend::Docker | Backend::Kubernetes => builder.assume_executor(backend.name()),
             };
         }
-        Ok(builder.dry_run()?)
+        builder
     }
 
     /// An engine with the executors that were asked for, and no store yet.
@@ -158,7 +170,7 @@ impl Execution {
     /// An engine with its pools, vars and limits, and no executor, catalog or store.
     pub fn builder(&self) -> EngineBuilder {
         let options = &self.options;
-        let mut builder = EngineBuilder::new();
+        let mut builder = self.settings.with_pools(EngineBuilder::new());
         if let Some(name) = &self.settings.environment {
             builder = builder.environment(name);
         }
@@ -167,11 +179,6 @@ impl Execution {
         }
         if let Some(url) = options.url.as_ref().filter(|url| !url.is_empty()) {
             builder = builder.url(url);
-        }
-        for (name, slots) in &self.settings.pools {
-            if options.pool.iter().all(|(given, _)| given != name) {
-                builder = builder.pool(name, *slots);
-            }
         }
         for (name, slots) in &options.pool {
             builder = builder.pool(name, *slots);

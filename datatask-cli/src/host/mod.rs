@@ -1,6 +1,7 @@
 //! From options to a catalog, a store, executors and an engine.
 
 mod backends;
+mod checker;
 mod execution;
 mod hints;
 mod kubernetes;
@@ -8,6 +9,7 @@ mod state;
 mod workspace;
 
 pub use backends::{Backend, BackendOptions};
+pub use checker::Checker;
 pub use execution::Execution;
 pub use hints::{command_line, executing_command_line};
 pub use state::{Host, State};

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use datatask_core::store::StoreError;
 use datatask_core::{Engine, EngineBuilder, RunHandle, RunQuery, Shutdown};
 use datatask_sql::{PostgresStore, SqliteStore};
 
@@ -12,12 +13,13 @@ use crate::failure::{Failure, Result};
 
 const DATABASE: &str = "runs.db";
 
+#[derive(Clone)]
 pub enum State {
     Folder(PathBuf),
     Postgres(String),
 }
 
-enum OpenStore {
+pub(super) enum OpenStore {
     Sqlite(SqliteStore),
     Postgres(PostgresStore),
     /// There is no state yet, and the engine has an empty store in memory.
@@ -71,18 +73,21 @@ impl State {
 
     /// Leaves the store in its format, so that engines of an older release can still start on it.
     pub async fn open_existing(self, builder: EngineBuilder) -> Result<Host> {
+        Host::start(builder, self.existing_store().await?).await
+    }
+
+    pub(super) async fn existing_store(self) -> Result<OpenStore, StoreError> {
         if let Some(folder) = self.missing_folder() {
-            return Host::start(builder, OpenStore::Absent(folder.to_owned())).await;
+            return Ok(OpenStore::Absent(folder.to_owned()));
         }
-        let store = match self {
+        Ok(match self {
             Self::Postgres(url) => {
                 OpenStore::Postgres(PostgresStore::connect_without_upgrade(url).await?)
             }
             Self::Folder(folder) => {
                 OpenStore::Sqlite(SqliteStore::open_without_upgrade(folder.join(DATABASE)).await?)
             }
-        };
-        Host::start(builder, store).await
+        })
     }
 
     /// Makes the store, or upgrades it, if need be.
@@ -103,14 +108,28 @@ impl State {
     }
 }
 
+impl OpenStore {
+    pub fn give_to(&self, builder: EngineBuilder) -> EngineBuilder {
+        match self {
+            Self::Sqlite(store) => builder.store(store.clone()),
+            Self::Postgres(store) => builder.store(store.clone()),
+            Self::Absent(_) => builder,
+        }
+    }
+
+    /// A later read connects again.
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite(store) => store.close().await,
+            Self::Postgres(store) => store.close().await,
+            Self::Absent(_) => {}
+        }
+    }
+}
+
 impl Host {
     async fn start(builder: EngineBuilder, store: OpenStore) -> Result<Self> {
-        let builder = match &store {
-            OpenStore::Sqlite(store) => builder.store(store.clone()),
-            OpenStore::Postgres(store) => builder.store(store.clone()),
-            OpenStore::Absent(_) => builder,
-        };
-        let engine = builder.start().await?;
+        let engine = store.give_to(builder).start().await?;
         Ok(Self { engine, store })
     }
 
@@ -135,11 +154,7 @@ impl Host {
     pub async fn with<T>(self, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         let result = work(&self).await;
         self.engine.shutdown(Shutdown::Detach).await;
-        match &self.store {
-            OpenStore::Sqlite(store) => store.close().await,
-            OpenStore::Postgres(store) => store.close().await,
-            OpenStore::Absent(_) => {}
-        }
+        self.store.close().await;
         result
     }
 }

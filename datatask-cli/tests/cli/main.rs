@@ -8,12 +8,16 @@ mod faults;
 mod git;
 mod history;
 mod init;
+mod pools;
 mod postgres;
 mod processes;
+#[cfg(target_os = "linux")]
+mod replicas;
 mod retries;
 mod running;
 mod schedules;
 mod serve;
+mod subscriptions;
 mod support;
 mod testbed;
 mod yaml;

@@ -7,17 +7,17 @@ use serde_json::json;
 
 use crate::support::*;
 
-struct Server {
-    process: Running,
+pub struct Server {
+    pub process: Running,
     address: String,
 }
 
 impl Server {
-    fn start(project: &Project, options: &str) -> Self {
+    pub fn start(project: &Project, options: &str) -> Self {
         Self::start_under(&[], project, options)
     }
 
-    fn start_under(wrapper: &[&str], project: &Project, options: &str) -> Self {
+    pub fn start_under(wrapper: &[&str], project: &Project, options: &str) -> Self {
         let line = format!("serve --listen 127.0.0.1:0 --json {options}");
         let mut process = Running::spawn(project.command_under(wrapper, &line));
         let url = process.says("}\n").so_far().json()["url"]
@@ -53,7 +53,7 @@ impl Server {
         self.ask(&format!("GET {path}"), "Accept: */*", "")
     }
 
-    fn run(&self, target: &str) -> String {
+    pub fn run(&self, target: &str) -> String {
         self.ask(
             "POST /api/runs",
             "Accept: */*",
@@ -108,6 +108,57 @@ fn sigterm_detaches_and_the_next_server_finishes_the_run() {
         project.json("status last --wait")["steps"][0]["attempts"][1]["exit-code"],
         0
     );
+}
+
+/// A server that has had one signal while `first` waits at the gate `go`.
+fn draining(project: &Project, options: &str) -> Server {
+    let steps = json!([
+        {"name": "first", "manifest": script(&wait_at("go"))},
+        {"name": "second", "manifest": script("true"), "dependance": ["first"]},
+    ]);
+    project.pipeline("a/two", steps);
+    let mut server = Server::start(project, options);
+    server.run("a/two");
+    project.start("logs last --follow").says("waiting");
+    server.process.signal("TERM").says("draining");
+    server
+}
+
+fn first_reason(project: &Project) -> serde_json::Value {
+    project.json("status last")["steps"][0]["attempts"][0]["reason"].clone()
+}
+
+#[test]
+fn a_drain_lets_a_process_end_and_leaves_the_rest_to_the_next_engine() {
+    let project = Project::new();
+    project.write("datatask.yaml", "drain: 1h");
+    let mut server = draining(&project, "--config datatask.yaml");
+    eventually("it refuses new runs", || {
+        server.run("a/two").starts_with("503")
+    });
+    project.open_gate("go");
+    server.process.exits(0);
+    let run = column(&project.json("runs"), "id").pop().unwrap();
+    let status = project.json(&format!("status {run}"));
+    assert_eq!(status["steps"][0]["state"], "succeeded");
+    assert_eq!(status["steps"][1]["attempts"], json!([]));
+    project.ok("resume");
+    project.ok(&format!("status {run} --wait"));
+}
+
+#[test]
+fn a_drain_ends_at_its_limit_or_at_a_second_signal() {
+    let project = Project::new();
+    draining(&project, "--drain 100ms").process.exits(0);
+    assert_eq!(first_reason(&project), "interrupted");
+
+    let project = Project::new();
+    // The longest that can be written must not overflow a clock.
+    draining(&project, "--drain 1e19")
+        .process
+        .signal("INT")
+        .exits(0);
+    assert_eq!(first_reason(&project), "interrupted");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::Command;
+use datatask_core::EngineBuilder;
 use serde_json::json;
 
 use super::values;
@@ -111,6 +112,14 @@ impl Config {
 impl Settings {
     pub fn apply_to(&self, command: Command) -> Command {
         options::with_defaults(command, &self.options)
+    }
+
+    /// Gives the file's sizes to the shared pools that have none in the store.
+    pub fn with_pools(&self, mut builder: EngineBuilder) -> EngineBuilder {
+        for (name, slots) in &self.pools {
+            builder = builder.shared_pool(name, *slots);
+        }
+        builder
     }
 }
 
@@ -255,12 +264,11 @@ fn members(node: &Node) -> Result<&[Member], Mistake> {
     }
 }
 
-fn pool(word: &str) -> Result<(String, usize), &'static str> {
+fn pool(word: &str) -> Result<(String, usize), String> {
     let (name, slots) = values::pair(word).or(Err("write each pool as `NAME: N`"))?;
-    if name.contains('*') {
-        return Err(
-            "a pool's name cannot be a pattern with `*`; declare each pool by its own name",
-        );
-    }
-    Ok((name, values::count(&slots)?))
+    let slots = slots
+        .parse()
+        .or(Err("write a whole number of slots, from 0 to 10,000"))?;
+    values::check_shared_pool(&name, slots)?;
+    Ok((name, slots))
 }

@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod monitoring;
+mod stopping;
 mod token;
 
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -12,12 +13,12 @@ use axum::Router;
 use clap::builder::FalseyValueParser;
 use clap::{ArgAction, Args};
 use console::Color;
-use datatask_core::{Engine, Error};
+use datatask_core::{Engine, EngineBuilder};
 use datatask_web::Dashboard;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::args::{Global, values};
+use crate::args::{self, Global, values};
 use crate::failure::{Exit, Failure, Result};
 use crate::host::{Execution, Host, State, Workspace};
 use crate::signals::Signals;
@@ -52,6 +53,9 @@ pub struct Serve {
     /// Fail each run that this engine cannot take, once it has had no engine for this long [default: never]
     #[arg(long, env = "DATATASK_ABANDON_AFTER", value_parser = values::duration, value_name = "DURATION")]
     abandon_after: Option<Duration>,
+    /// How long process steps get to end after SIGTERM or Ctrl-C; a second signal ends the wait
+    #[arg(long, env = "DATATASK_DRAIN", default_value = "0s", value_parser = values::duration, value_name = "DURATION")]
+    drain: Duration,
     #[command(flatten)]
     execution: Execution,
 }
@@ -69,6 +73,21 @@ fn pause(text: &str) -> Result<Duration, &'static str> {
     Ok(pause)
 }
 
+/// Done before the engine starts, so that no step is launched under a size that the file replaces.
+async fn store_pools(state: State) -> Result<()> {
+    let pools = args::settings().pools;
+    if pools.is_empty() {
+        return Ok(());
+    }
+    let work = async |host: &Host| {
+        for (name, slots) in &pools {
+            host.engine.pools().set(name, *slots).await?;
+        }
+        Ok(())
+    };
+    state.open(EngineBuilder::new()).await?.with(work).await
+}
+
 impl Serve {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let token = token::read(self.token_file.as_deref())?;
@@ -82,7 +101,7 @@ impl Serve {
         descriptors::raise_limit();
         let workspace = Workspace::fetch(global).await?;
         let state = State::locate(global)?;
-        self.execution.dry_run(&workspace).await?;
+        self.execution.checker(&workspace, &state).await?;
         let mut builder = self.execution.connect(&workspace).await?;
         let cannot_listen = |error| {
             Failure::unavailable(format!("cannot listen on {}: {error}", self.listen))
@@ -101,7 +120,8 @@ impl Serve {
         }
 
         workspace.keep_fetching(self.fetch_every);
-        let mut signals = Signals::listen()?;
+        let signals = Signals::listen()?;
+        store_pools(state.clone()).await?;
         let host = state
             .open(builder.recover(true).fire_schedules(self.schedules))
             .await?;
@@ -120,13 +140,7 @@ impl Serve {
             if !self.schedules {
                 tracing::info!("schedules are off, so this engine fires none");
             }
-            signals.next().await;
-            tracing::info!("detaching: containers and pods go on, for the next engine");
-            // A store that is unavailable would hold the detach up.
-            tokio::spawn(async move {
-                signals.next().await;
-                std::process::exit(Failure::from(Error::ShutDown).report() as i32);
-            });
+            stopping::until_time_to_detach(&host.engine, signals, self.drain).await;
             Ok(Exit::Success)
         };
         host.with(work).await
