@@ -77,13 +77,14 @@ pub use chrono;
 
 pub use catalog::{Catalog, Directory, GitCatalog, MemoryCatalog};
 pub use definition::{
-    Definition, Invalid, Manifest, Overlap, Pipeline, Reference, RunIf, Schedule, Step,
+    Approval, Definition, Invalid, Manifest, Overlap, Pipeline, Reference, RunIf, Schedule, Step,
+    Wait,
 };
 pub use diagram::Diagram;
 pub use engine::{
-    Backfill, BackfillRequest, DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs,
-    PoolStatus, Pools, Rerun, RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus,
-    Schedules, Shutdown, SubscriptionStatus, Subscriptions,
+    Backfill, BackfillRequest, Decision, DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery,
+    Logs, PoolStatus, Pools, Rerun, RetryRequest, RunHandle, RunRequest, ScheduleRequest,
+    ScheduleStatus, Schedules, Shutdown, SubscriptionStatus, Subscriptions,
 };
 pub use error::Error;
 #[cfg(unix)]

@@ -113,6 +113,10 @@ worded_enum! {
         BadInput = "bad-input",
         /// Its outputs are too large or malformed.
         BadOutput = "bad-output",
+        /// Someone rejected an approval or a wait.
+        Rejected = "rejected",
+        /// The step's child run did not succeed.
+        ChildRun = "child-run",
         /// It was stopped on request.
         Cancelled = "cancelled",
     }
@@ -129,6 +133,8 @@ worded_enum! {
         Backfill = "backfill",
         /// A retry of an earlier run.
         Retry = "retry",
+        /// A step of another run.
+        Parent = "parent",
     }
 }
 

@@ -31,8 +31,10 @@ impl Manifest {
 impl Pipeline {
     /// Covers the manifests that are written in its steps, but not those that they name.
     pub(crate) fn format(&self) -> u32 {
-        let is_new =
-            !self.labels().is_empty() || !self.defaults().is_empty() || self.priority().is_some();
+        let is_new = !self.labels().is_empty()
+            || !self.defaults().is_empty()
+            || self.priority().is_some()
+            || self.outputs().len() > 0;
         let own = format(is_new || !self.timing().is_known_to_first_release());
         self.steps().iter().map(Step::format).fold(own, u32::max)
     }
@@ -41,10 +43,12 @@ impl Pipeline {
 impl Step {
     fn format(&self) -> u32 {
         let is_new = self.get_limits().no_retry_exit_codes.is_some()
+            || self.get_poll().is_some()
             || self.get_env().iter().any(EnvVar::is_unmasked_secret);
         match self.task() {
             Task::Inline(manifest) => format(is_new).max(manifest.format()),
             Task::Reference(_) => format(is_new),
+            Task::Pipeline(_) | Task::Wait(_) | Task::Approval(_) => 2,
         }
     }
 }

@@ -78,6 +78,7 @@ fn pipeline() -> Value {
         ("timeout", amount(), "How long the whole run may take, such as 1h30m."),
         ("max-parallel", count(), "How many steps may be active at once."),
         ("fail-fast", flag(), "Whether a failure stops the other branches. Default: false."),
+        ("outputs", map(text()), "What a step that runs this pipeline outputs, such as ${{ steps.load.outputs.rows }}."),
     ];
     object(&["tasks"], keys.into_iter().chain(target_keys()))
 }
@@ -89,12 +90,28 @@ fn step() -> Value {
         ("in", list(text()), "The step runs only if the input is one of these."),
         ("not-in", list(text()), "The step runs only if the input is none of these."),
     ]);
+    let wait = object(&[], [
+        ("for", amount(), "How long to wait, such as 10m."),
+        ("until", text(), "The time to wait for, in RFC 3339."),
+    ]);
+    let approval = object(&[], [
+        ("message", text(), "What to ask."),
+        ("groups", list(text()), "Whose members may decide."),
+    ]);
+    let poll = object(&["every"], [
+        ("every", amount(), "The pause between tries, such as 5m."),
+        ("exit-code", count(), "The code by which the task says \"not yet\". Default: 75."),
+    ]);
     let items = json!({"type": ["array", "string"], "maxItems": MAX_ITEMS});
     let keys = [
         ("name", text(), "The step's name, unique in the pipeline."),
         ("task", text(), "Another spelling of namespacetask."),
         ("namespacetask", text(), "The task to run: its path from the workspace."),
         ("manifest", manifest(&["name"]), "A task written here, instead of namespacetask."),
+        ("pipeline", text(), "A pipeline to run as a child, instead of a task."),
+        ("wait", wait, "A time to wait for, instead of a task."),
+        ("approval", approval, "A person's decision to wait for, instead of a task."),
+        ("poll", poll, "Repeats the task for as long as it exits with one code."),
         ("after", list(text()), "Another spelling of dependance."),
         ("dependance", list(text()), "The steps that must end first."),
         ("run-if-error", flag(), "true means \"run-if\": \"always\"."),
@@ -107,7 +124,8 @@ fn step() -> Value {
         ("params", map(text()), "Values for the task's params."),
     ];
     let mut step = object(&["name"], keys.into_iter().chain(attempt_keys()));
-    step["anyOf"] = json!([{"required": ["task"]}, {"required": ["namespacetask"]}, {"required": ["manifest"]}]);
+    let kinds = ["task", "namespacetask", "manifest", "pipeline", "wait", "approval"];
+    step["anyOf"] = kinds.into_iter().map(|key| json!({"required": [key]})).collect();
     step
 }
 

@@ -1,12 +1,14 @@
 //! The one way from a request to a run that can be stored. It stores nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::clock::Clock;
 use super::pools::PoolSizes;
+use super::read::Loaded;
 use super::request::{RetryRequest, RunRequest};
 use super::resources::Resources;
+use super::shared_state;
 use super::submission::{
     Submission, check_labels, check_name, check_priority, check_time, fill_params, host_key,
     zone_of,
@@ -15,8 +17,8 @@ use super::vars::HostValues;
 use crate::definition::{Kind, Problem};
 use crate::offload::offload;
 use crate::plan::{Binding, MAX_PROBLEMS};
-use crate::run::{Header, Machine, Model, Record, Reuse};
-use crate::store::{NewRun, RunRecord, StoreError};
+use crate::run::{Child, Header, Machine, Model, Record, Reuse};
+use crate::store::{CancelRequest, NewRun, RunRecord, StoreError};
 use crate::{Catalog, Error, Invalid, Plan, RunId, Target, Trigger};
 
 pub(super) struct Admission {
@@ -39,6 +41,16 @@ pub(super) struct EarlierRun {
     pub record: RunRecord,
     pub header: Header,
     pub model: Model,
+}
+
+impl From<Loaded> for EarlierRun {
+    fn from(loaded: Loaded) -> Self {
+        Self {
+            record: loaded.run.record,
+            header: loaded.header,
+            model: loaded.model,
+        }
+    }
 }
 
 impl Admission {
@@ -69,6 +81,12 @@ impl Admission {
             model,
         } = earlier;
         let key = host_key(request.key)?;
+        if let Some(parent) = &header.parent {
+            return Err(Error::Conflict(format!(
+                "run {} is a child of run {}; retry that one, and the child keeps what succeeded",
+                record.id, parent.run
+            )));
+        }
         if !model.state.is_final() {
             let (id, state) = (record.id, model.state);
             let message = format!("run {id} is still {state}; wait for it, or cancel it first");
@@ -128,6 +146,44 @@ impl Admission {
         Ok(submission)
     }
 
+    /// `earlier` is the child of the same step in the run that its parent retries.
+    pub async fn plan_child(
+        &self,
+        child: Child,
+        labels: BTreeMap<String, String>,
+        earlier: Option<EarlierRun>,
+    ) -> Result<Submission, Error> {
+        let Child {
+            plan, mut header, ..
+        } = child;
+        let earlier = earlier.filter(|it| it.record.target == plan.target());
+        header.retry_of.take_if(|_| earlier.is_none());
+        // It neither waits for the other runs of its pipeline, nor holds them up.
+        header.overlap_key = header
+            .parent
+            .as_ref()
+            .map(|parent| format!("child:{}", parent.nonce));
+        let mut submission = Submission::with_header(plan.clone(), header);
+        submission.labels = labels;
+        submission.executor = Some(submission.header.needs.default_executor.clone());
+        if let Some(EarlierRun { header, model, .. }) = earlier {
+            let (given, declared) = (&mut submission.header.params, plan.definition().params());
+            let is_changed = |name: &&String| header.params.get(*name) != given.get(*name);
+            let changed: HashSet<_> = given.keys().filter(is_changed).cloned().collect();
+            // A param that took its default keeps that value, as the results that are kept did.
+            for (name, value) in header
+                .params
+                .into_iter()
+                .filter(|(it, _)| declared.contains(it))
+            {
+                given.entry(name).or_insert(value);
+            }
+            let reuse = move || Reuse::new(Arc::new(model), &plan, None, &changed);
+            submission.reuse = Some(offload(submission.plan.size(), reuse).await?);
+        }
+        Ok(submission)
+    }
+
     /// Finds all that would refuse a run, and completes its header. An engine with no executor,
     /// which may still edit schedules and plan backfills, cannot judge executors and pools.
     fn check(
@@ -154,6 +210,7 @@ impl Admission {
             ..
         } = submission;
         *plan = plan.unbound()?;
+        let pinned = header.vars.clone();
         self.values.give(plan, header, warnings)?;
         if params == Params::Given {
             plan.check_runnable()?;
@@ -172,7 +229,10 @@ impl Admission {
             params: (params == Params::Given).then_some(&header.params),
         };
         *plan = binding.apply(plan)?;
-        warnings.extend(binding.unused_aliases(plan));
+        // An alias may be meant for another run of the family.
+        if header.parent.is_none() && plan.descendants().is_empty() {
+            warnings.extend(binding.unused_aliases(plan));
+        }
         let is_runnable = plan
             .tasks()
             .iter()
@@ -184,11 +244,46 @@ impl Admission {
             header.needs.shared_pools.extend(header.pool.clone());
             warnings.extend(ignored);
         }
+        if plan.has_parked_steps() {
+            self.admit_parked(plan, header, &pinned, id, warnings)?;
+        }
         if header.has_new_keys() {
             header.format = 2;
         }
         header.revisions = plan.revisions().clone();
         header.only.clone_from(&plan.sources().only);
+        Ok(())
+    }
+
+    /// Judges its children now, and pins their values, so that none is refused halfway through the run.
+    fn admit_parked(
+        &self,
+        plan: &Plan,
+        header: &mut Header,
+        pinned: &BTreeMap<String, String>,
+        id: &RunId,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Invalid> {
+        shared_state::require(&*self.pools.store)?;
+        header.needs.parks = true;
+        for child in plan.descendants() {
+            let mut inherited = header.for_child(BTreeMap::new());
+            inherited.vars.clone_from(pinned);
+            self.values.give(child, &mut inherited, warnings)?;
+            let binding = Binding {
+                facts: &inherited.facts(id.clone(), child.target()),
+                params: None,
+            };
+            let bound = binding.apply(child)?;
+            if self.resources.default_executor().is_some() {
+                let (needs, _) = self
+                    .resources
+                    .accept(&bound, &header.needs.default_executor)?;
+                header.needs.add(&needs);
+            }
+            header.vars.extend(inherited.vars);
+            header.url = inherited.url;
+        }
         Ok(())
     }
 
@@ -211,7 +306,7 @@ impl Admission {
         if unknown.is_empty() {
             return Ok(());
         }
-        let fix = if self.resources.shares_pools {
+        let fix = if self.resources.keeps_values {
             let is_storable = |pool: &&str| check_name("pool", pool).is_ok();
             let sizes = self.pools.read(unknown.iter().copied().filter(is_storable));
             let sizes = sizes.await?;
@@ -226,14 +321,21 @@ impl Admission {
         let message = |pool| format!("the host declares no pool `{pool}`; {fix}");
         let of_run = header.pool.as_deref().filter(|pool| unknown.remove(pool));
         let mut problems = Vec::from_iter(of_run.map(|pool| Problem::new("pool", message(pool))));
-        for step in plan.step_ids() {
-            if unknown.is_empty() || problems.len() == MAX_PROBLEMS {
-                break;
-            }
-            if let Some(pool) = plan.pool(step).filter(|pool| unknown.remove(pool)) {
-                problems.push(plan.pool_problem(step, message(pool)));
+        for plan in std::iter::once(plan).chain(plan.descendants()) {
+            for step in plan.step_ids() {
+                if unknown.is_empty() || problems.len() == MAX_PROBLEMS {
+                    break;
+                }
+                if let Some(pool) = plan.pool(step).filter(|pool| unknown.remove(pool)) {
+                    problems.push(plan.pool_problem(step, message(pool)));
+                }
             }
         }
+        // Those that a child names by a var are in no plan as they are written.
+        let rest = unknown
+            .into_iter()
+            .map(|pool| Problem::new("pool", message(pool)));
+        problems.extend(rest.take(MAX_PROBLEMS.saturating_sub(problems.len())));
         Ok(Invalid::unless_empty(problems).map_err(|invalid| plan.sources().locate(invalid))?)
     }
 
@@ -270,11 +372,18 @@ impl Admission {
     /// Checks a submission, and makes the run's first decisions.
     pub async fn prepare(
         self: &Arc<Self>,
+        submission: Submission,
+    ) -> Result<(NewRun, Machine), Error> {
+        self.prepare_as(RunId::random(), submission).await
+    }
+
+    pub async fn prepare_as(
+        self: &Arc<Self>,
+        id: RunId,
         mut submission: Submission,
     ) -> Result<(NewRun, Machine), Error> {
         let admission = self.clone();
         let created = offload(submission.plan.size(), move || {
-            let id = RunId::random();
             admission.check(&mut submission, &id, Params::Given)?;
             admission.require_executor()?;
             admission.create(id, submission)
@@ -298,7 +407,9 @@ impl Admission {
         let mut machine = Machine::new(id, header, model).with_labels(record.labels.clone());
         let of_files = plan.warnings().iter().map(Problem::to_string);
         machine.create(now, of_files.chain(submission.warnings));
-        if !submission.queued {
+        if submission.is_cancelled {
+            machine.cancel(now, CancelRequest::Force);
+        } else if !submission.queued {
             machine.begin(now, submission.reuse);
         }
         let mut progress = machine.model.progress();

@@ -237,7 +237,7 @@ impl EngineBuilder {
 
     fn admission(&self) -> Arc<Admission> {
         let mut resources = self.resources.clone();
-        resources.shares_pools = self.store.keeps_values();
+        resources.keeps_values = self.store.keeps_values();
         Arc::new(Admission {
             catalog: self.catalog.clone(),
             resources: Arc::new(resources),

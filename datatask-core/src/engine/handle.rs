@@ -12,7 +12,7 @@ use super::inbox::Message;
 use super::lifecycle::Phase;
 use super::read::{Follower, RunReader};
 use super::takeover::{Fit, Taken};
-use super::{Engine, Events, LogPage, LogQuery, Logs, RetryRequest};
+use super::{Decision, Engine, Events, LogPage, LogQuery, Logs, RetryRequest};
 use crate::offload::offload;
 use crate::run::{Model, Snapshot};
 use crate::store::{CancelRequest, StoredRun};
@@ -200,6 +200,32 @@ impl RunHandle {
         LogPage::read(&*self.reader().store, &attempt, from, limit).await
     }
 
+    /// Ends an approval or a wait, from any process. It returns once the decision is stored, and the
+    /// run's owner sees it within half a second. Whether the person may decide is for the host to check.
+    ///
+    /// ```
+    /// use datatask_core::{Approval, Decision, Engine, Pipeline, Step, from_fn};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+    /// let engine = Engine::builder(from_fn(|_, _| async {})).start().await?;
+    /// let sign_off = Step::new("sign-off", Approval::new("Export ${{ run.scheduled-date }}?"));
+    /// let run = engine.run(Pipeline::builder("export").step(sign_off).build()?).await?;
+    ///
+    /// run.decide("sign-off", Decision::approve("ada").comment("The totals match")).await?;
+    /// assert!(run.wait().await?.is_success());
+    /// assert!(run.decide("sign-off", Decision::reject("grace")).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] if the step is not waiting for one. The first decision wins, even against
+    /// the step's timeout, and a later one is told what came first.
+    pub async fn decide(&self, step: &str, decision: Decision) -> Result<(), Error> {
+        decision.store(self.reader(), &self.id, step).await?;
+        self.engine.0.lot.look_now();
+        Ok(())
+    }
+
     /// Asks the run's owner to stop its steps gracefully, and then to run its `always` steps. It
     /// returns once the request is stored, and does nothing to a run that has ended.
     ///
@@ -287,7 +313,7 @@ impl RunHandle {
     /// executors that they used. It has a warning if another retry of this run is still active.
     ///
     /// # Errors
-    /// [`Error::Conflict`] if this run has not ended; otherwise as [`Engine::run`].
+    /// [`Error::Conflict`] if this run has not ended, or is another's child; otherwise as [`Engine::run`].
     pub async fn retry(&self) -> Result<RunHandle, Error> {
         self.retry_with(RetryRequest::new()).await
     }
@@ -308,12 +334,7 @@ impl RunHandle {
     }
 
     pub(super) async fn read_back(&self) -> Result<EarlierRun, Error> {
-        let loaded = self.reader().load(&self.id).await?;
-        Ok(EarlierRun {
-            record: loaded.run.record,
-            header: loaded.header,
-            model: loaded.model,
-        })
+        Ok(self.reader().load(&self.id).await?.into())
     }
 }
 

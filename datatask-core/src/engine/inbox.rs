@@ -28,6 +28,10 @@ pub(super) enum Message {
     /// Another engine has claimed the run.
     Lost(HoldId),
     Attempt(HoldId, NodeId, AttemptEvent),
+    /// A parked node's child run is stored.
+    ChildCreated(HoldId, NodeId),
+    /// A parked node's wait is over.
+    Unpark(HoldId, NodeId, Box<Outcome>),
     Shutdown(Shutdown),
     Drain(DrainScope, Duration),
     /// The host has dropped its last handle.

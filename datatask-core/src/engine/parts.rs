@@ -15,6 +15,7 @@ use super::leases::LeaseKeeper;
 use super::lifecycle::{Lifecycle, Phase};
 use super::metrics;
 use super::monitor::Monitor;
+use super::parked::{Children, Lot};
 use super::pools::{Broker, Pools};
 use super::queue::QueueKeeper;
 use super::read::RunReader;
@@ -52,6 +53,7 @@ pub(super) struct Parts {
     pub health: HealthCheck,
     pub schedules: Schedules,
     pub pools: Pools,
+    pub lot: Arc<Lot>,
     pub subscriptions: Subscriptions,
 }
 
@@ -125,6 +127,17 @@ impl Parts {
             clock.clone(),
             term,
         ));
+        let lot = Arc::new(Lot::new(
+            store.clone(),
+            registry.inbox.clone(),
+            monitor.clone(),
+            clock.clone(),
+        ));
+        let children = Arc::new(Children {
+            admission: admission.clone(),
+            reader: reader.clone(),
+            term,
+        });
         let driver = DriverParts {
             store: store.clone(),
             registry: registry.clone(),
@@ -134,6 +147,8 @@ impl Parts {
             clock: clock.clone(),
             term,
             broker: broker.clone(),
+            lot: lot.clone(),
+            children,
             refused,
             max_parallel: settings.max_parallel,
             max_log_bytes: settings.max_log_bytes,
@@ -170,6 +185,7 @@ impl Parts {
             broker.clone(),
             Broker::keep_granting,
         );
+        tasks.spawn("waits", Phase::Leaving, lot.clone(), Lot::keep_watching);
         if recovers {
             tasks.spawn(
                 "recovery",
@@ -243,6 +259,7 @@ impl Parts {
             takeover,
             recovery,
             pruner,
+            lot,
         })
     }
 }

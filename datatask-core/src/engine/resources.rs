@@ -15,8 +15,8 @@ pub(super) struct Resources {
     /// The first is the default. One that is only assumed, for a dry run, is `None`.
     executors: Vec<(String, Option<Arc<dyn Executor>>)>,
     pub pools: Vec<(String, usize)>,
-    /// Whether the store can hold shared pools.
-    pub shares_pools: bool,
+    /// Whether the store does, as shared pools and parked steps need.
+    pub keeps_values: bool,
     pub environment: Option<String>,
 }
 
@@ -162,8 +162,9 @@ impl Resources {
         let executors = &mut lacking.executors;
         executors.retain(|name, scope| self.executor_in(name, scope).is_none());
         lacking.pools.retain(|pool| self.pool_index(pool).is_none());
-        if self.shares_pools {
+        if self.keeps_values {
             lacking.shared_pools.clear();
+            lacking.parks = false;
         }
         if self.is_environment_of(needs) {
             lacking.environment = None;

@@ -23,6 +23,8 @@ pub(super) struct Submission {
     pub reuse: Option<Reuse>,
     pub warnings: Vec<String>,
     pub queued: bool,
+    /// It is stored only to take up its id, and runs nothing.
+    pub is_cancelled: bool,
 }
 
 impl Submission {
@@ -54,6 +56,7 @@ impl Submission {
             reuse: None,
             warnings: Vec::new(),
             queued: false,
+            is_cancelled: false,
         }
     }
 }

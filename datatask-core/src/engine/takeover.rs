@@ -118,6 +118,9 @@ impl Takeover {
             }
         };
         let known = loaded.model.warnings().len();
+        let of_children = self
+            .end_children(loaded.model.live_children(), state)
+            .await?;
         let abandon = move |machine: &mut Machine, now| machine.abandon(now, state, message);
         let (mut run, ()) = self.decide(loaded, lease.epoch, abandon).await;
         // Nothing is left to try if the store refuses this.
@@ -132,7 +135,27 @@ impl Takeover {
             )));
         }
         // The first is the message.
-        Ok(Some(status.warnings()[known + 1..].to_vec()))
+        Ok(Some(
+            [&status.warnings()[known + 1..], &of_children].concat(),
+        ))
+    }
+
+    /// Kills each, and abandons those that have no owner. Returns what may remain of them.
+    async fn end_children(
+        &self,
+        children: Vec<RunId>,
+        state: RunState,
+    ) -> Result<Vec<String>, Error> {
+        let mut remains = Vec::new();
+        for child in children {
+            self.store
+                .request_cancel(&child, CancelRequest::Force)
+                .await?;
+            let message = "its parent was abandoned".to_owned();
+            let abandoned = Box::pin(self.abandon(&child, state, message)).await?;
+            remains.extend(abandoned.into_iter().flatten());
+        }
+        Ok(remains)
     }
 
     /// Ends with the driver.
@@ -152,8 +175,16 @@ impl Takeover {
         let load = self.reader.retry_unavailable(|| self.reader.load(id));
         match (held.refusals, load.await) {
             (refusals @ 0..2, Ok(loaded)) => {
+                let cleans_up = refusals == 0 && loaded.model.can_halt(Halt::FailFast);
+                if !cleans_up
+                    && let Err(error) = self
+                        .end_children(loaded.model.live_children(), RunState::Failed)
+                        .await
+                {
+                    tracing::warn!(run = %id, %error, "could not end its child runs");
+                }
                 let fail = move |machine: &mut Machine, now| {
-                    if refusals == 0 && machine.model.can_halt(Halt::FailFast) {
+                    if cleans_up {
                         machine.resume(now, Some((Halt::FailFast, message)));
                     } else {
                         machine.abandon(now, RunState::Failed, message);
@@ -206,10 +237,7 @@ impl Takeover {
         } else if lacking.is_empty() && remaining.is_cancelled {
             Fit::OnlyToCancel
         } else {
-            lacking.executors.extend(ahead.executors);
-            lacking.pools.extend(ahead.pools);
-            lacking.shared_pools.extend(ahead.shared_pools);
-            lacking.environment = lacking.environment.or(ahead.environment);
+            lacking.add(&ahead);
             Fit::Unfit(format!("it needs {lacking}, which this engine lacks"))
         }
     }

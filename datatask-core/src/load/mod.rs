@@ -10,11 +10,11 @@ use crate::catalog::{CatalogError, Entry};
 use crate::definition::{Problem, Task};
 use crate::offload::offload;
 use crate::plan::{Locate, MAX_PROBLEMS, Plan, Source, Sources};
-use crate::{Catalog, Definition, Error, Invalid, Reference};
+use crate::{Catalog, Definition, Error, Invalid, Manifest, Pipeline, Reference};
 pub use target::Target;
 
 impl Plan {
-    /// Loads `target` and every task that it names, and checks that they fit together.
+    /// Loads `target` and every task and pipeline that it names, and checks that they fit together.
     ///
     /// This is all the validation that needs no executor and no params.
     ///
@@ -62,6 +62,8 @@ impl Plan {
             catalog: snapshot.as_deref().unwrap_or(catalog),
             revisions: BTreeMap::new(),
             warnings: Vec::new(),
+            tasks: BTreeMap::new(),
+            pipelines: BTreeMap::new(),
         };
         let (reference, root) = match target.0 {
             Kind::Reference(text) => {
@@ -76,11 +78,12 @@ impl Plan {
             Kind::Definition(definition) => (None, Source::of(definition)),
             Kind::Plan(plan) | Kind::Refreshed(plan) => (None, plan.sources().root.clone()),
         };
-        let tasks = loader.tasks(&root, only.as_deref()).await?;
+        loader.load_family(&root, only.as_deref()).await?;
         let sources = Sources {
             reference,
             root,
-            tasks,
+            tasks: loader.tasks,
+            pipelines: loader.pipelines,
             only,
             revisions: loader.revisions,
         };
@@ -100,6 +103,8 @@ struct Loader<'a> {
     catalog: &'a dyn Catalog,
     revisions: BTreeMap<String, String>,
     warnings: Vec<Problem>,
+    tasks: BTreeMap<Reference, Source<Manifest>>,
+    pipelines: BTreeMap<Reference, Source<Pipeline>>,
 }
 
 impl Loader<'_> {
@@ -120,45 +125,73 @@ impl Loader<'_> {
         }
     }
 
-    async fn tasks(
+    /// Loads each definition once, so a cycle ends here, and is reported when the plan is laid out.
+    async fn load_family(
         &mut self,
         root: &Source<Definition>,
         only: Option<&str>,
-    ) -> Result<BTreeMap<Reference, Source<crate::Manifest>>, Error> {
-        let mut tasks = BTreeMap::new();
-        let Definition::Pipeline(pipeline) = &root.definition else {
-            return Ok(tasks);
+    ) -> Result<(), Error> {
+        let mut rest = self.load_steps(root, only).await?;
+        while let Some(child) = rest.pop() {
+            rest.extend(self.load_steps(&child, None).await?);
+        }
+        Ok(())
+    }
+
+    /// Returns the pipelines that are new.
+    async fn load_steps(
+        &mut self,
+        parent: &Source<Definition>,
+        only: Option<&str>,
+    ) -> Result<Vec<Source<Definition>>, Error> {
+        let Definition::Pipeline(pipeline) = &parent.definition else {
+            return Ok(Vec::new());
         };
-        let (mut seen, mut problems) = (HashSet::new(), Vec::new());
+        let (mut seen, mut problems, mut children) = (HashSet::new(), Vec::new(), Vec::new());
         for (index, step) in pipeline.steps().iter().enumerate() {
-            let Task::Reference(reference) = step.task() else {
-                continue;
+            let (key, reference) = match step.task() {
+                Task::Reference(it) if !self.tasks.contains_key(it) => ("namespacetask", it),
+                Task::Pipeline(it) if !self.pipelines.contains_key(it) => ("pipeline", it),
+                _ => continue,
             };
-            if only.is_some_and(|only| only != step.name()) || !seen.insert(reference) {
+            if only.is_some_and(|only| only != step.name()) || !seen.insert((key, reference)) {
                 continue;
             }
-            let here = |message| root.problem(format!("tasks[{index}].namespacetask"), message);
+            let here = |message| parent.problem(format!("tasks[{index}].{key}"), message);
             match self.catalog.get(reference).await {
-                Ok(entry) => match entry.definition() {
-                    Definition::Manifest(manifest) => {
-                        tasks.insert(reference.clone(), self.source(&entry, manifest.clone()));
+                Ok(entry) => match (entry.definition(), step.task().is_job()) {
+                    (Definition::Manifest(manifest), true) => {
+                        let source = self.source(&entry, manifest.clone());
+                        self.tasks.insert(reference.clone(), source);
                     }
-                    Definition::Pipeline(_) => problems.push(here(format!(
-                        "`{reference}` is a pipeline, and a step can only run a task; copy its steps here"
+                    (Definition::Pipeline(child), false) => {
+                        let source = self.source(&entry, child.clone());
+                        children.push(source.to_root());
+                        self.pipelines.insert(reference.clone(), source);
+                    }
+                    (Definition::Pipeline(_), true) => problems.push(here(format!(
+                        "`{reference}` is a pipeline; name it under `pipeline` instead"
+                    ))),
+                    (Definition::Manifest(_), false) => problems.push(here(format!(
+                        "`{reference}` is a task; name it under `task` instead"
                     ))),
                 },
-                Err(CatalogError::Invalid(invalid)) => problems.extend_from_slice(invalid.problems()),
-                Err(missing @ CatalogError::NotFound { .. }) => problems.push(here(missing.to_string())),
+                Err(CatalogError::Invalid(invalid)) => {
+                    problems.extend_from_slice(invalid.problems())
+                }
+                Err(missing @ CatalogError::NotFound { .. }) => {
+                    problems.push(here(missing.to_string()))
+                }
                 Err(unavailable) => return Err(unavailable.into()),
             }
             if problems.len() >= MAX_PROBLEMS {
                 break;
             }
         }
-        if let Some(locate) = &root.locate {
+        if let Some(locate) = &parent.locate {
             locate(&mut problems);
         }
         Invalid::unless_empty(problems)?;
-        Ok(tasks)
+        Ok(children)
     }
 }

@@ -3,7 +3,7 @@
 use super::upstream::not_upstream;
 use super::{Plan, StepId, Steps};
 use crate::definition::template::{self, Expression, Variable};
-use crate::definition::{Invalid, Kind, MAX_STEPS, Problem, closest};
+use crate::definition::{Invalid, Kind, MAX_STEPS, Pipeline, Problem, Task, closest};
 
 /// More than anyone reads, and few enough that a huge broken pipeline is refused quickly.
 pub(crate) const MAX_PROBLEMS: usize = 1000;
@@ -55,12 +55,15 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
             checker.expression(step, WrittenIn::Step, &key, &expression);
         }
         let defaults = plan
-            .defaults()
+            .defaults(step)
             .templates_for(plan.step(step), &plan.task(step).manifest);
         for (key, expression) in expressions(defaults) {
             checker.expression(step, WrittenIn::Defaults, &key, &expression);
         }
-        for (key, expression) in &task_expressions[plan.task_id(step).index()] {
+        let of_task = plan
+            .task_id(step)
+            .map(|task| &task_expressions[task.index()]);
+        for (key, expression) in of_task.into_iter().flatten() {
             if !checker.is_overridden(step, key) {
                 checker.expression(step, WrittenIn::Task, key, expression);
             }
@@ -72,6 +75,27 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
         checker.problems.push(plan.problem("tasks", message));
     }
     checker.finish()
+}
+
+/// Refuses to run the step at `index` alone if that would get round an approval.
+pub(super) fn needs_no_approval(pipeline: &Pipeline, index: usize) -> Result<(), Invalid> {
+    let (graph, steps) = (pipeline.graph(), pipeline.steps());
+    let mut is_seen = vec![false; steps.len()];
+    let mut rest = graph.parents(index as u32).to_vec();
+    while let Some(upstream) = rest.pop() {
+        let step = &steps[upstream as usize];
+        if let Task::Approval(_) = step.task() {
+            return Err(Invalid::because(format!(
+                "`{}` comes after the approval `{}`, so it cannot run alone; run the whole pipeline",
+                steps[index].name(),
+                step.name()
+            )));
+        }
+        if !std::mem::replace(&mut is_seen[upstream as usize], true) {
+            rest.extend(graph.parents(upstream));
+        }
+    }
+    Ok(())
 }
 
 fn expressions(templates: Vec<(String, &str)>) -> Vec<(String, Expression)> {
@@ -95,25 +119,29 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn params(&mut self, step: StepId) {
         let plan = self.plan;
-        let (given, manifest) = (plan.step(step).get_params(), &plan.task(step).manifest);
-        let declared = manifest.params();
+        let given = plan.step(step).get_params();
+        let (title, declared) = plan.declared_params(step);
+        let kind = if plan.child(step).is_some() {
+            "pipeline"
+        } else {
+            "task"
+        };
         if plan.pipeline().is_none() || (given.is_empty() && declared.is_empty()) {
             return;
         }
         for (name, _) in given.iter().filter(|(name, _)| !declared.contains(name)) {
             let fix = match closest(name, declared.iter().map(|(name, _)| name)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
-                None => "declare it in the task's `params`, or remove it".to_owned(),
+                None => format!("declare it in the {kind}'s `params`, or remove it"),
             };
-            let message = format!("the task `{}` has no such param; {fix}", manifest.name());
+            let message = format!("the {kind} `{title}` has no such param; {fix}");
             self.problems
                 .push(plan.step_problem(step, &format!("params.{name}"), message));
         }
         for (name, default) in declared.iter() {
             if default.is_none() && given.iter().all(|(given, _)| given != name) {
                 let message = format!(
-                    "the task `{}` requires the param `{name}`; give it a value here, such as `${{{{ params.{name} }}}}`",
-                    manifest.name()
+                    "the {kind} `{title}` requires the param `{name}`; give it a value here, such as `${{{{ params.{name} }}}}`"
                 );
                 self.problems
                     .push(plan.step_problem(step, "params", message));

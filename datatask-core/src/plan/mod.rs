@@ -2,6 +2,7 @@
 
 mod bind;
 mod check;
+mod children;
 mod shadowed;
 mod stored;
 mod upstream;
@@ -10,12 +11,15 @@ pub(crate) mod uses;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use self::children::{Children, Family};
 
 use crate::definition::names::is_pool_template;
 use crate::definition::{
-    AttemptLimits, Defaults, Definition, EnvVar, ForEach, Graph, Invalid, Manifest, Pipeline,
-    Problem, Reference, RunIf, Step, Task, When, closest,
+    AttemptLimits, Defaults, Definition, EnvVar, ForEach, Graph, Invalid, Manifest, Params,
+    Pipeline, Problem, Reference, RunIf, Step, Task, When, closest,
 };
 pub(crate) use bind::Binding;
 pub(crate) use check::MAX_PROBLEMS;
@@ -37,6 +41,7 @@ struct Inner {
     tasks: Vec<PlannedTask>,
     /// By step.
     work: Vec<Work>,
+    children: Children,
     size: usize,
     /// Some name of a secret, a volume or a pool takes `${{ }}`, until a [`Binding`] fills it in.
     has_names_to_fill: bool,
@@ -73,7 +78,22 @@ impl TaskId {
 pub(crate) enum Work {
     /// Attempts of this task, on an executor.
     Task(TaskId),
+    /// It is parked, until a time, a decision or the end of a child run.
+    Parked,
 }
+
+/// How long an approval or a poll lasts, unless its step says.
+const PATIENCE: Duration = Duration::from_hours(24);
+
+/// Stands for the task of a step that runs none. It sets nothing.
+static NO_TASK: LazyLock<PlannedTask> = LazyLock::new(|| PlannedTask {
+    manifest: Manifest::placeholder(),
+    folder: None,
+    is_literal: true,
+    first_step: StepId(0),
+});
+
+static NO_DEFAULTS: LazyLock<Defaults> = LazyLock::new(Defaults::default);
 
 #[derive(Clone)]
 enum Steps {
@@ -124,6 +144,15 @@ impl Plan {
 
     /// Lays out `sources`, which must hold every task that the steps name.
     pub(crate) fn assemble(sources: Sources, warnings: Vec<Problem>) -> Result<Self, Invalid> {
+        let children = Family::children_of(&sources)?;
+        Self::with_children(sources, warnings, children)
+    }
+
+    fn with_children(
+        sources: Sources,
+        warnings: Vec<Problem>,
+        children: Children,
+    ) -> Result<Self, Invalid> {
         let steps = Steps::select(&sources)?;
         let graph = match &steps {
             Steps::All(pipeline) => pipeline.graph().clone(),
@@ -150,6 +179,10 @@ impl Plan {
                     let missing = || Invalid::because(format!("the plan lacks `{reference}`"));
                     let source = sources.tasks.get(reference).ok_or_else(missing)?;
                     (&source.definition, &source.folder)
+                }
+                Task::Pipeline(_) | Task::Wait(_) | Task::Approval(_) => {
+                    work.push(Work::Parked);
+                    continue;
                 }
             };
             if previous.0 != manifest.identity() {
@@ -182,6 +215,7 @@ impl Plan {
             graph,
             tasks,
             work,
+            children,
             size,
             has_names_to_fill,
             is_bound: false,
@@ -198,6 +232,10 @@ impl Plan {
             check::steps(&plan).map_err(|invalid| plan.sources().locate(invalid))?;
         }
         let mut shadowed = shadowed::params(&plan);
+        for child in plan.descendants() {
+            check::steps(child).map_err(|invalid| child.sources().locate(invalid))?;
+            shadowed.extend(shadowed::params(child));
+        }
         plan.sources().place(&mut shadowed);
         shadowed.retain(|warning| !plan.warnings().contains(warning));
         let inner = Arc::get_mut(&mut plan.0).expect("a new plan is not shared");
@@ -279,14 +317,62 @@ impl Plan {
         self.0.work[step.index()]
     }
 
-    pub(crate) fn task_id(&self, step: StepId) -> TaskId {
+    pub(crate) fn task_id(&self, step: StepId) -> Option<TaskId> {
         match self.work(step) {
-            Work::Task(task) => task,
+            Work::Task(task) => Some(task),
+            Work::Parked => None,
         }
     }
 
+    /// An empty one for a step that runs no job.
     pub(crate) fn task(&self, step: StepId) -> &PlannedTask {
-        &self.0.tasks[self.task_id(step).index()]
+        match self.work(step) {
+            Work::Task(task) => &self.0.tasks[task.index()],
+            Work::Parked => &NO_TASK,
+        }
+    }
+
+    pub(crate) fn child(&self, step: StepId) -> Option<&Self> {
+        match self.step(step).task() {
+            Task::Pipeline(reference) => self.0.children.get(reference),
+            _ => None,
+        }
+    }
+
+    /// The plans of its children, and of theirs, each once.
+    pub(crate) fn descendants(&self) -> Vec<&Self> {
+        let mut found = BTreeMap::new();
+        let mut rest = Vec::from_iter(&self.0.children);
+        while let Some((reference, plan)) = rest.pop() {
+            if found.insert(reference, plan).is_none() {
+                rest.extend(&plan.0.children);
+            }
+        }
+        found.into_values().collect()
+    }
+
+    pub(crate) fn has_parked_steps(&self) -> bool {
+        self.0.work.iter().any(|work| matches!(work, Work::Parked))
+    }
+
+    /// The name of the task or pipeline that the step runs, and the params that it declares.
+    pub(crate) fn declared_params(&self, step: StepId) -> (&str, &Params) {
+        match self.child(step) {
+            Some(child) => (child.target(), child.definition().params()),
+            None => {
+                let manifest = &self.task(step).manifest;
+                (manifest.name(), manifest.params())
+            }
+        }
+    }
+
+    /// How long a parked or polling step may take in all.
+    pub(crate) fn patience(&self, step: StepId) -> Option<Duration> {
+        let step = self.step(step);
+        let has_default = step.get_poll().is_some() || matches!(step.task(), Task::Approval(_));
+        step.get_limits()
+            .timeout
+            .or(has_default.then_some(PATIENCE))
     }
 
     pub(crate) fn run_if(&self, step: StepId) -> RunIf {
@@ -302,15 +388,19 @@ impl Plan {
             .filter(|_| matches!(self.0.steps, Steps::All(_)))
     }
 
-    pub(crate) fn defaults(&self) -> &Defaults {
-        self.definition().defaults()
+    /// The pipeline's, which only a step that runs a job takes.
+    pub(crate) fn defaults(&self, step: StepId) -> &Defaults {
+        match self.work(step) {
+            Work::Task(_) => self.definition().defaults(),
+            Work::Parked => &NO_DEFAULTS,
+        }
     }
 
     pub(crate) fn pool(&self, step: StepId) -> Option<&str> {
         match self.0.pools.get(&step) {
             Some(filled) => filled.as_deref(),
             None => self
-                .defaults()
+                .defaults(step)
                 .pool_for(self.step(step), &self.task(step).manifest),
         }
     }
@@ -323,13 +413,18 @@ impl Plan {
 
     /// The step's limits, over its manifest's, over the pipeline's defaults.
     pub(crate) fn limits(&self, step: StepId) -> AttemptLimits {
-        self.defaults()
-            .limits_for(self.step(step), &self.task(step).manifest)
+        let mut limits = self
+            .defaults(step)
+            .limits_for(self.step(step), &self.task(step).manifest);
+        if limits.timeout.is_none() {
+            limits.timeout = self.patience(step);
+        }
+        limits
     }
 
     /// The variables that the step lays over its task's, the pipeline's defaults included.
     pub(crate) fn env(&self, step: StepId) -> impl Iterator<Item = &EnvVar> {
-        self.defaults()
+        self.defaults(step)
             .env_for(self.step(step), &self.task(step).manifest)
     }
 
@@ -384,7 +479,7 @@ impl Plan {
     ) -> Problem {
         let source = match self.step(task.first_step).task() {
             Task::Reference(reference) => self.sources().tasks.get(reference),
-            Task::Inline(_) => None,
+            _ => None,
         };
         match (source, self.pipeline()) {
             (Some(source), _) => source.problem(key, message),
@@ -419,6 +514,9 @@ impl Steps {
                 .position(|step| step.name() == name)
                 .ok_or_else(|| Invalid::because(no_such_step(name, candidates)))?,
         };
+        if let Definition::Pipeline(pipeline) = &sources.root.definition {
+            check::needs_no_approval(pipeline, index)?;
+        }
         Ok(Self::Lone(candidates[index].clone(), index))
     }
 
@@ -489,7 +587,18 @@ impl<'a> PlannedStep<'a> {
         self.plan.step(self.id).get_for_each().is_some()
     }
 
-    /// The task that it runs, without the step's overrides.
+    /// What it does, as that is written.
+    pub fn task(self) -> &'a Task {
+        self.plan.step(self.id).task()
+    }
+
+    /// The plan of the pipeline that it runs as a child.
+    pub fn child(self) -> Option<&'a Plan> {
+        self.plan.child(self.id)
+    }
+
+    /// The task that it runs, without the step's overrides. An empty one, with no name, for a step
+    /// that [runs no job](Task::is_job).
     pub fn manifest(self) -> &'a Manifest {
         &self.plan.task(self.id).manifest
     }
@@ -502,6 +611,7 @@ impl<'a> PlannedStep<'a> {
                 .plan
                 .reference()
                 .filter(|_| self.plan.pipeline().is_none()),
+            _ => None,
         }
     }
 

@@ -15,16 +15,21 @@ pub(super) fn params(plan: &Plan) -> Vec<Problem> {
     }
     let (mut seen, mut warnings) = (HashSet::new(), Vec::new());
     for step in plan.step_ids() {
-        let (given, manifest) = (plan.step(step).get_params(), &plan.task(step).manifest);
-        for (name, _) in manifest.params().iter() {
+        let given = plan.step(step).get_params();
+        let (title, declared) = plan.declared_params(step);
+        let kind = if plan.child(step).is_some() {
+            "child"
+        } else {
+            "task"
+        };
+        for (name, _) in declared.iter() {
             if warnings.len() < MAX_PROBLEMS
                 && outer.contains(name)
                 && given.iter().all(|(given, _)| given != name)
-                && seen.insert((plan.task_id(step), name))
+                && seen.insert((plan.task_id(step), title, name))
             {
                 let message = format!(
-                    "the task `{}` keeps its own default for `{name}`, not the pipeline's value; to pass that on, set it to `${{{{ params.{name} }}}}` here",
-                    manifest.name()
+                    "the {kind} `{title}` keeps its own default for `{name}`, not the pipeline's value; to pass that on, set it to `${{{{ params.{name} }}}}` here"
                 );
                 warnings.push(plan.step_problem(step, "params", message));
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::definition::{Definition, Invalid, Manifest, Problem, Reference};
+use crate::definition::{Definition, Invalid, Manifest, Pipeline, Problem, Reference};
 use crate::format::Unreadable;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,6 +17,13 @@ pub(crate) struct Sources {
     pub root: Source<Definition>,
     #[serde(rename = "tasks")]
     pub tasks: BTreeMap<Reference, Source<Manifest>>,
+    /// Those that its steps run as children, at any depth. Their tasks are among `tasks`.
+    #[serde(
+        rename = "pipelines",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub pipelines: BTreeMap<Reference, Source<Pipeline>>,
     /// The one step to run, with no dependencies or conditions.
     #[serde(rename = "only", default, skip_serializing_if = "Option::is_none")]
     pub only: Option<String>,
@@ -46,7 +53,12 @@ pub(crate) type Locate = Arc<dyn Fn(&mut [Problem]) + Send + Sync>;
 impl Sources {
     pub fn place(&self, problems: &mut [Problem]) {
         let of_tasks = self.tasks.values().map(|task| &task.locate);
-        for locate in of_tasks.chain([&self.root.locate]).flatten() {
+        let of_pipelines = self.pipelines.values().map(|it| &it.locate);
+        for locate in of_tasks
+            .chain(of_pipelines)
+            .chain([&self.root.locate])
+            .flatten()
+        {
             locate(problems);
         }
     }
@@ -63,6 +75,7 @@ impl Sources {
             reference: None,
             root,
             tasks: BTreeMap::new(),
+            pipelines: BTreeMap::new(),
             only: None,
             revisions: BTreeMap::new(),
         }
@@ -93,6 +106,17 @@ impl Source<Definition> {
             file: None,
             folder: None,
             locate: None,
+        }
+    }
+}
+
+impl Source<Pipeline> {
+    pub fn to_root(&self) -> Source<Definition> {
+        Source {
+            definition: self.definition.clone().into(),
+            file: self.file.clone(),
+            folder: self.folder.clone(),
+            locate: self.locate.clone(),
         }
     }
 }

@@ -38,6 +38,8 @@ pub(crate) fn all(plan: &Plan) -> impl Iterator<Item = Use<'_>> {
         of_root = pipeline.defaults().templates();
         let defaults = pipeline.params().iter();
         of_root.extend(defaults.filter_map(|(name, text)| Some((format!("params.{name}"), text?))));
+        let outputs = pipeline.outputs();
+        of_root.extend(outputs.map(|(key, text)| (format!("outputs.{key}"), text)));
     }
     let of_steps = plan
         .step_ids()
@@ -69,7 +71,7 @@ pub(crate) fn steps_using(plan: &Plan, params: &HashSet<String>) -> HashSet<Step
         let own = plan.step(step);
         let mut texts = own.templates();
         texts.extend(
-            plan.defaults()
+            plan.defaults(step)
                 .templates_for(own, &plan.task(step).manifest),
         );
         at(Site::Root, texts).any(

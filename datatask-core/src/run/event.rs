@@ -101,7 +101,8 @@ pub enum EventKind {
     /// An attempt was handed to its executor.
     #[non_exhaustive]
     AttemptLaunched { step: String, attempt: u32 },
-    /// An attempt cannot start yet, or cannot be followed, for the reason in `message`.
+    /// An attempt cannot start yet, or cannot be followed, for the reason in `message`. For a step that
+    /// runs no job this is the first event, and says what it waits for.
     #[non_exhaustive]
     AttemptWaiting {
         step: String,
@@ -145,6 +146,14 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
             AttemptLaunched {
                 step: name(&step),
                 attempt: number.get(),
+            },
+        ),
+        Record::Parked { at, step, parking } => add(
+            at,
+            AttemptWaiting {
+                step: name(&step),
+                attempt: 1,
+                message: parking.describe(),
             },
         ),
         Record::Waiting {
@@ -243,7 +252,11 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
         ),
         Record::Halted { at, message, .. } => add(at, RunStopping { message }),
         Record::Finished { at, state } => add(at, RunFinished { state }),
-        Record::Checkpointed { .. } | Record::Logged { .. } | Record::Released(_) => {}
+        Record::Checkpointed { .. }
+        | Record::Logged { .. }
+        | Record::Released(_)
+        | Record::RetriesChild { .. }
+        | Record::Polled { .. } => {}
     }
 }
 

@@ -79,8 +79,25 @@ pub(crate) struct Header {
     /// Its request's, over those of its definitions.
     #[serde(rename = "priority", default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<i8>,
+    #[serde(rename = "parent", default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
     #[serde(rename = "needs")]
     pub needs: Needs,
+}
+
+/// The step whose child a run is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Parent {
+    #[serde(rename = "run")]
+    pub run: RunId,
+    #[serde(rename = "step")]
+    pub step: String,
+    /// That step's, for those of the child's that have none.
+    #[serde(rename = "priority")]
+    pub priority: i8,
+    /// Different each time that an engine tries to create the child.
+    #[serde(rename = "nonce")]
+    pub nonce: RunId,
 }
 
 /// The environment, executors and pools that a run, or a part of it, uses.
@@ -105,6 +122,9 @@ pub(crate) struct Needs {
         skip_serializing_if = "Option::is_none"
     )]
     pub environment: Option<String>,
+    /// It has steps that run no job, which need a store that keeps values.
+    #[serde(rename = "parks", default, skip_serializing_if = "std::ops::Not::not")]
+    pub parks: bool,
 }
 
 impl Header {
@@ -127,8 +147,27 @@ impl Header {
             behind_backfill: false,
             pool: None,
             priority: None,
+            parent: None,
             needs: Needs::default(),
         }
+    }
+
+    /// The part that a child inherits: the time that it is for, its values, its pool and its priority.
+    pub fn for_child(&self, params: BTreeMap<String, String>) -> Self {
+        let mut header = Self::new(Trigger::Parent, self.scheduled_time);
+        header.params = params;
+        header.previous_scheduled_time = self.previous_scheduled_time;
+        header.timezone.clone_from(&self.timezone);
+        header.vars.clone_from(&self.vars);
+        header.url.clone_from(&self.url);
+        header.secret_aliases.clone_from(&self.secret_aliases);
+        header.pool.clone_from(&self.pool);
+        header.priority = self.priority;
+        header
+            .needs
+            .default_executor
+            .clone_from(&self.needs.default_executor);
+        header
     }
 
     pub fn facts(&self, id: RunId, target: &str) -> RunFacts {
@@ -149,6 +188,7 @@ impl Header {
     pub fn has_new_keys(&self) -> bool {
         !self.secret_aliases.is_empty()
             || self.priority.is_some()
+            || self.parent.is_some()
             || self.needs.environment.is_some()
             || !self.needs.shared_pools.is_empty()
     }
@@ -195,6 +235,15 @@ impl Needs {
             && self.pools.is_empty()
             && self.shared_pools.is_empty()
             && self.environment.is_none()
+            && !self.parks
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.executors.extend(other.executors.clone());
+        self.pools.extend(other.pools.iter().cloned());
+        self.shared_pools.extend(other.shared_pools.iter().cloned());
+        self.environment = self.environment.take().or(other.environment.clone());
+        self.parks |= other.parks;
     }
 
     pub fn copy_executor(&mut self, from: &Self, name: &str) {
@@ -229,11 +278,9 @@ impl std::fmt::Display for Needs {
         let environment = environment.map(|name| format!("the environment `{name}`"));
         let shared = self.shared_pools.iter();
         let shared = shared.map(|name| format!("a store for the shared pool `{name}`"));
-        let all: Vec<_> = environment
-            .chain(executors)
-            .chain(pools)
-            .chain(shared)
-            .collect();
+        let parks = self.parks.then(|| "a store that keeps values".to_owned());
+        let all = environment.chain(executors).chain(pools).chain(shared);
+        let all: Vec<_> = all.chain(parks).collect();
         f.write_str(&all.join(" and "))
     }
 }

@@ -49,3 +49,9 @@ impl fmt::Display for AttemptNumber {
         self.0.fmt(f)
     }
 }
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,16 +1,18 @@
 //! Drives a run from its beginning to its end, and cuts it short.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::gates::Gates;
+use super::parking::time_text;
 use super::record::{Ended, Halt, Record, Then, Time};
 use super::rules::{self, Verdict};
 use super::values::{Values, masked_output};
-use super::{AttemptNumber, Header, Model, NodeId, Remaining, Reuse, retry};
+use super::{AttemptNumber, Child, Header, Model, NodeId, Parking, Remaining, Reuse, retry};
 use crate::attempt::{Attempt, BadInput, Outcome, RunFacts, RunInfo, Stop};
 use crate::definition::Pipeline;
 use crate::id::{AttemptId, RunId};
+use crate::plan::Work;
 use crate::records::CancelRequest;
 use crate::state::{Reason, RunState, StepState};
 
@@ -27,6 +29,8 @@ pub(crate) struct Machine {
     facts: RunFacts,
     random: fastrand::Rng,
     gates: Gates,
+    /// Nodes that run no job, and whose turn has come.
+    to_park: VecDeque<NodeId>,
     /// It still records how attempts end, but leaves what follows to the next owner.
     is_detaching: bool,
 }
@@ -44,6 +48,10 @@ pub(crate) enum Effect {
     Stop(NodeId, Stop),
     /// Once the records so far are stored, release its attempt and call [`Machine::released`].
     Release(NodeId),
+    /// Once the records so far are stored, watch for what it waits for, and call [`Machine::unparked`].
+    Park(NodeId),
+    /// Once the records so far are stored, stop watching.
+    Unpark(NodeId),
 }
 
 /// An attempt that is under way, as a new owner finds it.
@@ -69,6 +77,7 @@ impl Machine {
             effects: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
             gates: Gates::default(),
+            to_park: VecDeque::new(),
             is_detaching: false,
         }
     }
@@ -110,6 +119,10 @@ impl Machine {
         self.effects.clear();
         for node in self.model.node_ids() {
             match self.model.attempt(node) {
+                Some(_) if self.model.parking(node).is_some() => {
+                    self.gates.count(&self.model, node);
+                    self.effects.push(Effect::Park(node));
+                }
                 Some(attempt) if attempt.finished_at.is_none() => {
                     self.gates.count(&self.model, node);
                     // If the reason still holds, the new owner's executor gives it again.
@@ -138,13 +151,16 @@ impl Machine {
         } else {
             StepState::Failed
         });
+        let outcome = || Outcome::failed(Reason::Interrupted, "its run was abandoned");
         for node in self.model.node_ids() {
+            if self.model.parking(node).is_some() {
+                self.record_end(at, node, self.number(node), None, outcome(), then);
+            }
             let Some(attempt) = self.model.attempt(node).filter(|attempt| !attempt.released) else {
                 continue;
             };
             if attempt.finished_at.is_none() {
-                let outcome = Outcome::failed(Reason::Interrupted, "its run was abandoned");
-                self.record_end(at, node, attempt.number, None, outcome, then);
+                self.record_end(at, node, attempt.number, None, outcome(), then);
             }
             self.effects.push(Effect::Release(node));
         }
@@ -164,6 +180,10 @@ impl Machine {
         let mut remaining = Remaining::default();
         for node in model.node_ids() {
             let step = model.step_of(node);
+            if let Work::Parked = model.plan.work(step) {
+                self.add_needs_of_parked(node, &mut remaining);
+                continue;
+            }
             let executor = needs.executor_of(&model.plan.task(step).manifest);
             if model.attempt(node).is_some_and(|attempt| !attempt.released) {
                 remaining.live.copy_executor(needs, executor);
@@ -179,10 +199,30 @@ impl Machine {
         remaining
     }
 
+    /// A child that is yet to be created may need all that its parent was admitted with.
+    fn add_needs_of_parked(&self, node: NodeId, remaining: &mut Remaining) {
+        let (model, needs) = (&self.model, &self.header.needs);
+        if model.state_of(node).is_final() {
+            return;
+        }
+        remaining.live.parks |= model.parking(node).is_some();
+        if rules::may_outlive_halt(model, node) {
+            remaining.ahead.parks = true;
+            remaining.ahead.environment.clone_from(&needs.environment);
+            if model.plan.child(model.step_of(node)).is_some() {
+                remaining.ahead.add(needs);
+            }
+        }
+    }
+
     /// Higher goes first for a slot.
     pub fn priority(&self, node: NodeId) -> i8 {
         let of_plan = || self.model.plan.priority(self.model.step_of(node));
-        let default = if self.header.is_backfill() { -1 } else { 0 };
+        let default = match &self.header.parent {
+            Some(parent) => parent.priority,
+            None if self.header.is_backfill() => -1,
+            None => 0,
+        };
         self.header.priority.or_else(of_plan).unwrap_or(default)
     }
 
@@ -242,6 +282,11 @@ impl Machine {
         })
     }
 
+    /// What to make the child of a parked `pipeline` step from.
+    pub fn child(&self, node: NodeId) -> Result<Child, String> {
+        Child::new(self.values(node), &self.header, self.priority(node))
+    }
+
     /// The id of the node's latest attempt.
     pub fn attempt_id(&self, node: NodeId) -> AttemptId {
         let name = self.model.name(node).clone();
@@ -294,16 +339,11 @@ impl Machine {
     ) -> Option<Reason> {
         let then = match outcome.reason {
             None => Then::State(StepState::Succeeded),
-            Some(Reason::Cancelled) => {
-                if let Some((_, cause)) = &self.model.cause {
-                    outcome.message = Some(format!("stopped: {cause}"));
-                }
-                if self.model.halt == Some(Halt::Timeout) {
-                    outcome.reason = Some(Reason::Timeout);
-                }
-                Then::State(self.state_when_stopped())
-            }
-            Some(_) => self.after_failure(at, node, &outcome),
+            Some(Reason::Cancelled) => self.after_stop(&mut outcome),
+            Some(_) => match self.after_poll(at, node, &mut outcome) {
+                Some(then) => then,
+                None => self.after_failure(at, node, &outcome),
+            },
         };
         let reason = outcome.reason;
         self.warn_of_masked_outputs(at, node, &outcome);
@@ -313,6 +353,22 @@ impl Machine {
         self.leave_gate(node);
         self.advance(at);
         reason
+    }
+
+    /// So that a child which is pruned later is not taken for one that is yet to be created.
+    pub fn child_created(&mut self, node: NodeId) {
+        if let Some(child) = self.model.parking(node).and_then(Parking::child) {
+            self.checkpointed(node, child.to_string());
+        }
+    }
+
+    /// Ends a parked node, unless it has ended meanwhile.
+    pub fn unparked(&mut self, at: Time, node: NodeId, outcome: Outcome) {
+        if self.model.parking(node).is_some() {
+            self.end_wait(at, node, outcome);
+            self.leave_gate(node);
+            self.advance(at);
+        }
     }
 
     /// `failure` is why the attempt's workload can never be removed, which forbids a retry.
@@ -356,7 +412,12 @@ impl Machine {
                 self.record_halt(at, Halt::FailFast, message);
             }
             let Some(node) = self.model.decidable.pop_front() else {
-                return;
+                // Only now, since a halt may have ended them.
+                match self.to_park.pop_front() {
+                    Some(node) => self.park(at, node),
+                    None => return,
+                }
+                continue;
             };
             match self.model.state_of(node) {
                 StepState::Pending => self.decide(at, node, reuse.as_mut()),
@@ -366,14 +427,20 @@ impl Machine {
         }
     }
 
-    fn decide(&mut self, at: Time, node: NodeId, reuse: Option<&mut Reuse>) {
-        if let Some(kept) = reuse.and_then(|reuse| reuse.take(&self.model, node)) {
+    fn decide(&mut self, at: Time, node: NodeId, mut reuse: Option<&mut Reuse>) {
+        if let Some(kept) = reuse
+            .as_mut()
+            .and_then(|reuse| reuse.take(&self.model, node))
+        {
             return self.record(Record::Kept {
                 at,
                 step: self.model.named(node),
                 outputs: kept.outputs,
                 masked: kept.masked,
             });
+        }
+        if let Some(child) = reuse.and_then(|reuse| reuse.take_child(&self.model, node)) {
+            self.record(Record::RetriesChild { node, child });
         }
         match rules::judge(self.values(node)) {
             Verdict::End(state, why) => self.settle(at, node, state, why),
@@ -384,6 +451,33 @@ impl Machine {
             }
             Verdict::Launch => self.make_ready(node),
         }
+    }
+
+    fn park(&mut self, at: Time, node: NodeId) {
+        if self.model.state_of(node).is_final() {
+            return;
+        }
+        match Parking::new(self.values(node), at) {
+            Ok(parking) => {
+                let step = self.model.named(node);
+                self.record(Record::Parked { at, step, parking });
+                self.effects.push(Effect::Park(node));
+            }
+            Err(message) => {
+                self.leave_gate(node);
+                self.refuse(at, node, message);
+            }
+        }
+    }
+
+    fn end_wait(&mut self, at: Time, node: NodeId, mut outcome: Outcome) {
+        let then = match outcome.reason {
+            None => Then::State(StepState::Succeeded),
+            Some(Reason::Cancelled) => self.after_stop(&mut outcome),
+            Some(_) => Then::State(StepState::Failed),
+        };
+        self.record_end(at, node, self.number(node), None, outcome, then);
+        self.effects.push(Effect::Unpark(node));
     }
 
     fn settle_group(&mut self, at: Time, node: NodeId) {
@@ -419,6 +513,14 @@ impl Machine {
             }
             match self.model.attempt(node) {
                 None => self.model.decidable.push_back(node),
+                Some(_)
+                    if self
+                        .model
+                        .parking(node)
+                        .is_some_and(|it| it.child().is_none()) =>
+                {
+                    self.end_wait(at, node, Outcome::stopped());
+                }
                 Some(attempt) if attempt.finished_at.is_none() => self.stop_if_halted(node),
                 Some(_) => self.settle(at, node, self.state_when_stopped(), None),
             }
@@ -427,11 +529,60 @@ impl Machine {
     }
 
     fn stop_if_halted(&mut self, node: NodeId) {
-        if !rules::outlives_halt(&self.model, node) {
-            let forced = self.model.halt == Some(Halt::Force);
-            let stop = if forced { Stop::Kill } else { Stop::Graceful };
+        if let Some(stop) = self.stop_for(node) {
             self.effects.push(Effect::Stop(node, stop));
         }
+    }
+
+    /// How the node's attempt is to be stopped, now that the run has been cut short.
+    pub fn stop_for(&self, node: NodeId) -> Option<Stop> {
+        let forced = self.model.halt == Some(Halt::Force);
+        let stop = if forced { Stop::Kill } else { Stop::Graceful };
+        (!rules::outlives_halt(&self.model, node)).then_some(stop)
+    }
+
+    /// Says in `outcome` why the attempt was stopped.
+    fn after_stop(&self, outcome: &mut Outcome) -> Then {
+        if let Some((_, cause)) = &self.model.cause {
+            outcome.message = Some(format!("stopped: {cause}"));
+        }
+        if self.model.halt == Some(Halt::Timeout) {
+            outcome.reason = Some(Reason::Timeout);
+        }
+        Then::State(self.state_when_stopped())
+    }
+
+    /// `None` unless the attempt is a poll that said "not yet".
+    fn after_poll(&mut self, at: Time, node: NodeId, outcome: &mut Outcome) -> Option<Then> {
+        let (model, step) = (&self.model, self.model.step_of(node));
+        let poll = model.plan.step(step).get_poll()?;
+        let code = outcome.exit_code.and_then(|code| u32::try_from(code).ok());
+        if outcome.reason != Some(Reason::ExitCode) || code != Some(poll.exit_code) {
+            return None;
+        }
+        if !rules::outlives_halt(model, node) {
+            return Some(Then::State(self.state_when_stopped()));
+        }
+        let deadline = match model.polls(node) {
+            Some(polls) => polls.deadline,
+            None => model
+                .attempts(node)
+                .last()?
+                .launched_at?
+                .after(model.plan.patience(step)?),
+        };
+        if at >= deadline {
+            outcome.reason = Some(Reason::Timeout);
+            outcome.message = Some(format!(
+                "timed out at {}, still polling",
+                time_text(deadline)
+            ));
+            return Some(Then::State(StepState::Failed));
+        }
+        let next = at.after(poll.every).min(deadline);
+        outcome.message = Some("not yet".to_owned());
+        self.record(Record::Polled { node, deadline });
+        Some(Then::RetryAt(next))
     }
 
     fn state_when_stopped(&self) -> StepState {
@@ -443,9 +594,10 @@ impl Machine {
 
     fn after_failure(&mut self, at: Time, node: NodeId, outcome: &Outcome) -> Then {
         let limits = self.model.plan.limits(self.model.step_of(node));
+        let polls = self.model.polls(node).map_or(0, |polls| polls.count);
         if rules::outlives_halt(&self.model, node)
             && let Some(attempt) = self.model.attempt(node)
-            && let Some(delay) = retry::delay(&limits, attempt, outcome, &mut self.random)
+            && let Some(delay) = retry::delay(&limits, attempt, polls, outcome, &mut self.random)
         {
             return Then::RetryAt(at.after(delay));
         }
@@ -518,13 +670,20 @@ impl Machine {
 
     fn make_ready(&mut self, node: NodeId) {
         if self.gates.enter(&self.model, node) {
-            self.effects.push(Effect::Ready(node));
+            self.proceed(node);
+        }
+    }
+
+    fn proceed(&mut self, node: NodeId) {
+        match self.model.plan.work(self.model.step_of(node)) {
+            Work::Task(_) => self.effects.push(Effect::Ready(node)),
+            Work::Parked => self.to_park.push_back(node),
         }
     }
 
     fn leave_gate(&mut self, node: NodeId) {
         if let Some(next) = self.gates.leave(&self.model, node) {
-            self.effects.push(Effect::Ready(next));
+            self.proceed(next);
         }
     }
 

@@ -4,6 +4,7 @@
 //! way whether they are new or read back from a journal, so a change to the rules cannot rewrite an
 //! old run.
 
+mod child;
 mod event;
 mod gates;
 mod group;
@@ -12,6 +13,7 @@ mod ids;
 mod items;
 mod machine;
 mod model;
+mod parking;
 mod preview;
 mod record;
 mod retry;
@@ -22,11 +24,13 @@ mod status;
 mod summary;
 mod values;
 
+pub(crate) use child::Child;
 pub use event::{Event, EventCursor, EventKind};
 pub(crate) use header::{Header, Needs, Remaining};
 pub(crate) use ids::{AttemptNumber, NodeId};
 pub(crate) use machine::{Attachment, Effect, Machine};
 pub(crate) use model::Model;
+pub(crate) use parking::Parking;
 pub use preview::StepPreview;
 pub(crate) use record::{Halt, Named, Record, Then, Time};
 pub(crate) use reuse::Reuse;

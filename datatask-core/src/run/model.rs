@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::group::Group;
 use super::record::{Ended, Halt, Named, Record, Then, Time};
-use super::{AttemptNumber, Header, NodeId, items};
+use super::{AttemptNumber, Header, NodeId, Parking, items};
 use crate::attempt::Outputs;
 use crate::definition::ForEach;
 use crate::format::Unreadable;
+use crate::id::RunId;
 use crate::plan::{Plan, StepId};
 use crate::records::RunProgress;
 use crate::state::{Reason, RunState, StepState};
@@ -32,6 +33,10 @@ pub(crate) struct Model {
     groups: HashMap<StepId, Group>,
     attempts: Vec<AttemptFacts>,
     produced: HashMap<NodeId, Produced>,
+    /// Kept when the wait has ended, for the id of its child.
+    parkings: HashMap<NodeId, Parking>,
+    retried_children: HashMap<NodeId, RunId>,
+    polls: HashMap<NodeId, Polls>,
     pub(super) messages: HashMap<NodeId, String>,
     /// In the order of their declaration.
     pub(super) failed: BTreeSet<(StepId, NodeId)>,
@@ -82,6 +87,14 @@ pub(super) struct Produced {
     pub outputs: Outputs,
     /// By key, the secret that was masked in its value.
     pub masked: BTreeMap<String, String>,
+}
+
+/// The attempts of a node that said "not yet".
+#[derive(Clone, Copy)]
+pub(super) struct Polls {
+    pub count: u32,
+    pub last: AttemptNumber,
+    pub deadline: Time,
 }
 
 /// A place in [`Model::attempts`].
@@ -144,6 +157,9 @@ impl Model {
             groups: HashMap::new(),
             attempts: Vec::with_capacity(plan.len()),
             produced: HashMap::new(),
+            parkings: HashMap::new(),
+            retried_children: HashMap::new(),
+            polls: HashMap::new(),
             messages: HashMap::new(),
             failed: BTreeSet::new(),
             has_failure: false,
@@ -180,6 +196,18 @@ impl Model {
                 self.add_attempt(step.node(), *number)?.launched_at = Some(*at);
                 self.nodes[step.node().index()].launched = true;
                 self.unreleased += 1;
+            }
+            Record::Parked { at, step, parking } => self.park(*at, step.node(), parking)?,
+            Record::RetriesChild { node, child } => {
+                self.retried_children.insert(*node, child.clone());
+            }
+            Record::Polled { node, deadline } => {
+                let polls = Polls {
+                    count: self.polls(*node).map_or(0, |polls| polls.count) + 1,
+                    last: self.attempt(*node)?.number,
+                    deadline: *deadline,
+                };
+                self.polls.insert(*node, polls);
             }
             Record::Checkpointed { node, handle } => {
                 self.detail_mut(*node)?.handle = Some(handle.clone())
@@ -255,6 +283,16 @@ impl Model {
             self.decidable.push_back(node);
         }
         self.groups.insert(step, group);
+        Some(())
+    }
+
+    fn park(&mut self, at: Time, node: NodeId, parking: &Parking) -> Option<()> {
+        let attempt = self.add_attempt(node, AttemptNumber::FIRST)?;
+        attempt.started_at = Some(at);
+        attempt.released = true;
+        // Only a child can leave anything for a clean-up step to tidy.
+        self.nodes[node.index()].launched = parking.child().is_some();
+        self.parkings.insert(node, parking.clone());
         Some(())
     }
 
@@ -442,6 +480,31 @@ impl Model {
 
     pub(super) fn produced(&self, node: NodeId) -> Option<&Produced> {
         self.produced.get(&node)
+    }
+
+    /// What the node waits for, while it is parked.
+    pub fn parking(&self, node: NodeId) -> Option<&Parking> {
+        self.parkings
+            .get(&node)
+            .filter(|_| !self.state_of(node).is_final())
+    }
+
+    pub(super) fn child(&self, node: NodeId) -> Option<&RunId> {
+        self.parkings.get(&node)?.child()
+    }
+
+    /// The children that its steps still wait for.
+    pub fn live_children(&self) -> Vec<RunId> {
+        let parked = self.parkings.keys().filter_map(|node| self.parking(*node));
+        parked.filter_map(Parking::child).cloned().collect()
+    }
+
+    pub(super) fn retried_child(&self, node: NodeId) -> Option<&RunId> {
+        self.retried_children.get(&node)
+    }
+
+    pub(super) fn polls(&self, node: NodeId) -> Option<Polls> {
+        self.polls.get(&node).copied()
     }
 
     pub(super) fn has_masked_outputs(&self) -> bool {

@@ -45,6 +45,10 @@ impl StepPreview {
                 pool: model.plan.pool(step).map(str::to_owned),
                 ..Self::default()
             };
+            if model.plan.task_id(step).is_none() {
+                preview.executor.clear();
+                return preview;
+            }
             match values.inputs(step) {
                 Ok(inputs) => {
                     preview.image = inputs.image;
@@ -63,7 +67,7 @@ impl StepPreview {
         &self.name
     }
 
-    /// The name of its executor.
+    /// The name of its executor. Empty for a step that runs no job.
     pub fn executor(&self) -> &str {
         &self.executor
     }

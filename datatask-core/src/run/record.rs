@@ -10,9 +10,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AttemptNumber, NodeId};
+use super::{AttemptNumber, NodeId, Parking};
 use crate::attempt::Outputs;
 use crate::format::Unreadable;
+use crate::id::RunId;
 use crate::state::{Reason, RunState, StepState};
 
 /// Microseconds since 1970.
@@ -124,6 +125,32 @@ pub(crate) enum Record {
         step: Named,
         #[serde(rename = "n")]
         number: AttemptNumber,
+    },
+    /// A step that runs no job began to wait. That is its one attempt, which needs no release.
+    #[serde(rename = "parked")]
+    Parked {
+        #[serde(rename = "at")]
+        at: Time,
+        #[serde(rename = "step")]
+        step: Named,
+        #[serde(rename = "parking")]
+        parking: Parking,
+    },
+    /// The node's child will retry this one, of the run that is retried.
+    #[serde(rename = "retries-child")]
+    RetriesChild {
+        #[serde(rename = "node")]
+        node: NodeId,
+        #[serde(rename = "child")]
+        child: RunId,
+    },
+    /// The node's attempt, which ends next, is a poll that said "not yet".
+    #[serde(rename = "polled")]
+    Polled {
+        #[serde(rename = "node")]
+        node: NodeId,
+        #[serde(rename = "deadline")]
+        deadline: Time,
     },
     #[serde(rename = "checkpointed")]
     Checkpointed {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::model::{Produced, Role};
 use super::{Model, NodeId};
-use crate::definition::{Invalid, RunIf};
+use crate::definition::{Invalid, RunIf, Task};
+use crate::id::RunId;
 use crate::plan::{Plan, StepId, uses};
 use crate::state::StepState;
 
@@ -23,6 +24,8 @@ pub(crate) struct Reuse {
     has_same_inputs: Vec<bool>,
     /// Earlier instances that may be kept, by step and the item's JSON. Equal items match in order.
     instances: HashMap<(StepId, String), VecDeque<NodeId>>,
+    /// Likewise, the children of those that are not kept.
+    children: HashMap<(StepId, String), VecDeque<RunId>>,
     /// By `for-each` step: whether it has the same instances, with the same results.
     same_groups: HashMap<StepId, bool>,
 }
@@ -49,6 +52,11 @@ impl Reuse {
         }
         let mut must_run = uses::steps_using(plan, changed_params);
         must_run.extend(from_step);
+        let mut will_run = must_run.clone();
+        let from_group = from_instance.and_then(|node| earlier.instance(node));
+        will_run
+            .extend(from_group.and_then(|it| plan.find_step(earlier.plan.step(it.step).name())));
+        must_run.extend(approvals_to_repeat(&earlier, plan, will_run));
         Ok(Self {
             earlier,
             must_run,
@@ -56,6 +64,7 @@ impl Reuse {
             unusable,
             has_same_inputs: vec![false; plan.len()],
             instances: HashMap::new(),
+            children: HashMap::new(),
             same_groups: HashMap::new(),
         })
     }
@@ -82,6 +91,29 @@ impl Reuse {
         Some(self.earlier.produced(old).cloned().unwrap_or_default())
     }
 
+    /// For a node that keeps nothing: the earlier child, whose successes its own child may keep.
+    pub(super) fn take_child(&mut self, model: &Model, node: NodeId) -> Option<RunId> {
+        let step = model.step_of(node);
+        model.plan.child(step)?;
+        match model.role(node) {
+            Role::Instance(it) => self
+                .children
+                .get_mut(&(step, it.item.to_string()))?
+                .pop_front(),
+            Role::Group(_) => None,
+            Role::Single => {
+                let old = self.earlier_step_to_keep(model, step)?;
+                self.child_to_retry(old.into())
+            }
+        }
+    }
+
+    /// If the node never began, it is the child that it would have retried.
+    fn child_to_retry(&self, old: NodeId) -> Option<RunId> {
+        let child = self.earlier.child(old).or(self.earlier.retried_child(old));
+        child.filter(|_| self.from_instance != Some(old)).cloned()
+    }
+
     fn earlier_step_to_keep(&mut self, model: &Model, step: StepId) -> Option<StepId> {
         let plan = &model.plan;
         let same_inputs = !self.must_run.contains(&step)
@@ -99,11 +131,14 @@ impl Reuse {
     fn note_instances(&mut self, step: StepId, old: StepId) {
         let earlier = self.earlier.clone();
         for node in earlier.group(old).iter().flat_map(|group| group.nodes()) {
-            if let Some(instance) = earlier.instance(node)
-                && self.may_keep(node)
-            {
-                let key = (step, instance.item.to_string());
+            let Some(instance) = earlier.instance(node) else {
+                continue;
+            };
+            let key = (step, instance.item.to_string());
+            if self.may_keep(node) {
                 self.instances.entry(key).or_default().push_back(node);
+            } else if let Some(child) = self.child_to_retry(node) {
+                self.children.entry(key).or_default().push_back(child);
             }
         }
     }
@@ -146,4 +181,39 @@ impl Reuse {
             results(model, step).eq(results(earlier, old))
         })
     }
+}
+
+/// An approval covered what ran after it then, so it is asked again if anything after it runs now.
+fn approvals_to_repeat(earlier: &Model, plan: &Plan, mut will_run: HashSet<StepId>) -> Vec<StepId> {
+    let is_approval = |step: &StepId| matches!(plan.step(*step).task(), Task::Approval(_));
+    if !plan.step_ids().any(|step| is_approval(&step)) {
+        return Vec::new();
+    }
+    let was_done = |step: StepId| {
+        let old = earlier.plan.find_step(plan.step(step).name());
+        old.is_some_and(|old| {
+            matches!(
+                earlier.state_of(old),
+                StepState::Succeeded | StepState::Skipped
+            )
+        })
+    };
+    let runs_by_itself = |step: &StepId| {
+        !was_done(*step) || plan.step(*step).reruns() || plan.run_if(*step) != RunIf::Success
+    };
+    will_run.extend(plan.step_ids().filter(runs_by_itself));
+    // All that follows a step which runs does so too, and so does each approval before it.
+    let mut rest = Vec::from_iter(will_run.iter().copied());
+    let mut searched = HashSet::new();
+    while let Some(step) = rest.pop() {
+        rest.extend(plan.children(step).filter(|child| will_run.insert(*child)));
+        let mut upstream = Vec::from_iter(plan.parents(step));
+        while let Some(before) = upstream.pop() {
+            if searched.insert(before) {
+                upstream.extend(plan.parents(before));
+                rest.extend(Some(before).filter(|it| is_approval(it) && will_run.insert(*it)));
+            }
+        }
+    }
+    will_run.into_iter().filter(is_approval).collect()
 }

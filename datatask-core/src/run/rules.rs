@@ -9,7 +9,7 @@ use super::values::Values;
 use super::{Model, NodeId};
 use crate::definition::template::{self, Place, Variable};
 use crate::definition::{ForEach, RunIf, When};
-use crate::plan::Work;
+
 use crate::state::StepState;
 
 pub(super) enum Verdict {
@@ -37,9 +37,7 @@ pub(super) fn judge(values: Values<'_>) -> Verdict {
             Ok(items) => Verdict::Expand(items),
             Err(message) => Verdict::BadInput(format!("for-each: {message}")),
         },
-        Role::Single | Role::Instance(_) => match model.plan.work(model.step_of(node)) {
-            Work::Task(_) => Verdict::Launch,
-        },
+        Role::Single | Role::Instance(_) => Verdict::Launch,
     }
 }
 

@@ -3,8 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use chrono::SecondsFormat;
-
+use super::parking::time_text;
 use super::status::StepExtras;
 use super::{AttemptStatus, Model, NodeId, RunStatus, RunSummary, StepStatus, Time};
 use crate::attempt::Outputs;
@@ -74,6 +73,8 @@ impl<'a> Snapshot<'a> {
             explanation: None,
             instance_of: instance.map(|instance| model.name(instance.step.into()).clone()),
             item: instance.map(|instance| instance.item.clone()),
+            child: model.child(node).cloned(),
+            decidable: model.parking(node).is_some_and(|it| it.child().is_none()),
             kept: model.node(node).kept,
             failure_allowed: state == StepState::Failed
                 && model.plan.step(model.step_of(node)).allows_failure(),
@@ -136,15 +137,22 @@ impl<'a> Snapshot<'a> {
                 })
             }
             StepState::Running => {
+                if let Some(parking) = model.parking(node) {
+                    return Some(parking.describe());
+                }
                 let detail = model.detail(node)?;
                 let Some(time) = detail.retry_at else {
                     return detail.waiting.clone();
                 };
-                let time = time.to_utc().to_rfc3339_opts(SecondsFormat::Secs, true);
-                Some(if model.attempt(node)?.released {
-                    format!("retrying at {time}")
+                let (time, attempt) = (time_text(time), model.attempt(node)?);
+                let is_poll = model
+                    .polls(node)
+                    .is_some_and(|it| it.last == attempt.number);
+                let next = if is_poll { "polling again" } else { "retrying" };
+                Some(if attempt.released {
+                    format!("{next} at {time}")
                 } else {
-                    format!("retrying at {time}, once the last attempt is removed")
+                    format!("{next} at {time}, once the last attempt is removed")
                 })
             }
             _ => None,

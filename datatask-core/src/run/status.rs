@@ -103,6 +103,10 @@ pub(super) struct StepExtras {
         skip_serializing_if = "Option::is_none"
     )]
     pub item: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<RunId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub decidable: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -146,7 +150,8 @@ impl StepStatus {
         self.extras.as_ref()?.message.as_deref()
     }
 
-    /// What it waits for, other than its dependencies: a slot, a retry, an image, room in the cluster.
+    /// What it waits for, other than its dependencies: a slot, a retry, an image, room in the cluster,
+    /// a time, an approval or its child run.
     pub fn waiting(&self) -> Option<&str> {
         self.extras.as_ref()?.waiting.as_deref()
     }
@@ -164,6 +169,16 @@ impl StepStatus {
     /// The item that it is an instance for.
     pub fn item(&self) -> Option<&Value> {
         self.extras.as_ref()?.item.as_ref()
+    }
+
+    /// The run that a `pipeline` step has started.
+    pub fn child(&self) -> Option<&RunId> {
+        self.extras.as_ref()?.child.as_ref()
+    }
+
+    /// Whether it is an approval or a wait that someone can [decide](crate::RunHandle::decide) now.
+    pub fn decidable(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.decidable)
     }
 
     /// Whether its success comes from the run that this one retries. It then has no attempts.

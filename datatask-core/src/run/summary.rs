@@ -34,6 +34,10 @@ pub struct RunSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_of: Option<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent_step: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     only: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     revisions: BTreeMap<String, String>,
@@ -94,6 +98,8 @@ impl RunSummary {
             labels: record.labels,
             schedule: header.schedule,
             retry_of: header.retry_of,
+            parent: header.parent.as_ref().map(|parent| parent.run.clone()),
+            parent_step: header.parent.map(|parent| parent.step),
             only: header.only,
             revisions: header.revisions,
             executors: header.needs.executor_names(),
@@ -166,6 +172,16 @@ impl RunSummary {
     /// The run that it retries.
     pub fn retry_of(&self) -> Option<&RunId> {
         self.retry_of.as_ref()
+    }
+
+    /// The run whose child it is.
+    pub fn parent(&self) -> Option<&RunId> {
+        self.parent.as_ref()
+    }
+
+    /// The step of that run which started it.
+    pub fn parent_step(&self) -> Option<&str> {
+        self.parent_step.as_deref()
     }
 
     /// The one step that it runs, if it was asked to leave out the rest.

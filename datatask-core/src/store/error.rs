@@ -28,7 +28,7 @@ pub struct StoreError {
 
 impl StoreError {
     pub(crate) fn keeps_no_values() -> Self {
-        let message = "the store keeps no values, which shared pools and subscriptions need; \
+        let message = "the store keeps no values, which shared pools, subscriptions and steps that run no job need; \
             implement `Store::keeps_values` and the methods that it names, or forward them";
         Self::new(StoreErrorKind::Refused, message)
     }

@@ -97,7 +97,7 @@ impl Manifest {
     }
 
     /// Stands in for a task that was refused, so that the rest of its pipeline can be checked.
-    pub(super) fn placeholder() -> Self {
+    pub(crate) fn placeholder() -> Self {
         Self(Arc::default())
     }
 

@@ -86,5 +86,14 @@ impl PipelineBuilder {
         self
     }
 
+    /// Sets one of the `outputs` of a step that runs this pipeline, such as to
+    /// `${{ steps.load.outputs.rows }}`.
+    pub fn output(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        let key = key.into();
+        self.fields.outputs.retain(|(earlier, _)| *earlier != key);
+        self.fields.outputs.push((key, value.into()));
+        self
+    }
+
     target_setters!();
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::step::Options;
-use super::{Fields, ForEach, MAX_ITEMS, Pipeline, RunIf, Step, TOO_MANY_ITEMS};
+use super::{Fields, ForEach, MAX_ITEMS, Pipeline, RunIf, Step, TOO_MANY_ITEMS, Task, WaitFor};
 use crate::definition::duration::check_timeout;
 use crate::definition::problem::{At, Problems, quoted};
 use crate::definition::rules::{
     Templates, check_carriable, check_depth, check_printable, check_template, check_title,
 };
 use crate::definition::template::{self, Variable};
-use crate::definition::{Graph, Params, env, params, priority};
+use crate::definition::{AttemptLimits, Graph, Params, env, params, priority};
 
 const TASKS: At<'static> = At::Key(&At::Root, "tasks");
 const MAX_NAME_BYTES: usize = 1024;
@@ -50,6 +50,7 @@ impl Fields {
             .map(|step| Arc::clone(&step.name))
             .collect();
         let graph = Graph::build(names, self.steps.iter().map(Step::dependencies), problems)?;
+        self.check_outputs(&graph, problems);
         if self.steps.iter().any(|step| step.options.is_some()) {
             self.check_instance_names(&graph, problems);
             self.check_each_can_run(&graph, problems);
@@ -59,6 +60,33 @@ impl Fields {
             fields: Arc::new(self),
             graph: Arc::new(graph),
         })
+    }
+
+    fn check_outputs(&self, graph: &Graph, problems: &mut Problems) {
+        let at = At::Root.key("outputs");
+        for (key, text) in &self.outputs {
+            let at = at.key(key);
+            params::check_name(key, &at, problems);
+            check_template(text, &self.params, &at, problems);
+            for used in template::expressions(text).flatten() {
+                match &used.variable {
+                    Variable::Output { step, .. } | Variable::State { step }
+                        if graph.index_of(step).is_none() =>
+                    {
+                        let names = self.steps.iter().map(Step::name);
+                        let fix = problems.suggest(step, names, "name one of this pipeline's");
+                        problems.add(
+                            &at,
+                            format_args!("there is no step named {}; {fix}", quoted(step)),
+                        );
+                    }
+                    Variable::Item | Variable::ItemKey(_) => {
+                        problems.add(&at, "only a `for-each` step has an `item`; remove it");
+                    }
+                    _ => {}
+                }
+            }
+        }
     }
 
     /// The instances of a `for-each` are named `step[0]`, so no other step may be.
@@ -136,13 +164,24 @@ fn check_parallel(limit: Option<u32>, at: &At<'_>, problems: &mut Problems) {
 }
 
 impl Step {
-    /// Each text of `env`, `params`, `when` and `for-each` that holds `${{`, with its key path.
+    /// Each of its texts that holds `${{`, other than names, with its key path.
     /// Allocates nothing when there is none.
     pub(crate) fn templates(&self) -> Vec<(String, &str)> {
-        let Some(options) = &self.options else {
-            return Vec::new();
-        };
         let (mut templates, at) = (Templates::default(), At::Root);
+        match &self.task {
+            Task::Approval(approval) => {
+                templates.add(&at.key("approval").key("message"), approval.message())
+            }
+            Task::Wait(wait) => {
+                if let WaitFor::Time(text) = wait.what() {
+                    templates.add(&at.key("wait").key("until"), Some(text));
+                }
+            }
+            _ => {}
+        }
+        let Some(options) = &self.options else {
+            return templates.0;
+        };
         templates.add_env(&options.env);
         for (name, value) in &options.params {
             templates.add(&at.key("params").key(name), Some(value));
@@ -195,9 +234,46 @@ impl Step {
         }
         if let Some(options) = &self.options {
             options.check(at, problems);
-            for (path, text) in self.templates() {
-                check_template(text, declared, &at.key(&path), problems);
-            }
+        }
+        if !self.task.is_job() {
+            self.check_jobless(at, problems);
+        }
+        for (path, text) in self.templates() {
+            check_template(text, declared, &at.key(&path), problems);
+        }
+    }
+
+    fn check_jobless(&self, at: &At<'_>, problems: &mut Problems) {
+        match &self.task {
+            Task::Wait(wait) => wait.check(&at.key("wait"), problems),
+            Task::Approval(approval) => approval.check(&at.key("approval"), problems),
+            _ => {}
+        }
+        let options = self.options();
+        let AttemptLimits {
+            timeout: _,
+            start_timeout,
+            retry_delay,
+            retry_max_delay,
+            retries,
+            interruption_retries,
+            no_retry_exit_codes,
+        } = options.limits;
+        let takes_params = matches!(self.task, Task::Pipeline(_));
+        let keys = [
+            ("env", !options.env.is_empty()),
+            ("params", !options.params.is_empty() && !takes_params),
+            ("pool", options.pool.is_some()),
+            ("poll", options.poll.is_some()),
+            ("start-timeout", start_timeout.is_some()),
+            ("retries", retries.is_some()),
+            ("retry-delay", retry_delay.is_some()),
+            ("retry-max-delay", retry_max_delay.is_some()),
+            ("interruption-retries", interruption_retries.is_some()),
+            ("no-retry-exit-codes", no_retry_exit_codes.is_some()),
+        ];
+        for (key, _) in keys.into_iter().filter(|(_, is_given)| *is_given) {
+            problems.add(&at.key(key), "only a step that runs a task takes this key; remove it, or move it to one that does");
         }
     }
 }
@@ -232,6 +308,9 @@ impl Options {
             &at.key("pool"),
             problems,
         );
+        if let Some(poll) = &self.poll {
+            poll.check(&at.key("poll"), problems);
+        }
         self.limits.check(at, problems);
         self.notes.check(at, problems);
         self.check_for_each(at, problems);

@@ -52,6 +52,10 @@ impl Read for Fields {
             fail_fast: object.get("fail-fast").unwrap_or_default(),
             priority: object.get_new("priority").map(|Priority(number)| number),
             params: object.get("params").unwrap_or_default(),
+            outputs: object
+                .get_new("outputs")
+                .map(|Texts(it)| it)
+                .unwrap_or_default(),
             timing: Timing::read(&mut object),
             notes: object.finish(),
         })
@@ -82,8 +86,9 @@ impl Read for Step {
             for_each: object.get("for-each"),
             max_parallel: object.get("max-parallel"),
             env: object.get("env").unwrap_or_default(),
-            params: object.get_with("params", read_params).unwrap_or_default(),
+            params: object.get("params").map(|Texts(it)| it).unwrap_or_default(),
             pool: object.get("pool"),
+            poll: object.get_new("poll").map(Box::new),
             limits: AttemptLimits::read(&mut object),
             notes: object.finish(),
             refused_task: None,
@@ -94,16 +99,30 @@ impl Read for Step {
 }
 
 fn read_task(object: &mut Object<'_, '_>) -> Task {
-    match (object.has("namespacetask"), object.has("manifest")) {
-        (true, true) => object.refuse(
-            "manifest",
-            "a step names a task or has a `manifest`; keep one",
-        ),
-        (false, false) => object.refuse(
+    let mut given = Vec::from_iter(
+        ["namespacetask", "manifest"]
+            .into_iter()
+            .filter(|key| object.has(key)),
+    );
+    given.extend(
+        ["pipeline", "wait", "approval"]
+            .into_iter()
+            .filter(|key| object.has_new(key)),
+    );
+    match given[..] {
+        [] => object.refuse(
             "namespacetask",
             "the step has nothing to run; name a task here, or write a `manifest`",
         ),
-        _ => {}
+        ["namespacetask", "manifest", ..] => object.refuse(
+            "manifest",
+            "a step names a task or has a `manifest`; keep one",
+        ),
+        [one, other, ..] => object.refuse(
+            other,
+            &format!("a step does one thing, and this has `{one}` too; make it two steps"),
+        ),
+        [_] => {}
     }
     let reference = object.get("namespacetask").map(Task::Reference);
     let inline = object.get_with("manifest", |node, at, reader| {
@@ -114,8 +133,14 @@ fn read_task(object: &mut Object<'_, '_>) -> Task {
         reader.problems.append_rules(known_problems, broken_rules);
         Some(Task::Inline(manifest))
     });
+    let pipeline = object.get("pipeline").map(Task::Pipeline);
+    let wait = object.get("wait").map(Task::Wait);
+    let approval = object.get("approval").map(Task::Approval);
     reference
         .or(inline)
+        .or(pipeline)
+        .or(wait)
+        .or(approval)
         .unwrap_or_else(|| Task::Inline(Manifest::placeholder()))
 }
 
@@ -133,12 +158,17 @@ fn read_run_if(object: &mut Object<'_, '_>) -> RunIf {
     }
 }
 
-fn read_params(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Vec<(String, String)>> {
-    let params = reader.members(node, at)?.into_iter().filter_map(|member| {
-        let value = String::read(member.value, &at.key(&member.key), reader)?;
-        Some((member.key.into_owned(), value))
-    });
-    Some(params.collect())
+/// An object whose values are text, in the order of the file.
+struct Texts(Vec<(String, String)>);
+
+impl Read for Texts {
+    fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
+        let texts = reader.members(node, at)?.into_iter().filter_map(|member| {
+            let value = String::read(member.value, &at.key(&member.key), reader)?;
+            Some((member.key.into_owned(), value))
+        });
+        Some(Self(texts.collect()))
+    }
 }
 
 impl Read for When {
@@ -201,6 +231,10 @@ impl Serialize for Pipeline {
             Some(&fields.defaults).filter(|defaults| !defaults.is_empty()),
         )?;
         map.serialize_entry("tasks", &fields.steps)?;
+        map.optional(
+            "outputs",
+            (!fields.outputs.is_empty()).then_some(Entries(&fields.outputs)),
+        )?;
         map.end()
     }
 }
@@ -220,6 +254,9 @@ impl Serialize for Step {
                 map.serialize_entry("namespacetask", reference.as_str())?
             }
             Task::Inline(manifest) => map.serialize_entry("manifest", manifest)?,
+            Task::Pipeline(reference) => map.serialize_entry("pipeline", reference.as_str())?,
+            Task::Wait(wait) => map.serialize_entry("wait", wait)?,
+            Task::Approval(approval) => map.serialize_entry("approval", approval)?,
         }
         map.optional(
             "dependance",
@@ -264,6 +301,7 @@ impl Options {
             (!self.params.is_empty()).then_some(Entries(&self.params)),
         )?;
         map.optional("pool", self.pool.as_ref())?;
+        map.optional("poll", self.poll.as_ref())?;
         self.limits.write(map)
     }
 }

@@ -1,12 +1,15 @@
 //! A graph of tasks: what `pipeline.json` holds.
 
+mod approval;
 mod builder;
 mod check;
 mod defaults;
 mod json;
+mod poll;
 mod step;
 mod step_builder;
 mod task;
+mod wait;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,11 +20,15 @@ use serde_json::Value;
 use super::notes::Notes;
 use super::schedule::Timing;
 use super::{Graph, Labels, Params, Schedule};
+pub use approval::Approval;
 pub use builder::PipelineBuilder;
 pub use defaults::Defaults;
+pub(crate) use poll::Poll;
 pub(crate) use step::{ForEach, When};
 pub use step::{RunIf, Step};
 pub use task::Task;
+pub use wait::Wait;
+pub(crate) use wait::WaitFor;
 
 /// The name of the executor that [`Step::function`] asks for.
 pub(crate) const FUNCTIONS: &str = "functions";
@@ -66,6 +73,7 @@ pub(super) struct Fields {
     fail_fast: bool,
     priority: Option<i8>,
     params: Params,
+    outputs: Vec<(String, String)>,
     timing: Timing,
     notes: Notes,
 }
@@ -142,6 +150,12 @@ impl Pipeline {
     /// `priority`, from -100 to 100, for each step whose task has none: higher goes first for a slot.
     pub fn priority(&self) -> Option<i8> {
         self.fields.priority
+    }
+
+    /// `outputs`: what a step that runs this pipeline outputs, each key with its text as written.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        let outputs = self.fields.outputs.iter();
+        outputs.map(|(key, text)| (key.as_str(), text.as_str()))
     }
 
     pub(super) fn timing(&self) -> &Timing {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use super::Task;
+use super::{Poll, Task};
 use crate::definition::notes::Notes;
 use crate::definition::{AttemptLimits, EnvVar, Invalid};
 
@@ -78,6 +78,7 @@ pub(super) struct Options {
     pub env: Vec<EnvVar>,
     pub params: Vec<(String, String)>,
     pub pool: Option<String>,
+    pub poll: Option<Box<Poll>>,
     pub limits: AttemptLimits,
     pub notes: Notes,
     pub refused_task: Option<Invalid>,
@@ -150,6 +151,10 @@ impl Step {
 
     pub(crate) fn get_pool(&self) -> Option<&str> {
         self.options().pool.as_deref()
+    }
+
+    pub(crate) fn get_poll(&self) -> Option<&Poll> {
+        self.options().poll.as_deref()
     }
 
     pub(crate) fn get_limits(&self) -> AttemptLimits {

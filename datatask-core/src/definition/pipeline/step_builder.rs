@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 use super::step::Options;
-use super::{FUNCTIONS, ForEach, RunIf, Step, Task, When};
+use super::{FUNCTIONS, ForEach, Poll, RunIf, Step, Task, When};
 use crate::definition::notes::Notes;
 use crate::definition::rules::present;
 use crate::definition::{AttemptLimits, EnvVar, Invalid, Manifest};
 
 impl Step {
-    /// A step that runs `task`: a reference such as `"analytics/dbt-run"`, or a [`Manifest`].
+    /// A step that runs `task`: a reference such as `"analytics/dbt-run"`, a [`Manifest`], a
+    /// [`Wait`](super::Wait) or an [`Approval`](super::Approval).
     pub fn new(name: impl AsRef<str>, task: impl TryInto<Task, Error: Into<Invalid>>) -> Self {
         let (task, options) = match task.try_into() {
             Ok(task) => (task, None),
@@ -44,6 +45,16 @@ impl Step {
                 step
             }
         }
+    }
+
+    /// A step that runs the catalog's pipeline `reference` as a child run, with the parent's scheduled
+    /// time. It ends as the child does, and outputs what the child's `outputs` say.
+    pub fn pipeline(name: impl AsRef<str>, reference: impl AsRef<str>) -> Self {
+        let mut step = Self::new(name, reference.as_ref());
+        if let Task::Reference(reference) = step.task {
+            step.task = Task::Pipeline(reference);
+        }
+        step
     }
 
     /// Renames the step, so that a pipeline can call one function twice.
@@ -86,6 +97,13 @@ impl Step {
             }
             self.dependencies.push('\0');
         }
+        self
+    }
+
+    /// Sets `poll`: the task is repeated, with this pause, for as long as it exits with this code.
+    /// That spends no retries. The step's `timeout`, or else a day, bounds the whole.
+    pub fn poll(mut self, every: std::time::Duration, exit_code: u8) -> Self {
+        self.options_mut().poll = Some(Box::new(Poll::new(every, exit_code.into())));
         self
     }
 

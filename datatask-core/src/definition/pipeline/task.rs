@@ -2,9 +2,11 @@
 
 use std::str::FromStr;
 
+use super::{Approval, Wait};
 use crate::definition::{Invalid, Manifest, Reference};
 
-/// What a step runs. [`Step::new`](super::Step::new) makes one of a string or a manifest.
+/// What a step runs. [`Step::new`](super::Step::new) makes one of a string, a manifest, a wait or
+/// an approval.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Task {
@@ -12,6 +14,31 @@ pub enum Task {
     Reference(Reference),
     /// `manifest`: a task written in the step.
     Inline(Manifest),
+    /// `pipeline`: a pipeline in the catalog, as a child run.
+    Pipeline(Reference),
+    /// `wait`: nothing, for a time.
+    Wait(Wait),
+    /// `approval`: nothing, until someone decides.
+    Approval(Approval),
+}
+
+impl Task {
+    /// Whether an executor runs it. The other kinds hold no slot.
+    pub fn is_job(&self) -> bool {
+        matches!(self, Self::Reference(_) | Self::Inline(_))
+    }
+}
+
+impl From<Wait> for Task {
+    fn from(wait: Wait) -> Self {
+        Self::Wait(wait)
+    }
+}
+
+impl From<Approval> for Task {
+    fn from(approval: Approval) -> Self {
+        Self::Approval(approval)
+    }
 }
 
 impl From<Reference> for Task {

@@ -112,6 +112,7 @@ impl History<'_> {
         };
         let has_label = |(key, value)| run.record.labels.get(key) == Some(value);
         header.only.is_none()
+            && header.parent.is_none()
             && self.resources.is_environment_of(&header.needs)
             && header.secret_aliases == self.spec.secret_aliases
             && self.plan.definition().params().iter().all(has_same_value)

@@ -7,6 +7,7 @@ mod attempt;
 mod call;
 mod commit;
 mod deadlines;
+mod parked;
 mod permits;
 mod relay;
 mod release;
@@ -24,6 +25,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use self::commit::{Committer, Verdict};
+use self::parked::Parker;
 use self::permits::Permits;
 use self::relay::Outlet;
 use self::run::{Receipt, Run};
@@ -37,6 +39,7 @@ use super::inbox::{Adoption, AttemptEvent, Message, RefusedRun};
 use super::lifecycle::{DrainScope, Lifecycle, Phase, Shutdown};
 use super::metrics;
 use super::monitor::Monitor;
+use super::parked::{Children, Lot};
 use super::pools::Broker;
 use super::registry::Registry;
 use super::resources::Resources;
@@ -65,6 +68,8 @@ pub(super) struct DriverParts {
     pub registry: Arc<Registry>,
     pub resources: Arc<Resources>,
     pub broker: Arc<Broker>,
+    pub lot: Arc<Lot>,
+    pub children: Arc<Children>,
     pub monitor: Arc<Monitor>,
     pub lifecycle: Lifecycle,
     pub clock: Clock,
@@ -100,6 +105,7 @@ pub(super) struct Driver {
     runs: HashMap<HoldId, Box<Run>>,
     slots: Slots,
     permits: Permits,
+    parker: Parker,
     timers: Timers,
     writes: Writes,
     /// When it last woke: later than all that it has heard. One reading serves a whole burst.
@@ -125,6 +131,10 @@ impl Driver {
             runs: HashMap::new(),
             slots: Slots::new(parts.max_parallel, parts.resources.clone()),
             permits: Permits::new(parts.broker.clone()),
+            parker: Parker {
+                lot: parts.lot.clone(),
+                children: parts.children.clone(),
+            },
             timers: Timers::new(),
             writes: Writes::new(Committer {
                 store: parts.store.clone(),
@@ -262,6 +272,12 @@ impl Driver {
                     self.slots.enqueue(run, node);
                 }
             }
+            Message::ChildCreated(hold, node) => {
+                self.update(hold, Commit::Soon, |run, _| run.machine.child_created(node))
+            }
+            Message::Unpark(hold, node, outcome) => self.update(hold, Commit::Now, |run, now| {
+                run.machine.unparked(now, node, *outcome)
+            }),
             Message::Cancel(hold, request) => self.cancel(hold, request),
             Message::LeaseLapsed(hold) => self.on_lapse(hold),
             Message::Lost(hold) => self.lose(hold),
@@ -287,7 +303,7 @@ impl Driver {
         self.runs.insert(hold, run);
         self.update(hold, Commit::Now, |_, _| {});
         if let Mode::Cancelling(request) = self.mode {
-            self.cancel(hold, request);
+            self.cancel_for_shutdown(hold, request);
         }
     }
 
@@ -300,6 +316,17 @@ impl Driver {
     fn cancel_all(&mut self, request: CancelRequest) {
         self.mode = Mode::Cancelling(request);
         for hold in self.runs.keys().copied().collect::<Vec<_>>() {
+            self.cancel_for_shutdown(hold, request);
+        }
+    }
+
+    /// A child is left to its parent, whose clean-up step it may be.
+    fn cancel_for_shutdown(&mut self, hold: HoldId, request: CancelRequest) {
+        let parent = self
+            .runs
+            .get(&hold)
+            .and_then(|run| run.machine.header.parent.as_ref());
+        if parent.is_none_or(|parent| self.parts.registry.get(&parent.run).is_none()) {
             self.cancel(hold, request);
         }
     }
@@ -480,6 +507,8 @@ impl Driver {
                     run.attach(&self.outlet, now, node, lane);
                 }
                 Effect::Stop(node, stop) => run.unsaved.actions.push(Action::Stop(node, stop)),
+                Effect::Park(node) => run.unsaved.actions.push(Action::Park(node)),
+                Effect::Unpark(node) => run.unsaved.actions.push(Action::Unpark(node)),
                 Effect::Release(node) => {
                     run.awaited_releases.insert(node);
                     run.unsaved.actions.push(Action::Release(node));
@@ -571,8 +600,8 @@ impl Driver {
             run.held.end(End::AskTheStore);
         }
         for action in receipt.actions {
-            if !(is_detaching && matches!(action, Action::Start(_))) {
-                run.act(&self.outlet, action);
+            if !(is_detaching && matches!(action, Action::Start(_) | Action::Park(_))) {
+                run.act(&self.outlet, &self.parker, action);
             }
         }
         if receipt.closes
@@ -608,6 +637,7 @@ impl Driver {
         let mut run = self.runs.remove(&hold)?;
         self.slots.forget(&run);
         self.permits.forget(&run);
+        self.parker.forget(&run);
         run.abort_tasks();
         if let Some(time) = run.timeout_timer {
             self.timers.clear(time, Timer::Timeout(hold));

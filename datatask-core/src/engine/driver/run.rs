@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span, info_span};
 
 use super::attempt::{AttemptTask, Origin};
+use super::parked::{Parker, Watcher};
 use super::relay::{Outlet, Relay};
 use super::release::Release;
 use super::slots::{Lane, ReadyQueue};
@@ -45,6 +46,7 @@ pub(super) struct Run {
     /// By lane.
     pub ready: Vec<ReadyQueue>,
     pub live: HashMap<NodeId, Live>,
+    pub parked: HashMap<NodeId, Watcher>,
     pub max_parallel: usize,
     /// As of the last look at its claims on shared pools.
     pub known_halt: Option<Halt>,
@@ -100,6 +102,7 @@ impl Run {
             is_writing: false,
             ready: Vec::new(),
             live: HashMap::new(),
+            parked: HashMap::new(),
             known_halt: None,
             releases: HashMap::new(),
             awaited_releases: HashSet::new(),
@@ -110,7 +113,8 @@ impl Run {
 
     fn executor(&self, node: NodeId) -> Arc<dyn Executor> {
         let model = &self.machine.model;
-        self.executors[model.plan.task_id(model.step_of(node)).index()].clone()
+        let task = model.plan.task_id(model.step_of(node));
+        self.executors[task.expect("only a job is launched or released").index()].clone()
     }
 
     pub fn uses_shared_pools(&self) -> bool {
@@ -220,8 +224,10 @@ impl Run {
     }
 
     /// Does what waited for a write.
-    pub fn act(&mut self, outlet: &Outlet, action: Action) {
+    pub fn act(&mut self, outlet: &Outlet, parker: &Parker, action: Action) {
         match action {
+            Action::Park(node) => parker.park(self, node),
+            Action::Unpark(node) => parker.unpark(self, node),
             Action::Start(task) => {
                 if let Some(live) = self.live.get_mut(&task.node()) {
                     let span = task.span(&self.span);
@@ -231,6 +237,8 @@ impl Run {
             Action::Stop(node, stop) => {
                 if let Some(live) = self.live.get(&node) {
                     live.context.request_stop(stop);
+                } else if let Some(Watcher::Child(stopper, _)) = self.parked.get(&node) {
+                    stopper.send_replace(Some(stop));
                 }
             }
             Action::Confirm(checkpoint, _storing) => checkpoint.confirm(),
@@ -291,10 +299,18 @@ impl Run {
         }
     }
 
-    /// Detaches from its attempts and releases. They have let go once the tasks have ended.
+    /// Detaches from its attempts, children and releases. They have let go once the tasks have ended.
     pub fn abort_tasks(&mut self) -> Vec<JoinHandle<()>> {
         let attempts = self.live.values_mut().filter_map(|live| live.task.take());
-        let tasks = attempts.chain(self.releases.drain().map(|(_, task)| task));
+        let children = self
+            .parked
+            .drain()
+            .filter_map(|(_, watcher)| match watcher {
+                Watcher::Child(_, task) => Some(task),
+                Watcher::Lot => None,
+            });
+        let releases = self.releases.drain().map(|(_, task)| task);
+        let tasks = attempts.chain(children).chain(releases);
         tasks.inspect(JoinHandle::abort).collect()
     }
 }

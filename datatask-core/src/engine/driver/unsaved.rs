@@ -25,6 +25,8 @@ pub(super) enum Action {
     Start(Box<AttemptTask>),
     Stop(NodeId, Stop),
     Release(NodeId),
+    Park(NodeId),
+    Unpark(NodeId),
     Confirm(Checkpoint, oneshot::Sender<()>),
 }
 

@@ -14,7 +14,7 @@ use crate::engine::lifecycle::{Lifecycle, Phase};
 use crate::engine::overlap::EVERY_RUN;
 use crate::engine::registry::Registry;
 use crate::offload::{LARGE, offload};
-use crate::run::Snapshot;
+use crate::run::{NodeId, Parking, Snapshot};
 use crate::store::StoredRun;
 use crate::{Error, Plan, RunId, RunQuery, RunStatus, RunSummary, StepStatus, Store};
 
@@ -97,11 +97,25 @@ impl RunReader {
     }
 
     pub async fn step(&self, id: &RunId, name: &str) -> Result<StepStatus, Error> {
+        Ok(self.parked_step(id, name).await?.2)
+    }
+
+    /// A step, with what it waits for if it is parked.
+    pub async fn parked_step(
+        &self,
+        id: &RunId,
+        name: &str,
+    ) -> Result<(NodeId, Option<Parking>, StepStatus), Error> {
         let name = name.to_owned();
         let step = self.inspect(id, move |cached| {
             let model = &cached.loaded.model;
             let missing = || Error::NotFound(model.plan.no_such_step(&name));
-            Ok(Snapshot::of(model).step(model.find(&name).ok_or_else(missing)?))
+            let node = model.find(&name).ok_or_else(missing)?;
+            Ok((
+                node,
+                model.parking(node).cloned(),
+                Snapshot::of(model).step(node),
+            ))
         });
         step.await?
     }
