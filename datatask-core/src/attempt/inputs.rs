@@ -8,9 +8,13 @@ use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat};
 
 use crate::definition::names::{SecretAliases, Vars};
 use crate::definition::template::{Found, Place, Variable};
-use crate::definition::{EnvValue, EnvVar, Invalid, MAX_TEXT_BYTES, Manifest, Problem, Zone};
+use crate::definition::{
+    EnvValue, EnvVar, Invalid, MAX_TEXT_BYTES, Manifest, Problem, Shift, Zone,
+};
 use crate::id::RunId;
 use crate::state::Trigger;
+
+const TOO_FAR: &str = "is outside the years 1 to 9999; move it less far";
 
 /// What all the attempts of a run share.
 #[derive(Debug)]
@@ -52,24 +56,35 @@ impl RunFacts {
         }
     }
 
+    /// `time`, moved in the run's zone. The error is said of whatever names that time.
+    pub fn shifted(
+        &self,
+        time: DateTime<FixedOffset>,
+        shifts: &[Shift],
+    ) -> Result<DateTime<FixedOffset>, String> {
+        if shifts.is_empty() {
+            return Ok(time);
+        }
+        let zone = self.timezone.as_deref().map(str::parse).transpose();
+        let zone: Option<Zone> =
+            zone.map_err(|error: Invalid| format!("cannot be found: {error}"))?;
+        let time = shifts
+            .iter()
+            .try_fold(time, |time, shift| shift.time(time, zone.as_ref()));
+        time.filter(|time| in_range(time.year()))
+            .ok_or_else(|| TOO_FAR.to_owned())
+    }
+
     pub fn value(&self, variable: &Variable) -> Found<'static> {
         let (base, shifts) = match variable {
             Variable::Shifted(base, shifts) => (&**base, &shifts[..]),
             other => (other, &[][..]),
         };
-        let too_far = || format!("`{variable}` is outside the years 1 to 9999; move it less far");
-        let in_range = |year| (1..=9999).contains(&year);
+        let too_far = || format!("`{variable}` {TOO_FAR}");
         let shift_time = |time| {
-            let zone = self.timezone.as_deref().filter(|_| !shifts.is_empty());
-            let zone: Option<Zone> = zone
-                .map(str::parse)
-                .transpose()
-                .map_err(|error: Invalid| error.to_string())?;
-            let time = shifts
-                .iter()
-                .try_fold(time, |time, shift| shift.time(time, zone.as_ref()));
-            let time = time.filter(|time| shifts.is_empty() || in_range(time.year()));
-            time.map(rfc3339).ok_or_else(too_far)
+            let time = self.shifted(time, shifts);
+            time.map(rfc3339)
+                .map_err(|message| format!("`{variable}` {message}"))
         };
         let value = match base {
             Variable::RunId => Some(self.id.to_string()),
@@ -93,6 +108,10 @@ impl RunFacts {
         };
         Ok(value.map(Cow::Owned))
     }
+}
+
+fn in_range(year: i32) -> bool {
+    (1..=9999).contains(&year)
 }
 
 pub(super) fn rfc3339(time: DateTime<FixedOffset>) -> String {

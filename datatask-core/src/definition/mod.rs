@@ -65,3 +65,4 @@ pub(crate) use priority::PRIORITIES;
 pub(crate) use problem::{closest, quoted};
 pub(crate) use rules::{MAX_TEXT_BYTES, TOO_DEEP, is_too_deep};
 pub(crate) use schedule::Zone;
+pub(crate) use shift::Shift;

@@ -91,6 +91,8 @@ fn step() -> Value {
         ("not-in", list(text()), "The step runs only if the input is none of these."),
     ]);
     let wait = object(&[], [
+        ("run", text(), "A task or pipeline whose run for the same period must succeed."),
+        ("offset", text(), "With run: shifts the scheduled time, such as -1d."),
         ("for", amount(), "How long to wait, such as 10m."),
         ("until", text(), "The time to wait for, in RFC 3339."),
     ]);
@@ -109,7 +111,7 @@ fn step() -> Value {
         ("namespacetask", text(), "The task to run: its path from the workspace."),
         ("manifest", manifest(&["name"]), "A task written here, instead of namespacetask."),
         ("pipeline", text(), "A pipeline to run as a child, instead of a task."),
-        ("wait", wait, "A time to wait for, instead of a task."),
+        ("wait", wait, "A run or a time to wait for, instead of a task."),
         ("approval", approval, "A person's decision to wait for, instead of a task."),
         ("poll", poll, "Repeats the task for as long as it exits with one code."),
         ("after", list(text()), "Another spelling of dependance."),

@@ -55,6 +55,22 @@ impl Shift {
         Ok(shifts)
     }
 
+    /// Reads one by itself, such as `-1d`.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (sign, span) = match text.strip_prefix('-') {
+            Some(span) => ("-", span),
+            None => ("+", text.strip_prefix('+').unwrap_or(text)),
+        };
+        Self::parse_all([sign, span.trim_start()].into_iter())
+            .ok()?
+            .pop()
+    }
+
+    pub(crate) fn is_backwards(self) -> bool {
+        self.amount < 0
+    }
+
     pub(super) fn advice(found: &str) -> String {
         format!(
             "{} is not calendar arithmetic; write `+` or `-` between spaces, then a number with `d`, `w`, `mo` or `h`, such as `run.scheduled-date - 1d`",

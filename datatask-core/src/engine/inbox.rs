@@ -30,6 +30,8 @@ pub(super) enum Message {
     Attempt(HoldId, NodeId, AttemptEvent),
     /// A parked node's child run is stored.
     ChildCreated(HoldId, NodeId),
+    /// There is more to say of a parked node's wait.
+    Remark(HoldId, NodeId, String),
     /// A parked node's wait is over.
     Unpark(HoldId, NodeId, Box<Outcome>),
     Shutdown(Shutdown),

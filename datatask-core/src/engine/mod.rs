@@ -19,6 +19,7 @@ mod monitor;
 mod overlap;
 mod parked;
 mod parts;
+mod periods;
 mod pools;
 mod queue;
 mod read;
@@ -237,7 +238,7 @@ impl Engine {
     /// Deletes the runs that ended more than `age` ago, with their logs and keys, and counts them.
     /// Those with events that a subscription has yet to handle are kept for up to a week longer.
     pub async fn prune(&self, age: Duration) -> Result<u64, Error> {
-        Ok(self.0.pruner.prune(age).await?)
+        self.0.pruner.prune(age).await
     }
 
     /// What is wrong now with its store, its backends and its own tasks, and with the store's runs

@@ -15,7 +15,7 @@ use super::leases::LeaseKeeper;
 use super::lifecycle::{Lifecycle, Phase};
 use super::metrics;
 use super::monitor::Monitor;
-use super::parked::{Children, Lot};
+use super::parked::{Children, Lot, Producers};
 use super::pools::{Broker, Pools};
 use super::queue::QueueKeeper;
 use super::read::RunReader;
@@ -186,6 +186,17 @@ impl Parts {
             Broker::keep_granting,
         );
         tasks.spawn("waits", Phase::Leaving, lot.clone(), Lot::keep_watching);
+        let producers = Arc::new(Producers {
+            lot: lot.clone(),
+            reader: reader.clone(),
+            monitor: monitor.clone(),
+        });
+        tasks.spawn(
+            "waits for runs",
+            Phase::Leaving,
+            producers,
+            Producers::keep_watching,
+        );
         if recovers {
             tasks.spawn(
                 "recovery",

@@ -9,10 +9,11 @@ use tokio::time::sleep;
 
 use super::clock::Clock;
 use super::monitor::Monitor;
+use super::periods::Periods;
 use super::subscriptions::StoredSubscription;
-use crate::Store;
 use crate::health::{Fault, FaultKind};
 use crate::store::StoreError;
+use crate::{Error, Store};
 
 /// How long past their age runs are kept for a subscription that has not handled their events.
 const LONGEST_HOLD: TimeDelta = TimeDelta::days(7);
@@ -27,13 +28,14 @@ pub(super) struct Pruner {
 }
 
 impl Pruner {
-    pub async fn prune(&self, age: Duration) -> Result<u64, StoreError> {
+    pub async fn prune(&self, age: Duration) -> Result<u64, Error> {
         let age = TimeDelta::from_std(age).unwrap_or(TimeDelta::MAX);
         let before = self.clock.utc().checked_sub_signed(age).unwrap_or_default();
         let before = self
             .spare_unhandled(before.max(DateTime::UNIX_EPOCH))
             .await?;
-        self.store.prune(before).await
+        Periods(&*self.store).keep_results(before).await?;
+        Ok(self.store.prune(before).await?)
     }
 
     async fn spare_unhandled(&self, due: DateTime<Utc>) -> Result<DateTime<Utc>, StoreError> {

@@ -11,6 +11,7 @@ use crate::plan::Sources;
 use crate::run::{Header, Record};
 use crate::ticks::Progress;
 
+const NEWER_RECORDS: &str = include_str!("records-2.jsonl");
 const RECORDS: &str = include_str!("records-1.jsonl");
 
 /// A key that is no longer read is missing from what is written, and a renamed one differs.
@@ -28,12 +29,21 @@ fn records_of_format_1_are_read_and_written_as_released() {
 }
 
 #[test]
+fn records_of_format_2_are_read_and_written_alike() {
+    assert_read_and_written_alike::<Record>(NEWER_RECORDS);
+}
+
+#[test]
 fn every_kind_of_record_has_a_golden_line() {
     let kind = |line| {
         let record: serde_json::Map<String, Value> = serde_json::from_str(line).unwrap();
         record.keys().next().unwrap().clone()
     };
-    let golden: BTreeSet<_> = RECORDS.lines().map(kind).collect();
+    let golden: BTreeSet<_> = RECORDS
+        .lines()
+        .chain(NEWER_RECORDS.lines())
+        .map(kind)
+        .collect();
     // serde's refusal lists the kinds that it knows.
     let refusal = serde_json::from_str::<Record>(r#"{"?":0}"#).unwrap_err();
     let refusal = refusal.to_string();

@@ -10,7 +10,7 @@ use crate::catalog::{CatalogError, Entry};
 use crate::definition::{Problem, Task};
 use crate::offload::offload;
 use crate::plan::{Locate, MAX_PROBLEMS, Plan, Source, Sources};
-use crate::{Catalog, Definition, Error, Invalid, Manifest, Pipeline, Reference};
+use crate::{Catalog, Definition, Error, Invalid, Manifest, Pipeline, Reference, Schedule};
 pub use target::Target;
 
 impl Plan {
@@ -64,6 +64,7 @@ impl Plan {
             warnings: Vec::new(),
             tasks: BTreeMap::new(),
             pipelines: BTreeMap::new(),
+            producers: BTreeMap::new(),
         };
         let (reference, root) = match target.0 {
             Kind::Reference(text) => {
@@ -84,6 +85,7 @@ impl Plan {
             root,
             tasks: loader.tasks,
             pipelines: loader.pipelines,
+            producers: loader.producers,
             only,
             revisions: loader.revisions,
         };
@@ -96,7 +98,10 @@ async fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Plan, Error
         Definition::Pipeline(pipeline) => pipeline.steps().len(),
         Definition::Manifest(_) => 1,
     };
-    Ok(offload(steps, move || Plan::checked(sources, warnings)).await?)
+    Ok(offload(steps, move || {
+        Plan::checked(sources, warnings, chrono::Utc::now())
+    })
+    .await?)
 }
 
 struct Loader<'a> {
@@ -105,6 +110,7 @@ struct Loader<'a> {
     warnings: Vec<Problem>,
     tasks: BTreeMap<Reference, Source<Manifest>>,
     pipelines: BTreeMap<Reference, Source<Pipeline>>,
+    producers: BTreeMap<Reference, Option<Schedule>>,
 }
 
 impl Loader<'_> {
@@ -152,6 +158,10 @@ impl Loader<'_> {
             let (key, reference) = match step.task() {
                 Task::Reference(it) if !self.tasks.contains_key(it) => ("namespacetask", it),
                 Task::Pipeline(it) if !self.pipelines.contains_key(it) => ("pipeline", it),
+                Task::Wait(wait) => match wait.producer() {
+                    Some(it) if !self.producers.contains_key(it) => ("wait.run", it),
+                    _ => continue,
+                },
                 _ => continue,
             };
             if only.is_some_and(|only| only != step.name()) || !seen.insert((key, reference)) {
@@ -159,6 +169,10 @@ impl Loader<'_> {
             }
             let here = |message| parent.problem(format!("tasks[{index}].{key}"), message);
             match self.catalog.get(reference).await {
+                Ok(entry) if matches!(step.task(), Task::Wait(_)) => {
+                    let schedule = entry.definition().schedule().cloned();
+                    self.producers.insert(reference.clone(), schedule);
+                }
                 Ok(entry) => match (entry.definition(), step.task().is_job()) {
                     (Definition::Manifest(manifest), true) => {
                         let source = self.source(&entry, manifest.clone());

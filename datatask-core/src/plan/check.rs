@@ -1,7 +1,7 @@
 //! The rules that span a pipeline and its tasks.
 
 use super::upstream::not_upstream;
-use super::{Plan, StepId, Steps};
+use super::{Pairing, Plan, StepId, Steps};
 use crate::definition::template::{self, Expression, Variable};
 use crate::definition::{Invalid, Kind, MAX_STEPS, Pipeline, Problem, Task, closest};
 
@@ -51,6 +51,8 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
             break;
         }
         checker.params(step);
+        let endless = Pairing::of(plan, step).and_then(|it| it.problem(plan, step));
+        checker.problems.extend(endless);
         for (key, expression) in expressions(plan.step(step).templates()) {
             checker.expression(step, WrittenIn::Step, &key, &expression);
         }

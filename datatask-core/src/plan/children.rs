@@ -87,6 +87,7 @@ impl<'a> Family<'a> {
 
         sources.reference = Some(reference.clone());
         sources.revisions.clone_from(&all.revisions);
+        sources.producers.clone_from(&all.producers);
         for step in source.definition.steps() {
             match step.task() {
                 Task::Reference(it) => copy(it, &all.tasks, &mut sources.tasks),

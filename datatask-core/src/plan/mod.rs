@@ -3,6 +3,7 @@
 mod bind;
 mod check;
 mod children;
+mod pairing;
 mod shadowed;
 mod stored;
 mod upstream;
@@ -14,6 +15,8 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+
 use self::children::{Children, Family};
 
 use crate::definition::names::is_pool_template;
@@ -23,6 +26,7 @@ use crate::definition::{
 };
 pub(crate) use bind::Binding;
 pub(crate) use check::MAX_PROBLEMS;
+pub(crate) use pairing::Pairing;
 pub(crate) use stored::{Locate, Source, Sources};
 
 /// A task or pipeline with every task that it names, checked as a whole. Cheap to clone.
@@ -82,7 +86,7 @@ pub(crate) enum Work {
     Parked,
 }
 
-/// How long an approval or a poll lasts, unless its step says.
+/// How long an approval, a poll or a wait for a run lasts, unless its step says.
 const PATIENCE: Duration = Duration::from_hours(24);
 
 /// Stands for the task of a step that runs none. It sets nothing.
@@ -226,20 +230,28 @@ impl Plan {
     }
 
     /// Like [`assemble`](Self::assemble), with the checks and warnings that span its files.
-    pub(crate) fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Self, Invalid> {
+    pub(crate) fn checked(
+        sources: Sources,
+        warnings: Vec<Problem>,
+        now: DateTime<Utc>,
+    ) -> Result<Self, Invalid> {
         let mut plan = Self::assemble(sources, warnings)?;
         if plan.pipeline().is_some() {
             check::steps(&plan).map_err(|invalid| plan.sources().locate(invalid))?;
         }
-        let mut shadowed = shadowed::params(&plan);
+        let mut found = shadowed::params(&plan);
         for child in plan.descendants() {
             check::steps(child).map_err(|invalid| child.sources().locate(invalid))?;
-            shadowed.extend(shadowed::params(child));
+            found.extend(shadowed::params(child));
         }
-        plan.sources().place(&mut shadowed);
-        shadowed.retain(|warning| !plan.warnings().contains(warning));
+        if !plan.sources().producers.is_empty() {
+            let moved = |step| Pairing::of(&plan, step)?.daylight_saving_warning(&plan, step, now);
+            found.extend(plan.step_ids().filter_map(moved).take(MAX_PROBLEMS));
+        }
+        plan.sources().place(&mut found);
+        found.retain(|warning| !plan.warnings().contains(warning));
         let inner = Arc::get_mut(&mut plan.0).expect("a new plan is not shared");
-        inner.warnings.append(&mut shadowed);
+        inner.warnings.append(&mut found);
         Ok(plan)
     }
 
@@ -369,7 +381,11 @@ impl Plan {
     /// How long a parked or polling step may take in all.
     pub(crate) fn patience(&self, step: StepId) -> Option<Duration> {
         let step = self.step(step);
-        let has_default = step.get_poll().is_some() || matches!(step.task(), Task::Approval(_));
+        let has_default = match step.task() {
+            Task::Approval(_) => true,
+            Task::Wait(wait) => wait.producer().is_some(),
+            _ => step.get_poll().is_some(),
+        };
         step.get_limits()
             .timeout
             .or(has_default.then_some(PATIENCE))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::definition::{Definition, Invalid, Manifest, Pipeline, Problem, Reference};
+use crate::definition::{Definition, Invalid, Manifest, Pipeline, Problem, Reference, Schedule};
 use crate::format::Unreadable;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,6 +24,13 @@ pub(crate) struct Sources {
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub pipelines: BTreeMap<Reference, Source<Pipeline>>,
+    /// The schedule of each task or pipeline whose runs its steps wait for.
+    #[serde(
+        rename = "producers",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub producers: BTreeMap<Reference, Option<Schedule>>,
     /// The one step to run, with no dependencies or conditions.
     #[serde(rename = "only", default, skip_serializing_if = "Option::is_none")]
     pub only: Option<String>,
@@ -76,6 +83,7 @@ impl Sources {
             root,
             tasks: BTreeMap::new(),
             pipelines: BTreeMap::new(),
+            producers: BTreeMap::new(),
             only: None,
             revisions: BTreeMap::new(),
         }

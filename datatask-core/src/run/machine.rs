@@ -362,6 +362,13 @@ impl Machine {
         }
     }
 
+    /// Adds to what a parked node is said to wait for.
+    pub fn remark(&mut self, at: Time, node: NodeId, remark: &str) {
+        if let Some(parking) = self.model.parking(node) {
+            self.waiting(at, node, Some(format!("{}; {remark}", parking.describe())));
+        }
+    }
+
     /// Ends a parked node, unless it has ended meanwhile.
     pub fn unparked(&mut self, at: Time, node: NodeId, outcome: Outcome) {
         if self.model.parking(node).is_some() {

@@ -30,7 +30,7 @@ pub(crate) use header::{Header, Needs, Remaining};
 pub(crate) use ids::{AttemptNumber, NodeId};
 pub(crate) use machine::{Attachment, Effect, Machine};
 pub(crate) use model::Model;
-pub(crate) use parking::Parking;
+pub(crate) use parking::{Parking, Period};
 pub use preview::StepPreview;
 pub(crate) use record::{Halt, Named, Record, Then, Time};
 pub(crate) use reuse::Reuse;

@@ -11,6 +11,7 @@ use crate::attempt::Outcome;
 use crate::definition::template::Place;
 use crate::definition::{Task, Wait, WaitFor};
 use crate::id::RunId;
+use crate::plan::Pairing;
 use crate::state::Reason;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -34,6 +35,19 @@ pub(crate) enum Awaited {
     /// The id is chosen first, so that the child is created once, however often that is tried.
     #[serde(rename = "child")]
     Child(RunId),
+    #[serde(rename = "run")]
+    Run(Period),
+}
+
+/// The runs of a producer that are for some stretch of scheduled times.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Period {
+    #[serde(rename = "target")]
+    pub target: String,
+    #[serde(rename = "from")]
+    pub from: Time,
+    #[serde(rename = "before")]
+    pub before: Time,
 }
 
 impl Parking {
@@ -46,12 +60,27 @@ impl Parking {
             text.map_err(|message| format!("{key}: {message}"))
         };
         let awaited = match plan.step(step).task() {
-            Task::Wait(wait) => Awaited::Time(match wait.what() {
-                WaitFor::Duration(duration) => now.after(*duration),
-                WaitFor::Time(text) => Wait::parse_time(&expand("wait.until", text)?)
-                    .map_err(|message| format!("wait.until: {message}"))?
-                    .into(),
-            }),
+            Task::Wait(wait) => match wait.what() {
+                WaitFor::Duration(duration) => Awaited::Time(now.after(*duration)),
+                WaitFor::Time(text) => {
+                    let time = Wait::parse_time(&expand("wait.until", text)?);
+                    Awaited::Time(
+                        time.map_err(|message| format!("wait.until: {message}"))?
+                            .into(),
+                    )
+                }
+                WaitFor::Run(_) => {
+                    let pairing = Pairing::of(plan, step).ok_or("the plan lacks its producer")?;
+                    let window = pairing.window(values.facts);
+                    let window =
+                        window.map_err(|message| format!("wait.run: its time {message}"))?;
+                    Awaited::Run(Period {
+                        target: pairing.producer.to_string(),
+                        from: window.start.into(),
+                        before: window.end.into(),
+                    })
+                }
+            },
             Task::Approval(approval) => {
                 let message = approval
                     .message()
@@ -77,6 +106,13 @@ impl Parking {
         }
     }
 
+    pub fn period(&self) -> Option<&Period> {
+        match &self.awaited {
+            Awaited::Run(period) => Some(period),
+            _ => None,
+        }
+    }
+
     /// When it ends if nobody ends it sooner, and whether it then succeeds.
     pub fn due(&self) -> Option<(Time, bool)> {
         match (&self.awaited, self.deadline) {
@@ -92,6 +128,15 @@ impl Parking {
             Awaited::Time(time) => format!("waiting until {}", time_text(*time)),
             Awaited::Approval(Some(message)) => format!("waiting for approval: {message}"),
             Awaited::Approval(None) => "waiting for approval".to_owned(),
+            Awaited::Run(Period {
+                target,
+                from,
+                before,
+            }) => format!(
+                "waiting for a run of {target} scheduled between {} and {}",
+                time_text(*from),
+                time_text(*before)
+            ),
             Awaited::Child(id) => format!("waiting for its child run {id}"),
         }
     }

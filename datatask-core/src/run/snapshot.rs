@@ -138,7 +138,8 @@ impl<'a> Snapshot<'a> {
             }
             StepState::Running => {
                 if let Some(parking) = model.parking(node) {
-                    return Some(parking.describe());
+                    let latest = model.detail(node).and_then(|it| it.waiting.clone());
+                    return latest.or_else(|| Some(parking.describe()));
                 }
                 let detail = model.detail(node)?;
                 let Some(time) = detail.retry_at else {

@@ -16,7 +16,7 @@ pub enum Task {
     Inline(Manifest),
     /// `pipeline`: a pipeline in the catalog, as a child run.
     Pipeline(Reference),
-    /// `wait`: nothing, for a time.
+    /// `wait`: nothing, until a time or another run's success.
     Wait(Wait),
     /// `approval`: nothing, until someone decides.
     Approval(Approval),

@@ -7,10 +7,10 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::definition::duration::{Span, check_delay};
-use crate::definition::json::{Node, Object, Read, Reader};
+use crate::definition::json::{Node, Object, Read, Reader, WriteKeys};
 use crate::definition::notes::Notes;
 use crate::definition::problem::{At, Problems, quoted};
-use crate::definition::template;
+use crate::definition::{Invalid, Reference, Shift, template};
 
 /// A step that only waits. It holds no slot meanwhile, and its time is kept through restarts.
 ///
@@ -18,16 +18,28 @@ use crate::definition::template;
 /// use datatask_core::{Step, Wait};
 /// use std::time::Duration;
 ///
+/// let sales = Step::new("sales", Wait::run("sales/ingest").with_offset("-1d"));
 /// let settle = Step::new("settle", Wait::duration(Duration::from_secs(600)));
 /// let morning = Step::new("morning", Wait::until("${{ run.scheduled-time + 6h }}"));
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wait(Box<(WaitFor, Notes)>);
+#[must_use]
+pub struct Wait(Box<Fields>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Fields {
+    what: WaitFor,
+    offset: Option<String>,
+    notes: Notes,
+    /// Why the reference that a builder was given is none.
+    refusal: Option<Invalid>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum WaitFor {
     Duration(Duration),
     Time(String),
+    Run(Reference),
 }
 
 impl Wait {
@@ -41,12 +53,48 @@ impl Wait {
         Self::of(WaitFor::Time(time.into()))
     }
 
+    /// `run`: a success of the catalog's task or pipeline `reference`, for the period in which this
+    /// run's scheduled time lies. It fails after a day, unless the step has a `timeout`.
+    pub fn run(reference: impl AsRef<str>) -> Self {
+        match reference.as_ref().parse() {
+            Ok(reference) => Self::of(WaitFor::Run(reference)),
+            Err(refusal) => {
+                let mut wait = Self::duration(Duration::ZERO);
+                wait.0.refusal = Some(refusal);
+                wait
+            }
+        }
+    }
+
+    /// Sets `offset`, by which a wait for a run shifts the scheduled time: `-1d`, `-1w`, `-1mo`, `2h`.
+    pub fn with_offset(mut self, offset: impl Into<String>) -> Self {
+        self.0.offset = Some(offset.into());
+        self
+    }
+
+    /// The task or pipeline whose run it waits for.
+    pub fn producer(&self) -> Option<&Reference> {
+        match self.what() {
+            WaitFor::Run(reference) => Some(reference),
+            _ => None,
+        }
+    }
+
     fn of(what: WaitFor) -> Self {
-        Self(Box::new((what, Notes::default())))
+        Self(Box::new(Fields {
+            what,
+            offset: None,
+            notes: Notes::default(),
+            refusal: None,
+        }))
     }
 
     pub(crate) fn what(&self) -> &WaitFor {
-        &self.0.0
+        &self.0.what
+    }
+
+    pub(crate) fn offset(&self) -> Option<Shift> {
+        Shift::parse(self.0.offset.as_deref()?)
     }
 
     pub(crate) fn parse_time(text: &str) -> Result<DateTime<Utc>, String> {
@@ -60,8 +108,28 @@ impl Wait {
     }
 
     pub(super) fn check(&self, at: &At<'_>, problems: &mut Problems) {
-        self.0.1.check(at, problems);
+        self.0.notes.check(at, problems);
+        if let Some(refusal) = &self.0.refusal {
+            return problems.add(&at.key("run"), refusal);
+        }
+        match &self.0.offset {
+            Some(_) if self.producer().is_none() => {
+                problems.add(
+                    &at.key("offset"),
+                    "only a wait for a `run` takes this key; remove it",
+                );
+            }
+            Some(text) if self.offset().is_none() => problems.add(
+                &at.key("offset"),
+                format_args!(
+                    "{} is not an offset; write a number with `d`, `w`, `mo` or `h`, such as `-1d`",
+                    quoted(text)
+                ),
+            ),
+            _ => {}
+        }
         match self.what() {
+            WaitFor::Run(_) => {}
             WaitFor::Duration(duration) => check_delay(Some(*duration), &at.key("for"), problems),
             WaitFor::Time(text) if template::is_template(text) => {}
             WaitFor::Time(text) => {
@@ -76,16 +144,26 @@ impl Wait {
 impl Read for Wait {
     fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
         let mut object = Object::open(node, at, reader)?;
-        if object.has("for") == object.has("until") {
+        if ["run", "for", "until"]
+            .into_iter()
+            .filter(|key| object.has(key))
+            .count()
+            != 1
+        {
             object.refuse(
-                "for",
-                "a wait needs either `for` or `until`; write exactly one",
+                "run",
+                "a wait needs one of `run`, `for` and `until`; write exactly one",
             );
         }
+        let run = object.get("run").map(WaitFor::Run);
         let duration = object.get("for").map(|Span(it)| WaitFor::Duration(it));
         let time = object.get("until").map(WaitFor::Time);
-        let notes = object.finish();
-        Some(Self(Box::new((duration.or(time)?, notes))))
+        Some(Self(Box::new(Fields {
+            offset: object.get("offset"),
+            notes: object.finish(),
+            what: run.or(duration).or(time)?,
+            refusal: None,
+        })))
     }
 }
 
@@ -95,8 +173,10 @@ impl Serialize for Wait {
         match self.what() {
             WaitFor::Duration(duration) => map.serialize_entry("for", &Span(*duration))?,
             WaitFor::Time(text) => map.serialize_entry("until", text)?,
+            WaitFor::Run(reference) => map.serialize_entry("run", reference.as_str())?,
         }
-        self.0.1.write(&mut map)?;
+        map.optional("offset", self.0.offset.as_ref())?;
+        self.0.notes.write(&mut map)?;
         map.end()
     }
 }

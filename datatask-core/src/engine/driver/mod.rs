@@ -275,6 +275,9 @@ impl Driver {
             Message::ChildCreated(hold, node) => {
                 self.update(hold, Commit::Soon, |run, _| run.machine.child_created(node))
             }
+            Message::Remark(hold, node, remark) => self.update(hold, Commit::Soon, |run, now| {
+                run.machine.remark(now, node, &remark)
+            }),
             Message::Unpark(hold, node, outcome) => self.update(hold, Commit::Now, |run, now| {
                 run.machine.unparked(now, node, *outcome)
             }),

@@ -59,7 +59,11 @@ impl Decision {
         let parking = parking.filter(|parking| parking.child().is_none());
         let parking = parking.ok_or_else(|| not_decidable(&status))?;
         let now = reader.clock.now();
-        if let Some(due) = Ruling::by_itself(&parking).filter(|due| due.at <= now) {
+        if let Some(due) = parking
+            .due()
+            .map(Ruling::by_itself)
+            .filter(|due| due.at <= now)
+        {
             return Err(due.came_first(step));
         }
         let ruling = Ruling {
@@ -113,14 +117,13 @@ pub(super) struct Ruling {
 
 impl Ruling {
     /// The one that is made if nobody makes another before its time.
-    pub fn by_itself(parking: &Parking) -> Option<Self> {
-        let (at, succeeds) = parking.due()?;
-        Some(Self {
+    pub fn by_itself((at, succeeds): (Time, bool)) -> Self {
+        Self {
             at,
             succeeds,
             by: None,
             comment: String::new(),
-        })
+        }
     }
 
     pub fn outcome(&self, parking: &Parking) -> Outcome {
@@ -154,7 +157,7 @@ impl Ruling {
         let what = match (&self.by, self.succeeds) {
             (Some(by), true) => format!("{by} has approved it"),
             (Some(by), false) => format!("{by} has rejected it"),
-            (None, true) => "its time has come".to_owned(),
+            (None, true) => "its wait is over".to_owned(),
             (None, false) => "it has timed out".to_owned(),
         };
         Error::Conflict(format!(

@@ -1,6 +1,6 @@
 //! The approvals and waits of this engine's runs. One task watches them all.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::engine::inbox::{Inbox, Message};
 use crate::engine::monitor::Monitor;
 use crate::engine::shared_state::{self, in_time};
 use crate::health::{Fault, FaultKind};
-use crate::run::{NodeId, Parking, Time};
+use crate::run::{NodeId, Parking, Period, Time};
 use crate::store::{StoreError, StoredValue, ValueWrite};
 use crate::sync::lock;
 use crate::{Outcome, Reason, Store};
@@ -36,6 +36,7 @@ pub(in crate::engine) struct Lot {
     clock: Clock,
     state: Mutex<State>,
     changed: Notify,
+    pub(super) period_added: Notify,
 }
 
 #[derive(Default)]
@@ -43,6 +44,9 @@ struct State {
     /// The steps that have no ruling yet, by the key that theirs will have.
     waiting: HashMap<String, Waiting>,
     by_time: BTreeSet<(Time, String)>,
+    by_period: BTreeMap<Period, HashSet<String>>,
+    /// The periods whose results may have changed.
+    to_look_at: BTreeSet<Period>,
     /// The keys of steps whose ends are stored.
     ended: Vec<String>,
 }
@@ -51,12 +55,26 @@ struct Waiting {
     hold: HoldId,
     node: NodeId,
     parking: Parking,
+    /// When it ends by itself, and whether it then succeeds.
+    due: Option<(Time, bool)>,
 }
 
 impl State {
+    fn insert(&mut self, key: String, waiting: Waiting) {
+        self.by_time
+            .extend(waiting.due.map(|(time, _)| (time, key.clone())));
+        self.waiting.insert(key, waiting);
+    }
     fn remove(&mut self, key: &str) -> Option<Waiting> {
         let (key, waiting) = self.waiting.remove_entry(key)?;
-        if let Some((time, _)) = waiting.parking.due() {
+        if let Some(period) = waiting.parking.period()
+            && let Some(keys) = self.by_period.get_mut(period)
+            && keys.remove(&key)
+            && keys.is_empty()
+        {
+            self.by_period.remove(period);
+        }
+        if let Some((time, _)) = waiting.due {
             self.by_time.remove(&(time, key));
         }
         Some(waiting)
@@ -72,21 +90,27 @@ impl Lot {
             clock,
             state: Mutex::default(),
             changed: Notify::new(),
+            period_added: Notify::new(),
         }
     }
 
     pub fn park(&self, held: &Held, node: NodeId, parking: Parking) {
         let (key, hold) = (key(&held.lease.run, node), held.id);
         let mut state = lock(&self.state);
-        state
-            .by_time
-            .extend(parking.due().map(|(time, _)| (time, key.clone())));
-        state.waiting.insert(
+        if let Some(period) = parking.period() {
+            let keys = state.by_period.entry(period.clone()).or_default();
+            keys.insert(key.clone());
+            state.to_look_at.insert(period.clone());
+            self.period_added.notify_one();
+        }
+        let due = parking.due();
+        state.insert(
             key,
             Waiting {
                 hold,
                 node,
                 parking,
+                due,
             },
         );
         self.changed.notify_one();
@@ -111,6 +135,43 @@ impl Lot {
         self.changed.notify_one();
     }
 
+    pub(super) fn awaits_runs(&self) -> bool {
+        !lock(&self.state).by_period.is_empty()
+    }
+
+    /// At the periods of one producer, or of all.
+    pub(super) fn look_again(&self, target: Option<&str>) {
+        let state = &mut *lock(&self.state);
+        let periods = state.by_period.keys();
+        let periods = periods.filter(|period| target.is_none_or(|it| it == period.target));
+        state.to_look_at.extend(periods.cloned());
+    }
+
+    pub(super) fn take_periods_to_look_at(&self) -> BTreeSet<Period> {
+        std::mem::take(&mut lock(&self.state).to_look_at)
+    }
+
+    /// The period's run has succeeded, so the time of its steps has come.
+    pub(super) fn release(&self, period: &Period) {
+        let mut state = lock(&self.state);
+        for key in state.by_period.remove(period).unwrap_or_default() {
+            if let Some(waiting) = state.remove(&key) {
+                let due = Some((self.clock.now(), true));
+                state.insert(key, Waiting { due, ..waiting });
+            }
+        }
+        self.changed.notify_one();
+    }
+
+    pub(super) fn remark(&self, period: &Period, remark: &str) {
+        let state = lock(&self.state);
+        let keys = state.by_period.get(period).into_iter().flatten();
+        for step in keys.filter_map(|key| state.waiting.get(key)) {
+            self.inbox
+                .send(Message::Remark(step.hold, step.node, remark.to_owned()));
+        }
+    }
+
     pub async fn keep_watching(self: Arc<Self>) -> Infallible {
         let mut first_seen = HashMap::new();
         loop {
@@ -121,7 +182,9 @@ impl Lot {
                 self.monitor.report(Fault::new(
                     FaultKind::Task,
                     TASK,
-                    format!("cannot end the steps that wait for a time or an approval: {error}"),
+                    format!(
+                        "cannot end the steps that wait for a time, a run or an approval: {error}"
+                    ),
                     "mend the store; they end afterwards, or cancel their runs",
                 ));
                 sleep(POLL).await;
@@ -177,7 +240,7 @@ impl Lot {
             let state = lock(&self.state);
             let due = state.by_time.iter().take_while(|(time, _)| *time <= now);
             let rule = |(_, key): &(Time, String)| {
-                let ruling = Ruling::by_itself(&state.waiting.get(key)?.parking)?;
+                let ruling = Ruling::by_itself(state.waiting.get(key)?.due?);
                 Some(shared_state::put(key, 0, &ruling))
             };
             due.take(BATCH).filter_map(rule).collect()
@@ -194,6 +257,7 @@ impl Lot {
             hold,
             node,
             parking,
+            ..
         }) = lock(&self.state).remove(&stored.key)
         else {
             return false;

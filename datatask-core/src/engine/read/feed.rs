@@ -39,9 +39,12 @@ impl Feed {
         }
     }
 
-    /// Passes over the entries that lack this text, without decoding them.
-    pub fn only_entries_with(&mut self, text: &'static str) {
-        self.needle = Some(text);
+    /// One that passes over most entries in which no run ends, without decoding them.
+    pub fn of_run_ends(reader: Arc<RunReader>, cursor: EventCursor) -> Self {
+        Self {
+            needle: Some("\"finished\""),
+            ..Self::new(reader, cursor)
+        }
     }
 
     /// For a reader that was there from the start, and so has missed whatever was pruned since.

@@ -73,11 +73,12 @@ impl Delivery<'_> {
     }
 
     fn feed(&self) -> Feed {
-        let mut feed = Feed::new(self.reader.clone(), lock(&self.progress).cursor);
+        let (reader, cursor) = (self.reader.clone(), lock(&self.progress).cursor);
+        let mut feed = match self.handler {
+            Handler::Events(_) => Feed::new(reader, cursor),
+            Handler::RunEnds(_) => Feed::of_run_ends(reader, cursor),
+        };
         feed.report_all_pruning();
-        if let Handler::RunEnds(_) = self.handler {
-            feed.only_entries_with("\"finished\"");
-        }
         feed
     }
 

@@ -1,4 +1,6 @@
+mod approvals;
 mod backfill;
+mod children;
 mod dates;
 mod deadlines;
 mod draining;
@@ -28,3 +30,5 @@ mod stubs;
 mod subscriptions;
 mod values;
 mod vars;
+mod waits;
+mod waits_for_runs;

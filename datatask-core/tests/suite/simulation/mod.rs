@@ -1,6 +1,7 @@
 //! Seeded random runs, with crashes, checked against the promises. `DATATASK_SEEDS` multiplies
 //! how many there are.
 
+mod families;
 mod permanent;
 mod promises;
 mod scenario;
@@ -24,7 +25,7 @@ fn play(scenario: &Scenario, fault: Option<(usize, Fault)>) -> (RunStatus, usize
     alone(scenario, format!("{fault:?}"), simulate(scenario, fault))
 }
 
-fn alone<T>(scenario: &Scenario, fault: String, story: impl Future<Output = T>) -> T {
+fn alone<T>(scenario: &impl std::fmt::Debug, fault: String, story: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)

@@ -40,6 +40,7 @@ impl Job {
                 (_, Some((key, value)), _) => job.outcome = job.outcome.with_output(key, value),
                 (_, _, Some(lines)) => job.lines = lines.parse().unwrap(),
                 ("ok", ..) => {}
+                ("later", ..) => job.outcome = Outcome::exited(75),
                 ("fail", ..) => job.outcome = Outcome::exited(1),
                 ("interrupt", ..) => job.outcome = Outcome::failed(Reason::Interrupted, "evicted"),
                 ("hang", ..) => job.time = Duration::from_hours(1000),

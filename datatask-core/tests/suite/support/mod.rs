@@ -142,6 +142,17 @@ pub fn pipeline(mut json: Value) -> Pipeline {
     Pipeline::from_json(json.to_string()).unwrap()
 }
 
+/// A catalog of pipelines, each written as for [`pipeline`].
+pub fn catalog(pipelines: Value) -> datatask_core::MemoryCatalog {
+    let catalog = datatask_core::MemoryCatalog::new();
+    for (reference, json) in pipelines.as_object().unwrap() {
+        catalog
+            .insert(reference.as_str(), pipeline(json.clone()))
+            .unwrap();
+    }
+    catalog
+}
+
 /// Such as `a=failed b=blocked`.
 pub fn states(status: &RunStatus) -> String {
     let states = status

@@ -1,0 +1,91 @@
+//! Which of a producer's runs a step waits for. Periods come from the crontabs, never from the runs
+//! that happen to exist, so that a late or missing one cannot pair two different days.
+
+use std::ops::Range;
+
+use chrono::{DateTime, Offset, TimeDelta, Utc};
+
+use super::{Plan, StepId};
+use crate::attempt::RunFacts;
+use crate::definition::{Problem, Reference, Schedule, Shift, Task};
+
+/// Scheduled times are kept to the microsecond.
+const INSTANT: TimeDelta = TimeDelta::microseconds(1);
+
+pub(crate) struct Pairing<'a> {
+    pub producer: &'a Reference,
+    schedule: Option<&'a Schedule>,
+    offset: Option<Shift>,
+}
+
+impl<'a> Pairing<'a> {
+    pub fn of(plan: &'a Plan, step: StepId) -> Option<Self> {
+        let Task::Wait(wait) = plan.step(step).task() else {
+            return None;
+        };
+
+        let producer = wait.producer()?;
+        Some(Self {
+            producer,
+            schedule: plan.sources().producers.get(producer)?.as_ref(),
+            offset: wait.offset(),
+        })
+    }
+
+    /// The scheduled times of the producer's runs that count for the run with these facts.
+    pub fn window(&self, facts: &RunFacts) -> Result<Range<DateTime<Utc>>, String> {
+        let shift = |time| Ok::<_, String>(facts.shifted(time, self.offset.as_slice())?.to_utc());
+        let time = shift(facts.scheduled_time)?;
+        let Some(schedule) = self.schedule else {
+            let previous = facts.previous_scheduled_time.map(shift).transpose()?;
+            return Ok(previous.unwrap_or(time - TimeDelta::days(1)) + INSTANT..time + INSTANT);
+        };
+        period(schedule, time).ok_or_else(|| format!("is in no period of `{}`", self.producer))
+    }
+
+    /// A wait that no run could end.
+    pub(super) fn problem(&self, plan: &Plan, step: StepId) -> Option<Problem> {
+        let is_earlier = self.offset.is_some_and(Shift::is_backwards);
+        let message = "the run would wait for itself; to wait for an earlier one, add an `offset` such as `-1d`";
+        (plan.reference() == Some(self.producer) && !is_earlier)
+            .then(|| plan.step_problem(step, "wait.run", message))
+    }
+
+    /// Whether a change of the clocks, in the year from `now`, moves a tick into another period.
+    pub fn daylight_saving_warning(
+        &self,
+        plan: &Plan,
+        step: StepId,
+        now: DateTime<Utc>,
+    ) -> Option<Problem> {
+        let (ours, theirs) = (plan.definition().schedule()?, self.schedule?);
+        if ours.timezone() == theirs.timezone() {
+            return None;
+        }
+        let offset =
+            |schedule: &Schedule, time| schedule.local(time).offset().fix().local_minus_utc();
+        let gap = |time| i64::from(offset(ours, time) - offset(theirs, time));
+        let daily = |tick: &DateTime<Utc>| ours.next_after(*tick + TimeDelta::hours(22));
+        let ticks = std::iter::successors(ours.next_after(now), daily);
+        let is_moved = |&tick: &DateTime<Utc>| {
+            let change = TimeDelta::seconds(gap(tick) - gap(now));
+            let is_left =
+                |it: Range<_>| it.end - it.start > change.abs() && !it.contains(&(tick + change));
+            !change.is_zero() && period(theirs, tick).is_some_and(is_left)
+        };
+        let moved = ticks
+            .take_while(|tick| *tick < now + TimeDelta::days(366))
+            .find(is_moved)?;
+        let message = format!(
+            "from {}, daylight saving pairs this pipeline with another tick of `{}`; use one time zone for both, or move their ticks further apart",
+            ours.local(moved).date_naive(),
+            self.producer
+        );
+        Some(plan.step_problem(step, "wait.run", message))
+    }
+}
+
+/// From the last tick at or before `time`, up to the next.
+fn period(schedule: &Schedule, time: DateTime<Utc>) -> Option<Range<DateTime<Utc>>> {
+    Some(schedule.previous_before(time + INSTANT)?..schedule.next_after(time)?)
+}
