@@ -30,6 +30,7 @@
 //! | Load definitions from files or Git | [`catalog`] |
 //! | Follow, cancel or retry a run | [`RunHandle`] |
 //! | Run on a schedule | [`Schedules`] and [`Backfill`] |
+//! | Run a pipeline in another, or wait for a run, a time or a person | [`Step::pipeline`], [`Wait`] and [`Approval`] |
 //! | Limit work across replicas, or for each tenant | [`Pools`] |
 //! | React to each event, or to the end of each run | [`Subscriptions`] |
 //! | Stop without harming a step | [`Engine::drain`] |

@@ -118,9 +118,8 @@ impl Takeover {
             }
         };
         let known = loaded.model.warnings().len();
-        let of_children = self
-            .end_children(loaded.model.live_children(), state)
-            .await?;
+        let children = loaded.model.live_children();
+        self.kill(&children).await?;
         let abandon = move |machine: &mut Machine, now| machine.abandon(now, state, message);
         let (mut run, ()) = self.decide(loaded, lease.epoch, abandon).await;
         // Nothing is left to try if the store refuses this.
@@ -135,25 +134,46 @@ impl Takeover {
             )));
         }
         // The first is the message.
-        Ok(Some(
-            [&status.warnings()[known + 1..], &of_children].concat(),
-        ))
+        let mut remains = status.warnings()[known + 1..].to_vec();
+        remains.extend(self.abandon_children(&children, state).await?);
+        Ok(Some(remains))
     }
 
-    /// Kills each, and abandons those that have no owner. Returns what may remain of them.
-    async fn end_children(
-        &self,
-        children: Vec<RunId>,
-        state: RunState,
-    ) -> Result<Vec<String>, Error> {
-        let mut remains = Vec::new();
+    /// Before their parent ends, so that no crash can leave them running unasked.
+    async fn kill(&self, children: &[RunId]) -> Result<(), Error> {
         for child in children {
             self.store
-                .request_cancel(&child, CancelRequest::Force)
+                .request_cancel(child, CancelRequest::Force)
                 .await?;
-            let message = "its parent was abandoned".to_owned();
-            let abandoned = Box::pin(self.abandon(&child, state, message)).await?;
-            remains.extend(abandoned.into_iter().flatten());
+        }
+        Ok(())
+    }
+
+    /// Returns what may remain of them. One whose owner lives is left to that owner, which kills it.
+    async fn abandon_children(
+        &self,
+        children: &[RunId],
+        state: RunState,
+    ) -> Result<Vec<String>, Error> {
+        let give_up_at = Instant::now() + self.term.ttl() + self.term.poll();
+        let mut remains = Vec::new();
+        for child in children {
+            while self
+                .store
+                .run(child)
+                .await?
+                .is_some_and(|it| it.progress.open)
+            {
+                let message = "its parent was abandoned".to_owned();
+                match Box::pin(self.abandon(child, state, message)).await? {
+                    Some(warnings) => {
+                        remains.extend(warnings);
+                        break;
+                    }
+                    None if Instant::now() > give_up_at => break,
+                    None => sleep(self.term.poll() / 4).await,
+                }
+            }
         }
         Ok(remains)
     }
@@ -176,11 +196,7 @@ impl Takeover {
         match (held.refusals, load.await) {
             (refusals @ 0..2, Ok(loaded)) => {
                 let cleans_up = refusals == 0 && loaded.model.can_halt(Halt::FailFast);
-                if !cleans_up
-                    && let Err(error) = self
-                        .end_children(loaded.model.live_children(), RunState::Failed)
-                        .await
-                {
+                if !cleans_up && let Err(error) = self.kill(&loaded.model.live_children()).await {
                     tracing::warn!(run = %id, %error, "could not end its child runs");
                 }
                 let fail = move |machine: &mut Machine, now| {
