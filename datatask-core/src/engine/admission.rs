@@ -168,15 +168,19 @@ impl Admission {
         submission.executor = Some(submission.header.needs.default_executor.clone());
         if let Some(EarlierRun { header, model, .. }) = earlier {
             let (given, declared) = (&mut submission.header.params, plan.definition().params());
+            let passed = header.parent.map(|it| it.passed).unwrap_or_default();
             let is_changed = |name: &&String| header.params.get(*name) != given.get(*name);
-            let changed: HashSet<_> = given.keys().filter(is_changed).cloned().collect();
+            let changed: HashSet<_> = given
+                .keys()
+                .chain(&passed)
+                .filter(is_changed)
+                .cloned()
+                .collect();
             // A param that took its default keeps that value, as the results that are kept did.
-            for (name, value) in header
-                .params
-                .into_iter()
-                .filter(|(it, _)| declared.contains(it))
-            {
-                given.entry(name).or_insert(value);
+            for (name, value) in header.params {
+                if declared.contains(&name) && !passed.contains(&name) {
+                    given.entry(name).or_insert(value);
+                }
             }
             let reuse = move || Reuse::new(Arc::new(model), &plan, None, &changed);
             submission.reuse = Some(offload(submission.plan.size(), reuse).await?);

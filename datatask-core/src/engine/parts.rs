@@ -136,7 +136,7 @@ impl Parts {
         let children = Arc::new(Children {
             admission: admission.clone(),
             reader: reader.clone(),
-            term,
+            takeover: takeover.clone(),
         });
         let driver = DriverParts {
             store: store.clone(),

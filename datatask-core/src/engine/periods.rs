@@ -1,6 +1,7 @@
 //! The result of a producer's period: that of its newest run. It outlives the pruning of that run.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
@@ -23,13 +24,21 @@ pub(super) struct Newest {
     pub state: RunState,
     #[serde(rename = "position")]
     position: u64,
+    #[serde(rename = "scheduled")]
+    scheduled: Time,
+    #[serde(
+        rename = "environment",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    environment: Option<String>,
 }
 
 /// The pruned runs of one target whose scheduled times lie on one day in UTC.
 #[derive(Default, Serialize, Deserialize)]
 struct Day {
     #[serde(rename = "runs")]
-    runs: BTreeMap<Time, Newest>,
+    runs: Vec<Newest>,
 }
 
 #[derive(Serialize)]
@@ -47,7 +56,10 @@ impl Periods<'_> {
             .limit(PAGE);
         let mut found = loop {
             let page = self.0.runs(&query).await?;
-            let newest = page.iter().find_map(Newest::of);
+            let newest = page
+                .iter()
+                .filter_map(Newest::of)
+                .find(|it| it.is_in(period));
             query.before_position = page.get(PAGE - 1).map(|run| run.position);
             if newest.is_some() || query.before_position.is_none() {
                 break Vec::from_iter(newest);
@@ -59,11 +71,7 @@ impl Periods<'_> {
         let keys = Vec::from_iter(days.map(|day| key(&period.target, day)));
         for stored in self.0.values(&keys).await? {
             let day: Day = shared_state::decode(&stored)?;
-            let within = day
-                .runs
-                .into_iter()
-                .filter(|(time, _)| (period.from..period.before).contains(time));
-            found.extend(within.map(|(_, newest)| newest));
+            found.extend(day.runs.into_iter().filter(|it| it.is_in(period)));
         }
         Ok(found.into_iter().max_by_key(|newest| newest.position))
     }
@@ -92,9 +100,8 @@ impl Periods<'_> {
                     .iter()
                     .filter(|run| run.progress.finished_at.is_some_and(|it| it < before))
                 {
-                    let time = run.record.scheduled_time;
-                    let result = Newest::of(run).map(|newest| (Time::from(time), newest));
-                    days.entry(time.date_naive()).or_default().extend(result);
+                    let day = run.record.scheduled_time.date_naive();
+                    days.entry(day).or_default().extend(Newest::of(run));
                 }
                 for (day, results) in days {
                     self.add(&key(target, day), &results).await?;
@@ -108,20 +115,16 @@ impl Periods<'_> {
         Ok(())
     }
 
-    async fn add(&self, key: &str, results: &[(Time, Newest)]) -> Result<(), Error> {
+    async fn add(&self, key: &str, results: &[Newest]) -> Result<(), Error> {
         while !results.is_empty() {
             let stored = shared_state::read(self.0, key).await?;
             let day = stored.as_ref().map(shared_state::decode).transpose()?;
             let mut day: Day = day.unwrap_or_default();
-            for (time, newest) in results {
-                if day
-                    .runs
-                    .get(time)
-                    .is_none_or(|known| known.position < newest.position)
-                {
-                    day.runs.insert(*time, newest.clone());
-                }
-            }
+            day.runs.extend_from_slice(results);
+            day.runs.sort_by_key(|it| Reverse(it.position));
+            let mut seen = BTreeSet::new();
+            day.runs
+                .retain(|it| seen.insert((it.scheduled, it.environment.clone())));
             let write = shared_state::put(key, stored.map_or(0, |it| it.version), &day);
             if self.0.write_values(&[write]).await?.is_some() {
                 break;
@@ -134,12 +137,26 @@ impl Periods<'_> {
 impl Newest {
     /// `None` for a child, and for one step by itself: neither has done a period's work.
     fn of(run: &StoredRun) -> Option<Self> {
-        let is_part = |header: Header| header.parent.is_some() || header.only.is_some();
-        (!Header::decode(&run.record).is_ok_and(is_part)).then(|| Self {
+        let header = Header::decode(&run.record).ok();
+        let is_part = |header: &Header| header.parent.is_some() || header.only.is_some();
+        (!header.as_ref().is_some_and(is_part)).then(|| Self {
             run: run.record.id.clone(),
-            state: run.progress.state,
+            // One that cannot be read may have been either, so it is no success.
+            state: if header.is_some() {
+                run.progress.state
+            } else {
+                RunState::Failed
+            },
             position: run.position,
+            scheduled: run.record.scheduled_time.into(),
+            environment: header.and_then(|header| header.needs.environment),
         })
+    }
+
+    /// A run that was started in no environment belongs to every one.
+    fn is_in(&self, period: &Period) -> bool {
+        (period.from..period.before).contains(&self.scheduled)
+            && (self.environment.is_none() || self.environment == period.environment)
     }
 }
 

@@ -83,8 +83,13 @@ impl Takeover {
         let Some(lease) = self.store.claim(id, self.term.ttl()).await? else {
             return Ok(Taken::Owned);
         };
-        let reason = match self.load_claimed(&lease).await {
-            Ok(loaded) => match self.resume(loaded, lease.epoch, cancel).await {
+        let read = async {
+            let loaded = self.load_claimed(&lease).await?;
+            let cancel = cancel.max(self.cancel_from_above(&loaded.header).await?);
+            Ok((loaded, cancel))
+        };
+        let reason = match read.await {
+            Ok((loaded, cancel)) => match self.resume(loaded, lease.epoch, cancel).await {
                 (run, fit) if fit <= worst => {
                     tracing::info!(run = %id, target = run.record.target, "taking over a run");
                     return Ok(Taken::Held(self.registry.adopt(run)));
@@ -96,6 +101,28 @@ impl Takeover {
         };
         self.give_up(lease).await;
         reason.map(Taken::Unfit)
+    }
+
+    /// A cancel of a child's ancestors, which their owners may not have passed on yet.
+    async fn cancel_from_above(&self, child: &Header) -> Result<Option<CancelRequest>, Error> {
+        let Some(parent) = &child.parent else {
+            return Ok(None);
+        };
+        let mut requests = self.store.cancel_requests().await?.into_iter();
+        let mut request = requests
+            .find(|(run, _)| *run == parent.run)
+            .map(|(_, it)| it);
+        if let Some(run) = self.store.run(&parent.run).await?
+            && let Ok(header) = Header::decode(&run.record)
+        {
+            request = request.max(Box::pin(self.cancel_from_above(&header)).await?);
+        }
+        let least = if parent.cleans_up {
+            CancelRequest::Force
+        } else {
+            CancelRequest::Cancel
+        };
+        Ok(request.filter(|request| *request >= least))
     }
 
     /// Ends the run in `state`, and returns what may remain of it. `None` if it has an owner.

@@ -9,7 +9,7 @@ mod stored;
 mod upstream;
 pub(crate) mod uses;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -245,7 +245,11 @@ impl Plan {
             found.extend(shadowed::params(child));
         }
         if !plan.sources().producers.is_empty() {
-            let moved = |step| Pairing::of(&plan, step)?.daylight_saving_warning(&plan, step, now);
+            let mut seen = HashSet::new();
+            let moved = |step| {
+                let pairing = Pairing::of(&plan, step).filter(|it| seen.insert(it.producer))?;
+                pairing.daylight_saving_warning(&plan, step, now)
+            };
             found.extend(plan.step_ids().filter_map(moved).take(MAX_PROBLEMS));
         }
         plan.sources().place(&mut found);

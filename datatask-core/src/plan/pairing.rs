@@ -37,8 +37,11 @@ impl<'a> Pairing<'a> {
         let shift = |time| Ok::<_, String>(facts.shifted(time, self.offset.as_slice())?.to_utc());
         let time = shift(facts.scheduled_time)?;
         let Some(schedule) = self.schedule else {
-            let previous = facts.previous_scheduled_time.map(shift).transpose()?;
-            return Ok(previous.unwrap_or(time - TimeDelta::days(1)) + INSTANT..time + INSTANT);
+            let previous = facts.previous_scheduled_time;
+            let length = previous.map_or(TimeDelta::days(1), |it| facts.scheduled_time - it);
+            // A shift by months can move two ticks onto the last day of a shorter one.
+            let shifted = previous.map(shift).transpose()?.filter(|it| *it < time);
+            return Ok(shifted.unwrap_or(time - length) + INSTANT..time + INSTANT);
         };
         period(schedule, time).ok_or_else(|| format!("is in no period of `{}`", self.producer))
     }
@@ -65,19 +68,23 @@ impl<'a> Pairing<'a> {
         let offset =
             |schedule: &Schedule, time| schedule.local(time).offset().fix().local_minus_utc();
         let gap = |time| i64::from(offset(ours, time) - offset(theirs, time));
+        // Crontabs are slow to ask, so only the first week of ticks after each change is looked at.
+        let week = TimeDelta::weeks(1);
+        let weeks = (1..=52).map(|count| now + week * count);
+        let changes =
+            weeks.filter(|time| gap(*time) != gap(*time - week) && gap(*time) != gap(now));
         let daily = |tick: &DateTime<Utc>| ours.next_after(*tick + TimeDelta::hours(22));
-        let ticks = std::iter::successors(ours.next_after(now), daily);
+        let mut ticks =
+            changes.flat_map(|time| std::iter::successors(ours.next_after(time), daily).take(7));
         let is_moved = |&tick: &DateTime<Utc>| {
             let change = TimeDelta::seconds(gap(tick) - gap(now));
             let is_left =
                 |it: Range<_>| it.end - it.start > change.abs() && !it.contains(&(tick + change));
             !change.is_zero() && period(theirs, tick).is_some_and(is_left)
         };
-        let moved = ticks
-            .take_while(|tick| *tick < now + TimeDelta::days(366))
-            .find(is_moved)?;
+        let moved = ticks.find(is_moved)?;
         let message = format!(
-            "from {}, daylight saving pairs this pipeline with another tick of `{}`; use one time zone for both, or move their ticks further apart",
+            "around {}, daylight saving pairs this pipeline with another tick of `{}`; use one time zone for both, or move their ticks further apart",
             ours.local(moved).date_naive(),
             self.producer
         );

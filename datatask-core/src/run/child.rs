@@ -4,6 +4,7 @@ use super::header::Parent;
 use super::values::Values;
 use super::{Header, Model, NodeId, parking};
 use crate::attempt::Outcome;
+use crate::definition::RunIf;
 use crate::definition::template::Place;
 use crate::id::RunId;
 use crate::plan::Plan;
@@ -28,6 +29,8 @@ impl Child {
             step: model.name(node).to_string(),
             priority,
             nonce: RunId::random(),
+            passed: header.params.keys().cloned().collect(),
+            cleans_up: model.plan.run_if(model.step_of(node)) == RunIf::Always,
         });
         header.retry_of = model.retried_child(node).cloned();
         Ok(Self {

@@ -98,6 +98,16 @@ pub(crate) struct Parent {
     /// Different each time that an engine tries to create the child.
     #[serde(rename = "nonce")]
     pub nonce: RunId,
+    /// The params that the step passed. The others took their defaults.
+    #[serde(rename = "passed", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed: BTreeSet<String>,
+    /// The step runs `always`, so only a forced cancel of the parent reaches the child.
+    #[serde(
+        rename = "cleans-up",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub cleans_up: bool,
 }
 
 /// The environment, executors and pools that a run, or a part of it, uses.

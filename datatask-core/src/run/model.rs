@@ -20,6 +20,7 @@ pub(crate) struct Model {
     pub plan: Plan,
     /// The pool of the whole run.
     pool: Option<String>,
+    pub(super) environment: Option<String>,
     pub state: RunState,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
@@ -145,6 +146,7 @@ impl Model {
         let roots = plan.step_ids().filter(|&step| parents(step) == 0);
         Self {
             pool: header.pool.clone(),
+            environment: header.needs.environment.clone(),
             state: RunState::Queued,
             started_at: None,
             finished_at: None,

@@ -48,6 +48,13 @@ pub(crate) struct Period {
     pub from: Time,
     #[serde(rename = "before")]
     pub before: Time,
+    /// The consumer's. Runs of another environment have loaded other data.
+    #[serde(
+        rename = "environment",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub environment: Option<String>,
 }
 
 impl Parking {
@@ -78,6 +85,7 @@ impl Parking {
                         target: pairing.producer.to_string(),
                         from: window.start.into(),
                         before: window.end.into(),
+                        environment: values.model.environment.clone(),
                     })
                 }
             },
@@ -132,6 +140,7 @@ impl Parking {
                 target,
                 from,
                 before,
+                ..
             }) => format!(
                 "waiting for a run of {target} scheduled between {} and {}",
                 time_text(*from),

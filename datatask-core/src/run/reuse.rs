@@ -192,10 +192,12 @@ fn approvals_to_repeat(earlier: &Model, plan: &Plan, mut will_run: HashSet<StepI
     let was_done = |step: StepId| {
         let old = earlier.plan.find_step(plan.step(step).name());
         old.is_some_and(|old| {
+            let (then, now) = (earlier.plan.step(old), plan.step(step));
             matches!(
                 earlier.state_of(old),
                 StepState::Succeeded | StepState::Skipped
-            )
+            ) && then.get_when() == now.get_when()
+                && then.get_for_each() == now.get_for_each()
         })
     };
     let runs_by_itself = |step: &StepId| {

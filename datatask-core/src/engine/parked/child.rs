@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::engine::admission::{Admission, EarlierRun};
 use crate::engine::background::catch_panic;
-use crate::engine::clock::LeaseTerm;
+
 use crate::engine::held::{End, Held};
 use crate::engine::inbox::Message;
 use crate::engine::read::RunReader;
+use crate::engine::takeover::{Fit, Takeover};
 use crate::run::{Child, Header, NodeId, Parking};
-use crate::store::{CancelRequest, StoreErrorKind};
+use crate::store::{CancelRequest, StoreErrorKind, StoredRun};
 use crate::{Error, Outcome, Reason, RunId, RunState, Stop};
 
 /// How often a child that another engine holds is looked at.
@@ -26,7 +27,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 pub(in crate::engine) struct Children {
     pub admission: Arc<Admission>,
     pub reader: Arc<RunReader>,
-    pub term: LeaseTerm,
+    pub takeover: Arc<Takeover>,
 }
 
 pub(in crate::engine) struct ChildStep {
@@ -95,7 +96,7 @@ impl ChildStep {
         let Children {
             admission,
             reader,
-            term,
+            takeover,
         } = &*self.children;
         let prepare = || async {
             let earlier = self.child_to_retry(child).await?;
@@ -110,7 +111,7 @@ impl ChildStep {
             return Ok(None);
         }
         let (run, machine) = reader.retry_unavailable(prepare).await?;
-        let create = || async { Ok(reader.store.create_run(&run, term.ttl()).await?) };
+        let create = || async { Ok(reader.store.create_run(&run, takeover.term.ttl()).await?) };
         reader.retry_unavailable(create).await?;
         // Two owners of the parent may both get here, and only one stored the child. Its header says which.
         let stored = reader
@@ -178,6 +179,7 @@ impl ChildStep {
     /// Waits until the child has ended, and its workloads have been removed.
     async fn ending(&self, mut held: Option<Arc<Held>>) -> Result<Outcome, Error> {
         let (reader, id) = (self.reader(), &self.id);
+        let mut owned_at = Instant::now();
         loop {
             if let Some(held) = held.take().or_else(|| reader.registry.get(id))
                 && let End::Closed(model) = held.ending().await
@@ -185,18 +187,36 @@ impl ChildStep {
                 let outcome = Child::outcome(id, &Header::decode(&held.record)?, model);
                 return Ok(self.explain(outcome, model.state));
             }
-            let progress = reader
-                .retry_unavailable(|| reader.stored_run(id))
-                .await?
-                .progress;
+            let stored = reader.retry_unavailable(|| reader.stored_run(id)).await?;
+            let progress = &stored.progress;
             let is_forced = self.cancel_request() == Some(CancelRequest::Force);
             if !progress.open || (is_forced && progress.state.is_final()) {
                 let loaded = reader.retry_unavailable(|| reader.load(id)).await?;
                 let outcome = Child::outcome(id, &loaded.header, &loaded.model);
                 return Ok(self.explain(outcome, progress.state));
             }
+            // Its owner gets time to renew, as after an outage of the store.
+            if stored.leased {
+                owned_at = Instant::now();
+            } else if owned_at.elapsed() > self.children.takeover.term.renewal_pause() {
+                owned_at = Instant::now();
+                if let Err(error) = self.take_over(&stored).await {
+                    tracing::debug!(run = %id, %error, "could not take a child run over");
+                }
+            }
             sleep(POLL).await;
         }
+    }
+
+    /// Even in an engine that does not recover, since the parent could never end otherwise.
+    async fn take_over(&self, child: &StoredRun) -> Result<(), Error> {
+        let takeover = &self.children.takeover;
+        if takeover.surely_fits(child) {
+            let mut requests = takeover.store.cancel_requests().await?.into_iter();
+            let cancel = requests.find(|(run, _)| *run == self.id).map(|(_, it)| it);
+            takeover.take(&self.id, cancel, Fit::OnlyToCancel).await?;
+        }
+        Ok(())
     }
 
     /// A cancel that came from the parent is no failure of the child's.

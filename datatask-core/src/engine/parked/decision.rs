@@ -59,12 +59,11 @@ impl Decision {
         let parking = parking.filter(|parking| parking.child().is_none());
         let parking = parking.ok_or_else(|| not_decidable(&status))?;
         let now = reader.clock.now();
-        if let Some(due) = parking
-            .due()
-            .map(Ruling::by_itself)
-            .filter(|due| due.at <= now)
-        {
-            return Err(due.came_first(step));
+        let (store, key) = (&*reader.store, key(run, node));
+        if let Some(due) = parking.due().filter(|(time, _)| *time <= now) {
+            let stored = shared_state::read(store, &key).await?;
+            let earlier = stored.as_ref().map(shared_state::decode).transpose()?;
+            return Err(earlier.unwrap_or(Ruling::by_itself(due)).came_first(step));
         }
         let ruling = Ruling {
             at: now,
@@ -72,7 +71,6 @@ impl Decision {
             by: Some(self.by),
             comment: self.comment,
         };
-        let (store, key) = (&*reader.store, key(run, node));
         let is_first = store
             .write_values(&[shared_state::put(&key, 0, &ruling)])
             .await?

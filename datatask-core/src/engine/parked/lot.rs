@@ -26,6 +26,9 @@ const POLL: Duration = Duration::from_millis(400);
 /// A ruling that nobody takes for this long may be left over from a run that has closed.
 const STRAY_AFTER: Duration = Duration::from_secs(60);
 
+/// A wait that is taken over past its deadline has this long to find that its producer had succeeded.
+const TIME_TO_LOOK: Duration = Duration::from_secs(5);
+
 const BATCH: usize = 500;
 const TASK: &str = "waits";
 
@@ -103,7 +106,10 @@ impl Lot {
             state.to_look_at.insert(period.clone());
             self.period_added.notify_one();
         }
-        let due = parking.due();
+        let mut due = parking.due();
+        if let (Some((time, _)), Some(_)) = (&mut due, parking.period()) {
+            *time = self.clock.now().after(TIME_TO_LOOK).max(*time);
+        }
         state.insert(
             key,
             Waiting {

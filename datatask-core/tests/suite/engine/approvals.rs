@@ -131,6 +131,12 @@ async fn a_decision_made_while_no_engine_runs_is_kept_past_the_deadline() {
     first.shutdown(Shutdown::Detach).await;
     run.decide("ok", Decision::approve("ada")).await.unwrap();
     world.clock.set("2027-01-05T00:00:00Z");
+    let late = run.decide("ok", Decision::reject("grace")).await;
+    assert!(
+        late.unwrap_err()
+            .to_string()
+            .ends_with("ada has approved it")
+    );
     let resumed = world.engine().await.resume().await.unwrap();
     assert!(resumed[0].wait().await.unwrap().is_success());
 }

@@ -329,3 +329,66 @@ async fn what_would_stop_a_child_refuses_its_parent() {
             .is_success()
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retried_child_drops_a_param_that_is_no_longer_passed() {
+    let world = World::new();
+    let parent = |params| json!({"tasks": [{"name": "sub", "pipeline": "load", "params": params}]});
+    let pipelines = catalog(tables(parent(json!({"table": "t", "script": "fail"}))));
+    let engine = world
+        .host()
+        .0
+        .catalog(pipelines.clone())
+        .start()
+        .await
+        .unwrap();
+    let run = engine.run("parent").await.unwrap();
+    run.wait().await.unwrap();
+    pipelines
+        .insert("parent", pipeline(parent(json!({"table": "t"}))))
+        .unwrap();
+    assert!(
+        run.retry()
+            .await
+            .unwrap()
+            .wait()
+            .await
+            .unwrap()
+            .is_success()
+    );
+    assert_eq!(world.backend.started()[3..], ["test", "tidy"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_is_taken_over_launches_nothing_after_its_parents_cancel() {
+    let world = World::new();
+    let first = engine(&world, hanging()).await;
+    let run = first.run("parent").await.unwrap();
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    first.drain(std::time::Duration::from_secs(5)).await;
+    run.force_cancel().await.unwrap();
+    for run in world.engine().await.resume().await.unwrap() {
+        assert_eq!(run.wait().await.unwrap().state(), RunState::Cancelled);
+    }
+    assert_eq!(world.backend.state().asked.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parents_engine_takes_over_a_child_whose_own_has_died() {
+    use datatask_core::Store;
+    let world = World::new();
+    let engine = engine(&world, hanging()).await;
+    let run = engine.run("parent").await.unwrap();
+    seconds(5).await;
+    let id = child(&engine, &run, "sub").await.id().clone();
+    let (zero, lease) = (
+        std::time::Duration::ZERO,
+        datatask_core::store::Lease::new(id.clone(), 1),
+    );
+    world.store.renew(&[lease], zero).await.unwrap();
+    world.store.claim(&id, zero).await.unwrap().unwrap();
+    seconds(6).await;
+    run.cancel().await.unwrap();
+    let ended = tokio::time::timeout(std::time::Duration::from_secs(60), run.wait());
+    assert_eq!(ended.await.unwrap().unwrap().state(), RunState::Cancelled);
+}

@@ -303,3 +303,63 @@ async fn for_a_year_a_consumer_never_starts_on_the_wrong_days_data() {
     assert_eq!(built.len(), 395);
     assert_eq!(built.iter().find(|(_, had_its_data)| !had_its_data), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn another_environments_run_does_not_count_even_once_it_is_pruned() {
+    let world = World::new();
+    let start = async |name| {
+        let pipelines = catalog(pipelines(Some("0 3 * * *"), json!({"run": "ingest"})));
+        world
+            .host()
+            .0
+            .catalog(pipelines)
+            .environment(name)
+            .start()
+            .await
+            .unwrap()
+    };
+    let (prod, dev) = (start("prod").await, start("dev").await);
+    let first = prod.run(at("build", "2026-06-10T05:00:00Z")).await.unwrap();
+    finish(&dev, at("ingest", "2026-06-10T03:00:00Z")).await;
+    assert_eq!(prod.prune(Duration::ZERO).await.unwrap(), 1);
+    let second = prod.run(at("build", "2026-06-10T05:00:00Z")).await.unwrap();
+    let own = finish(&dev, at("build", "2026-06-10T05:00:00Z")).await;
+    assert!(own.status().await.unwrap().is_success());
+    for run in [first, second] {
+        assert_eq!(run.summary().await.unwrap().state(), RunState::Running);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_month_back_from_a_long_months_end_is_the_short_months_last_day() {
+    let engine = engine(
+        &World::new(),
+        pipelines(None, json!({"run": "ingest", "offset": "-1mo"})),
+    )
+    .await;
+    finish(&engine, at("ingest", "2026-02-28T04:00:00Z")).await;
+    let run = finish(&engine, at("build", "2026-03-31T05:00:00Z")).await;
+    assert!(run.status().await.unwrap().is_success());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_while_the_consumer_had_no_engine_counts_past_its_deadline() {
+    let world = World::new();
+    let pipelines = pipelines(Some("0 3 * * *"), json!({"run": "ingest"}));
+    let first = engine(&world, pipelines.clone()).await;
+    first
+        .run(at("build", "2026-06-10T05:00:00Z"))
+        .await
+        .unwrap();
+    first.shutdown(datatask_core::Shutdown::Detach).await;
+    let next = engine(&world, pipelines).await;
+    finish(&next, at("ingest", "2026-06-10T03:00:00Z")).await;
+    world.clock.set("2027-01-05T00:00:00Z");
+    assert!(
+        next.resume().await.unwrap()[0]
+            .wait()
+            .await
+            .unwrap()
+            .is_success()
+    );
+}
