@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{self, Write};
 
-use crate::definition::RunIf;
+use crate::definition::{RunIf, Task};
 use crate::plan::{Plan, PlannedStep};
 use crate::{RunStatus, StepState};
 
@@ -101,7 +101,10 @@ impl<'a> Diagram<'a> {
             Node {
                 step,
                 state: states.get(step.name()).copied(),
-                notes: [for_each, run_if, when].into_iter().flatten().collect(),
+                notes: [kind(step.task()), for_each, run_if, when]
+                    .into_iter()
+                    .flatten()
+                    .collect(),
             }
         };
         self.plan.steps().map(node).collect()
@@ -158,7 +161,7 @@ impl<'a> Diagram<'a> {
                     )?;
                 }
                 if !node.notes.is_empty() {
-                    write!(out, "  ({})", node.notes.join("; "))?;
+                    write!(out, "  ({})", visible(&node.notes.join("; ")))?;
                 }
                 out.truncate(out.trim_end_matches(' ').len());
                 out.push('\n');
@@ -207,8 +210,27 @@ impl Node<'_> {
     fn label(&self, escape: fn(&str) -> String, line_break: &str) -> String {
         let mut lines = vec![escape(&visible(self.step.name()))];
         lines.extend(self.state.map(|state| state.to_string()));
-        lines.extend_from_slice(&self.notes);
+        for note in &self.notes {
+            // Only what follows the keyword can be a user's text.
+            lines.push(match note.split_once(": ") {
+                Some((keyword, text)) => format!("{keyword}: {}", escape(&visible(text))),
+                None => note.clone(),
+            });
+        }
         lines.join(line_break)
+    }
+}
+
+/// What a step does in place of a job.
+fn kind(task: &Task) -> Option<String> {
+    match task {
+        Task::Reference(_) | Task::Inline(_) => None,
+        Task::Pipeline(reference) => Some(format!("pipeline: {reference}")),
+        Task::Wait(wait) => Some(match wait.producer() {
+            Some(producer) => format!("wait: {producer}"),
+            None => "wait".to_owned(),
+        }),
+        Task::Approval(_) => Some("approval".to_owned()),
     }
 }
 
