@@ -8,13 +8,13 @@
  * @typedef {{id: string, target: string, state: string, trigger: string, "scheduled-time": string,
  *   "created-at": string, "started-at": ?string, "finished-at": ?string, params: Texts, labels: Texts,
  *   schedule?: string, "retry-of"?: string, only?: string, revisions?: Texts, waiting?: string,
- *   executors?: string[], position: number}} RunSummary
+ *   executors?: string[], parent?: string, "parent-step"?: string, position: number}} RunSummary
  */
 /** @typedef {RunSummary & {message?: string, warnings: string[], retries?: string[], steps: Step[]}} Run */
 /**
  * @typedef {{name: string, state: string, outputs: Texts, attempts: Attempt[], message?: string,
  *   waiting?: string, explanation?: string, "instance-of"?: string, item?: unknown, kept?: boolean,
- *   "failure-allowed"?: boolean}} Step
+ *   "failure-allowed"?: boolean, child?: string, decidable?: boolean}} Step
  */
 /**
  * @typedef {{number: number, reason: ?string, "exit-code": ?number, message: ?string,
@@ -36,7 +36,11 @@
  *   params: Record<string, ?string>, schedule: ?Timing}} Outline
  */
 /** @typedef {Outline & {problems: Problem[], "recent-runs": RunSummary[]}} CatalogEntry */
-/** @typedef {{name: string, task: ?string, dependencies: string[], "run-if": string, "for-each": boolean}} PlannedStep */
+/**
+ * @typedef {{name: string, task: ?string, dependencies: string[], "run-if": string, "for-each": boolean,
+ *   pipeline?: string, wait?: {run?: string, for?: string, until?: string},
+ *   approval?: {message?: string}}} PlannedStep
+ */
 /**
  * @typedef {Outline & {"from-catalog": boolean, definition: {manifest?: object, pipeline?: object},
  *   tasks: Record<string, object>, steps: PlannedStep[], warnings: Problem[]}} Plan

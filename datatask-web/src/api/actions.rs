@@ -1,4 +1,4 @@
-//! Starts, cancels, abandons and retries runs.
+//! Starts, cancels, abandons and retries runs, and decides their steps.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use datatask_core::{RetryRequest, RunHandle, RunRequest, RunSummary};
+use datatask_core::{Decision, RetryRequest, RunHandle, RunRequest, RunSummary};
 use serde::{Deserialize, Serialize};
 
 use super::runs::status_of;
@@ -146,5 +146,33 @@ pub(super) async fn cancel(Run(run): Run, Body(cancel): Body<Cancel>) -> Result<
     } else {
         run.cancel().await?;
     }
+    Ok((StatusCode::ACCEPTED, Json(run.summary().await?)).into_response())
+}
+
+/// The API knows no users, and a name that the caller chose would prove nothing.
+const DECIDED_BY: &str = "api";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Decide {
+    step: String,
+    decision: Verdict,
+    comment: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Verdict {
+    Approve,
+    Reject,
+}
+
+pub(super) async fn decide(Run(run): Run, Body(decide): Body<Decide>) -> Result<Response> {
+    let decision = match decide.decision {
+        Verdict::Approve => Decision::approve(DECIDED_BY),
+        Verdict::Reject => Decision::reject(DECIDED_BY),
+    };
+    let decision = decision.comment(decide.comment.unwrap_or_default());
+    run.decide(&decide.step, decision).await?;
     Ok((StatusCode::ACCEPTED, Json(run.summary().await?)).into_response())
 }

@@ -36,6 +36,7 @@ fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
         ("/api/runs/{id}", get(runs::status)),
         ("/api/runs/{id}/cancel", post(actions::cancel)),
         ("/api/runs/{id}/retry", post(actions::retry)),
+        ("/api/runs/{id}/decide", post(actions::decide)),
         ("/api/runs/{id}/plan", get(plan::of_run)),
         ("/api/runs/{id}/graph", get(graph::of_run)),
         ("/api/runs/{id}/logs", get(logs::page)),

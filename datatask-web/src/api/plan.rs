@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use axum::extract::State;
 use axum::response::Response;
-use datatask_core::definition::{Outline, Problem};
-use datatask_core::{Definition, Manifest, Plan, Reference};
+use datatask_core::definition::{Outline, Problem, Task};
+use datatask_core::{Approval, Definition, Manifest, Plan, Reference, Wait};
 use serde::{Deserialize, Serialize};
 
 use crate::dashboard::App;
@@ -40,6 +40,28 @@ struct Step {
     dependencies: Vec<String>,
     run_if: String,
     for_each: bool,
+    #[serde(flatten)]
+    no_job: Option<NoJob>,
+}
+
+/// What a step does in place of a job, under the key that it has in a file.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum NoJob {
+    Pipeline(Reference),
+    Wait(Wait),
+    Approval(Approval),
+}
+
+impl NoJob {
+    fn of(task: &Task) -> Option<Self> {
+        match task {
+            Task::Pipeline(reference) => Some(Self::Pipeline(reference.clone())),
+            Task::Wait(wait) => Some(Self::Wait(wait.clone())),
+            Task::Approval(approval) => Some(Self::Approval(approval.clone())),
+            _ => None,
+        }
+    }
 }
 
 pub(super) async fn of_target(
@@ -75,6 +97,7 @@ fn describe(plan: &Plan) -> Description {
         dependencies: step.dependencies().map(str::to_owned).collect(),
         run_if: step.run_if().to_string(),
         for_each: step.is_for_each(),
+        no_job: NoJob::of(step.task()),
     });
     Description {
         target: plan.target().to_owned(),

@@ -14,3 +14,4 @@ mod mounting;
 mod openapi;
 mod runs;
 mod schema;
+mod waiting;

@@ -89,6 +89,8 @@ async fn every_operation_answers_as_documented() {
         .await;
     let start = json!({"target": "a/sessions", "params": {}, "labels": {"a": 1}, "only": "test", "priority": -5});
     let nightly = json!({"id": "a/nightly"});
+    let asking = crate::waiting::ask(&fixture, "Go?").await.id().to_string();
+    let decision = json!({"step": "sign-off", "decision": "reject", "comment": "no"});
     let mut tried = BTreeSet::new();
     for (line, id, query, body) in [
         ("GET /api/info", "", "", None),
@@ -112,6 +114,7 @@ async fn every_operation_answers_as_documented() {
             "",
             Some(json!({"force": true})),
         ),
+        ("POST /api/runs/{id}/decide", &asking, "", Some(decision)),
         ("GET /api/runs", "", "limit=3", None),
         ("GET /api/runs/{id}", &failed, "", None),
         ("GET /api/runs/{id}/plan", &failed, "", None),

@@ -186,5 +186,7 @@ function draw(element, drawing, plan) {
 /** @param {PlannedStep | undefined} step */
 function plannedCaption(step) {
   const condition = { always: "Always", failure: "On failure" }[step?.["run-if"] ?? ""];
-  return [step?.["for-each"] && "For each", condition, step?.task].filter(Boolean).join(" · ") || "Inline task";
+  const wait = step?.wait && `Wait ${step.wait.until ? "until a time" : `for ${step.wait.run ?? step.wait.for}`}`;
+  const work = step?.task || wait || (step?.pipeline && `Pipeline ${step.pipeline}`) || (step?.approval && "Approval");
+  return [step?.["for-each"] && "For each", condition, work].filter(Boolean).join(" · ") || "Inline task";
 }

@@ -89,8 +89,12 @@ function askParams({ target, params, description, schedule }, again) {
   });
 }
 
-/** @param {import("../types.js").Run} run @param {string} [from] A step to run again even if it succeeded. */
+/**
+ * A child has none, since it is retried through its parent.
+ * @param {import("../types.js").Run} run @param {string} [from] A step to run again even if it succeeded.
+ */
 export const retryButton = (run, from) =>
+  !run.parent &&
   button(
     "retry",
     from ? "Retry from here" : "Retry",
@@ -118,6 +122,30 @@ export const cancelButton = (run) =>
       },
     });
   });
+
+/** @param {RunSummary} run @param {import("../types.js").Step} step */
+export const decisionButtons = (run, step) => [
+  button("succeeded", "Approve", () => askToDecide(run, step, "approve"), { isPrimary: true }),
+  button("failed", "Reject", () => askToDecide(run, step, "reject")),
+];
+
+/** @param {RunSummary} run @param {import("../types.js").Step} step @param {"approve" | "reject"} decision */
+function askToDecide(run, step, decision) {
+  const comment = h("input", { name: "comment", autocomplete: "off" });
+  openDialog({
+    title: `${capitalised(decision)} ${step.name}?`,
+    action: `${capitalised(decision)} the step`,
+    isDangerous: decision === "reject",
+    body: [
+      h("p", { class: "quiet" }, capitalised(step.waiting ?? "")),
+      h("label", { class: "field" }, h("span", {}, "Comment", h("small", { class: "quiet" }, " optional")), comment),
+    ],
+    async submit() {
+      await post(`runs/${run.id}/decide`, { step: step.name, decision, comment: comment.value });
+      changed();
+    },
+  });
+}
 
 /** @param {string} id That of a run with no engine. */
 export const abandonButton = (id) =>

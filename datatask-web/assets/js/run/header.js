@@ -9,8 +9,8 @@ import { badge, chips, facts } from "../parts/widgets.js";
 import { here, runUrl, targetUrl } from "../urls.js";
 import { tally } from "./model.js";
 
-/** @param {string} id */
-const runLink = (id) => h("a", { href: runUrl(id) }, h("code", {}, shortId(id)));
+/** @param {string} id @param {string} [step] */
+const runLink = (id, step) => h("a", { href: runUrl(id, { step }) }, h("code", {}, shortId(id)));
 
 /** @param {import("./model.js").RunModel} model */
 export function runHeader({ run, plan, hasEnded, declared }) {
@@ -54,6 +54,7 @@ export function runHeader({ run, plan, hasEnded, declared }) {
     ),
     facts([
       ["Trigger", retried ? ["Retry of ", runLink(retried)] : capitalised(run.trigger)],
+      ["Parent", run.parent && [runLink(run.parent, run["parent-step"]), `, step ${run["parent-step"]}`]],
       ["Retried by", run.retries?.map((id, index) => [index > 0 && ", ", runLink(id)])],
       [run.executors?.length === 1 ? "Executor" : "Executors", run.executors?.join(", ")],
       ["Scheduled for", isForOwnTime(run) && at(run["scheduled-time"])],

@@ -19,6 +19,8 @@ const REASONS = {
   interrupted: "Interrupted",
   "bad-input": "Bad input",
   "bad-output": "Bad output",
+  rejected: "Rejected",
+  "child-run": "Child run failed",
   cancelled: "Cancelled",
 };
 
@@ -66,7 +68,7 @@ export class RunModel {
     const tried = this.run.steps.filter((step) => step.attempts.length);
     const first = (/** @type {string} */ state) =>
       tried.find((step) => step.state === state && !step["failure-allowed"]);
-    return first("failed") ?? first("running") ?? tried.at(-1) ?? this.run.steps[0];
+    return first("failed") ?? tried.find((step) => step.decidable) ?? first("running") ?? tried.at(-1) ?? this.run.steps[0];
   }
 
   /** When its first attempt was launched and, if it has ended, its last one ended. @param {Step} step @returns {[?string, ?string]} */
@@ -74,7 +76,7 @@ export class RunModel {
     const attempts = (this.instances.get(step.name) ?? [step]).flatMap(({ attempts }) => attempts);
     const sorted = (/** @type {(?string)[]} */ times) =>
       times.flatMap((time) => time ?? []).sort((a, b) => Date.parse(a) - Date.parse(b));
-    const [start] = sorted(attempts.map((attempt) => attempt["launched-at"]));
+    const [start] = sorted(attempts.map((attempt) => attempt["launched-at"] ?? attempt["started-at"]));
     const end = sorted(attempts.map((attempt) => attempt["finished-at"])).at(-1);
     return [start ?? null, step.state === "running" ? null : (end ?? null)];
   }
@@ -99,6 +101,12 @@ export class RunModel {
     if (step.state === "failed")
       return attemptResult(last) === state ? state : `${state} · ${attemptResult(last).toLowerCase()}`;
     return [state, last.number > 1 && `try ${last.number}`, elapsed(...this.span(step))].filter(Boolean).join(" · ");
+  }
+
+  /** Only such a step has logs. @param {Step} step */
+  runsJob(step) {
+    const planned = this.planned.get(step["instance-of"] ?? step.name);
+    return !(planned?.pipeline || planned?.wait || planned?.approval);
   }
 
   /** @param {string} name */

@@ -3,10 +3,10 @@
 import { h, patch, uniqueKey } from "../dom.js";
 import { at, capitalised, count, elapsed, numeral } from "../format.js";
 import { logView } from "../logs/view.js";
-import { retryButton } from "../parts/actions.js";
+import { decisionButtons, retryButton } from "../parts/actions.js";
 import { empty } from "../parts/notices.js";
 import { badge, stateMark } from "../parts/widgets.js";
-import { currentQuery, here, targetUrl } from "../urls.js";
+import { currentQuery, here, runUrl, targetUrl } from "../urls.js";
 import { STATES, attemptResult, attemptState, stepUrl } from "./model.js";
 
 /** @typedef {import("./model.js").RunModel} RunModel */
@@ -33,7 +33,7 @@ export function stepPanel() {
     element.onpointerdown = element.onkeydown = element.onwheel = pin;
     const asked = Number(currentQuery().attempt);
     const attempt = step.attempts.find(({ number }) => number === asked) ?? step.attempts.at(-1);
-    const name = attempt && `${attempt.number} ${step.name}`;
+    const name = attempt && model.runsJob(step) ? `${attempt.number} ${step.name}` : undefined;
     if (log?.name !== name) close();
     if (attempt && name) log ??= { name, view: logView(model.run.id, step.name, attempt.number) };
     patch(
@@ -70,6 +70,7 @@ function details(model, step, shown) {
     h("header", { key: "name" }, h("h2", {}, step.name), badge(step.state)),
     explanation &&
       h("p", { class: "explanation", key: "why", "data-state": step.waiting ? "warning" : step.state }, explanation),
+    step.decidable && h("div", { class: "buttons", key: "decide" }, decisionButtons(model.run, step)),
     section(
       "Attempts",
       step.attempts.length > 0 &&
@@ -112,6 +113,8 @@ function details(model, step, shown) {
     section("Item", parent && h("code", {}, itemText(step))),
     section("Instance of", parent && links([parent])),
     section("Task", planned?.task && h("a", { href: targetUrl(planned.task) }, planned.task)),
+    section("Pipeline", planned?.pipeline && h("a", { href: targetUrl(planned.pipeline) }, planned.pipeline)),
+    section("Waits for", planned?.wait?.run && h("a", { href: targetUrl(planned.wait.run) }, planned.wait.run)),
     section("After", links(parent ? [] : model.dependencies(step.name))),
     section(
       "Runs",
@@ -131,6 +134,12 @@ const itemText = ({ item }) => (typeof item === "string" ? item : JSON.stringify
 function withoutLog(model, step) {
   const instances = model.instances.get(step.name) ?? [];
   const earlier = model.run["retry-of"];
+  if (step.child) {
+    const link = h("a", { class: "button", href: runUrl(step.child) }, "Open the child run");
+    return empty("pipeline", "It runs a pipeline", "The steps and their logs are in its child run.", link);
+  }
+  if (step.attempts.length && !model.runsJob(step))
+    return empty(step.state, step.waiting ? "Waiting" : "No log", "This step runs no job, so it has no log.");
   if (step.kept && earlier && !instances.length) {
     const link = h(
       "a",

@@ -3,6 +3,7 @@
 mod driver;
 mod large;
 mod story;
+mod waiting;
 
 use axum::Router;
 
