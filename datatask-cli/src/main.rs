@@ -6,6 +6,7 @@ mod failure;
 mod host;
 mod http;
 mod init;
+mod jobs;
 mod signals;
 mod ui;
 mod watch;

@@ -109,7 +109,7 @@ impl Backfill {
             cancel_on_signals(&host.engine)?;
             let backfill = host.engine.backfill(request).await?;
             report.ticks = ticks_of(&backfill);
-            self.drive(backfill, &mut report).await?;
+            self.drive(&host.engine, backfill, &mut report).await?;
             self.execution.prune(&host.engine).await;
             Ok(())
         };
@@ -173,11 +173,12 @@ impl Backfill {
     /// After an error or a signal no run is started, and those under way are seen to their end.
     async fn drive(
         &self,
+        engine: &datatask_core::Engine,
         mut backfill: datatask_core::Backfill,
         report: &mut Report,
     ) -> Result<()> {
         let watch = self.watch.among_others(self.max_runs > 1);
-        let shown = async |run: RunHandle| watch.until_end(&run).await;
+        let shown = async |run: RunHandle| watch.until_end(engine, &run).await;
         let mut active = FuturesUnordered::new();
         let mut ticks = (1..).zip(&report.ticks);
         let mut result = Ok(());

@@ -12,6 +12,7 @@ use crate::args::Global;
 use crate::args::values::{self, Pair};
 use crate::failure::{Exit, Failure, Result};
 use crate::host::Workspace;
+use crate::jobs::jobs;
 use crate::ui::lines::LineWriter;
 use crate::ui::screen::Footer;
 use crate::ui::{self, text};
@@ -72,9 +73,10 @@ impl Build {
             .plan(&self.reference)
             .await?;
         plan.warnings().iter().for_each(ui::warning);
+        let jobs = jobs(&plan);
         let is_known = |name: &str| {
-            plan.steps()
-                .any(|step| step.manifest().params().contains(name))
+            jobs.iter()
+                .any(|(_, step)| step.manifest().params().contains(name))
         };
         if let Some((name, _)) = self.param.iter().find(|(name, _)| !is_known(name)) {
             return Err(Failure::invalid(format!(
@@ -119,7 +121,7 @@ impl BuildOptions {
     async fn find(&self, plan: &Plan, params: &[Pair]) -> Result<Builds> {
         let mut builds = Vec::new();
         let mut seen = HashSet::new();
-        for step in plan.steps() {
+        for (plan, step) in jobs(plan) {
             let destination = step.manifest().image_destination();
             let is_inline =
                 step.reference().is_none() && matches!(plan.definition(), Definition::Pipeline(_));

@@ -1,7 +1,7 @@
 //! `datatask logs`.
 
 use clap::Args;
-use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle, RunStatus};
+use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle, RunStatus, StepStatus};
 use futures_util::FutureExt;
 use serde::Serialize;
 
@@ -75,12 +75,18 @@ impl Logs {
 
     fn why_empty(&self, status: &RunStatus) -> String {
         let step = self.step.as_ref().and_then(|name| status.step(name));
+        if let Some(child) = step.and_then(StepStatus::child) {
+            return format!("this step runs a pipeline; its logs are in run {child}");
+        }
         match (step, status.summary().retry_of()) {
             (Some(step), Some(earlier)) if step.kept() => {
                 format!("this step's result was kept; its log is in run {earlier}")
             }
             (Some(step), _) if step.attempts().is_empty() => {
                 format!("no log: the step is {}", step.state())
+            }
+            (Some(step), _) if step.attempts().iter().all(|it| it.launched_at().is_none()) => {
+                "no log: the step has launched no job".to_owned()
             }
             _ => "no log lines match".to_owned(),
         }

@@ -1,5 +1,6 @@
 //! The commands: a module holds each one's options and its work.
 
+mod approve;
 mod backfill;
 mod build;
 mod cancel;
@@ -71,6 +72,8 @@ pub enum Command {
     Retry(retry::Retry),
     /// Stop a run, or abandon one that no engine can take
     Cancel(cancel::Cancel),
+    /// Approve or reject a step that waits
+    Approve(approve::Approve),
     /// Finish the runs whose engine has died
     Resume(resume::Resume),
     /// Check the store, the executors, the definitions, the runs and the schedules
@@ -122,6 +125,7 @@ impl Command {
             Self::Logs(command) => command.execute(global).await,
             Self::Retry(command) => command.execute(global).await,
             Self::Cancel(command) => command.execute(global).await,
+            Self::Approve(command) => command.execute(global).await,
             Self::Resume(command) => command.execute(global).await,
             Self::Doctor(command) => command.execute(global).await,
             Self::Prune(command) => command.execute(global).await,

@@ -1,9 +1,12 @@
 //! What `datatask run --dry-run` prints.
 
+use std::collections::HashMap;
+
 use console::style;
-use datatask_core::definition::{EnvValue, EnvVar};
+use datatask_core::definition::{EnvValue, EnvVar, Task};
 use datatask_core::{Plan, StepPreview};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::ui::{self, text};
 
@@ -19,7 +22,12 @@ pub fn show(plan: &Plan, steps: &[StepPreview]) {
         target: plan.target(),
         steps,
     };
+    let tasks: HashMap<_, _> = plan
+        .steps()
+        .map(|step| (step.name(), step.task()))
+        .collect();
     ui::result(&document, || {
+        let describe = |step: &StepPreview| describe(step, tasks.get(step.name()).copied());
         steps.iter().map(describe).collect::<Vec<_>>().join("\n")
     });
     for step in steps {
@@ -32,7 +40,7 @@ pub fn show(plan: &Plan, steps: &[StepPreview]) {
     }
 }
 
-fn describe(step: &StepPreview) -> String {
+fn describe(step: &StepPreview, task: Option<&Task>) -> String {
     let mut text = format!("{}\n", style(text::printable(step.name())).bold());
     let mut add = |mut label: &str, value: &str| {
         for line in value.lines() {
@@ -40,6 +48,21 @@ fn describe(step: &StepPreview) -> String {
             label = "";
         }
     };
+    match task {
+        Some(Task::Pipeline(reference)) => add("Pipeline", reference.as_str()),
+        Some(Task::Approval(approval)) => {
+            add("Approval", approval.message().unwrap_or("no message"))
+        }
+        Some(Task::Wait(wait)) => {
+            let written = json!(wait);
+            for key in ["run", "offset", "for", "until"] {
+                if let Some(value) = written[key].as_str() {
+                    add("Wait", &format!("{key}: {value}"));
+                }
+            }
+        }
+        _ => {}
+    }
     add("Executor", step.executor());
     add("Pool", step.pool().unwrap_or_default());
     add("Image", step.image().unwrap_or_default());

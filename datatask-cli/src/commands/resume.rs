@@ -61,7 +61,8 @@ impl Resume {
         cancel_on_signals(engine)?;
         let taken: HashSet<_> = runs.iter().map(RunHandle::id).collect();
         let mut left_alone = open_runs(engine).await?;
-        left_alone.retain(|run| !taken.contains(run.id()));
+        let has_taken_parent = |run: &RunSummary| run.parent().is_some_and(|id| taken.contains(id));
+        left_alone.retain(|run| !taken.contains(run.id()) && !has_taken_parent(run));
         for run in &left_alone {
             let reason = run
                 .waiting()
@@ -78,8 +79,15 @@ impl Resume {
         {
             ui::hint("`datatask cancel --abandon RUN` ends a run that no engine can take");
         }
-        let watch = self.watch.resumed().among_others(runs.len() > 1);
-        let ends = join_all(runs.iter().map(|run| watch.until_end(run))).await;
+        // A child is shown with its parent, which also decides what its failure means.
+        let mut roots = Vec::new();
+        for run in &runs {
+            if !has_taken_parent(&run.summary().await?) {
+                roots.push(run);
+            }
+        }
+        let watch = self.watch.resumed().among_others(roots.len() > 1);
+        let ends = join_all(roots.iter().map(|run| watch.until_end(engine, run))).await;
         self.execution.prune(engine).await;
         let resumed = ends.into_iter().collect::<Result<_>>()?;
         Ok(Report {

@@ -3,13 +3,13 @@
 use clap::Args;
 use datatask_core::{Plan, RetryRequest, RunSummary};
 
-use super::run::follow;
+use super::run::Follow;
 use crate::args::Global;
 use crate::args::values::{self, Pair};
 use crate::failure::{Exit, Result};
 use crate::host::{Backend, Execution, Host, State, Workspace};
+use crate::jobs::jobs;
 use crate::signals::cancel_on_signals;
-use crate::watch::Watch;
 
 #[derive(Args)]
 pub struct Retry {
@@ -25,7 +25,7 @@ pub struct Retry {
     #[arg(long)]
     key: Option<String>,
     #[command(flatten)]
-    watch: Watch,
+    follow: Follow,
     #[command(flatten)]
     execution: Execution,
 }
@@ -53,7 +53,7 @@ impl Retry {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.engine.get_run(&id).await?.retry_with(request).await?;
-            follow(host, &run, self.watch, &self.execution).await
+            self.follow.show(host, &run, &self.execution).await
         };
         state.open(builder).await?.with(work).await
     }
@@ -95,12 +95,16 @@ impl Retry {
     }
 }
 
-/// The first, and those that a task names. The others need not be reachable.
+/// The first, and those that a task names, even a child pipeline's. The others need not be reachable.
 fn needed_backends(mut allowed: Vec<Backend>, plan: &Plan) -> Vec<Backend> {
     let default = allowed.first().map(|backend| backend.name());
+    let jobs = jobs(plan);
     allowed.retain(|backend| {
         let name = Some(backend.name());
-        name == default || plan.steps().any(|step| step.manifest().executor() == name)
+        name == default
+            || jobs
+                .iter()
+                .any(|(_, step)| step.manifest().executor() == name)
     });
     allowed
 }

@@ -1,17 +1,22 @@
 //! `datatask run`.
 
+use std::time::Duration;
+
 use clap::Args;
-use datatask_core::{Plan, RunHandle, RunRequest, Target};
+use console::Color;
+use datatask_core::{Plan, RunHandle, RunRequest, RunStatus, Target};
 
 use super::build::BuildFirst;
 use super::preview;
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
-use crate::host::{Checker, Execution, Host, State, Workspace};
+use crate::host::{Checker, Execution, Host, State, Workspace, command_line};
 use crate::signals::cancel_on_signals;
-use crate::ui;
-use crate::watch::{Watch, explaining_stalls};
+use crate::ui::{self, text};
+use crate::watch::{Watch, explaining_stalls, until_only_waiting};
+
+const LONGEST_DRAIN: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Args)]
 pub struct Run {
@@ -43,7 +48,7 @@ pub struct Run {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    watch: Watch,
+    follow: Follow,
     #[command(flatten)]
     build: BuildFirst,
     #[command(flatten)]
@@ -84,7 +89,7 @@ impl Run {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.engine.run(request).await?;
-            follow(host, &run, self.watch, &self.execution).await
+            self.follow.show(host, &run, &self.execution).await
         };
         state.open(checker.into_builder()).await?.with(work).await
     }
@@ -126,16 +131,57 @@ async fn note_reuse(run: &RunHandle) -> Result<()> {
     Ok(())
 }
 
-/// Shows the one run of a command to its end. With `--key`, it may be another engine's.
-pub async fn follow(
-    host: &Host,
-    run: &RunHandle,
+/// How a command follows the one run that it starts.
+#[derive(Args)]
+pub struct Follow {
+    /// Once the run only waits, for an approval, a time or another run, leave it to `serve` or `resume`
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
     watch: Watch,
-    execution: &Execution,
-) -> Result<Exit> {
-    note_reuse(run).await?;
-    let status = explaining_stalls(run, watch.until_end(run)).await?;
-    execution.prune(&host.engine).await;
-    ui::result(&status, String::new);
-    Ok(status.state().into())
+}
+
+impl Follow {
+    /// With `--key`, the run may be another engine's.
+    pub async fn show(&self, host: &Host, run: &RunHandle, execution: &Execution) -> Result<Exit> {
+        note_reuse(run).await?;
+        let engine = &host.engine;
+        let shown = async {
+            tokio::select! {
+                status = self.watch.until_end(engine, run) => status,
+                waiting = until_only_waiting(engine, run), if self.detach => {
+                    announce_detached(&waiting?);
+                    Ok(run.status().await?)
+                }
+            }
+        };
+        let status = explaining_stalls(run, shown).await?;
+        execution.prune(engine).await;
+        ui::result(&status, String::new);
+        if status.state().is_final() {
+            Ok(status.state().into())
+        } else {
+            // A wait may have ended since, and a process that it let start cannot be left running.
+            engine.drain_local(LONGEST_DRAIN).await;
+            Ok(Exit::Success)
+        }
+    }
+}
+
+fn announce_detached(runs: &[RunStatus]) {
+    for run in runs {
+        let id = run.id().as_str();
+        let rest = format_args!("{} (run {id})", run.summary().target());
+        ui::action(Color::Yellow, "Detached", rest);
+        for step in run.steps().iter().filter(|step| step.decidable()) {
+            let waiting = format!("{}: {}", step.name(), step.waiting().unwrap_or_default());
+            ui::note(text::printable(&waiting));
+            let approve = command_line(&["approve", id, step.name()]);
+            ui::hint(format_args!(
+                "to let it go on: {}",
+                text::printable(&approve)
+            ));
+        }
+    }
+    ui::hint("`datatask serve` or `datatask resume` takes it from here");
 }

@@ -107,7 +107,10 @@ fn row(run: &RunSummary) -> [String; 7] {
         run.id().to_string(),
         run.target().to_owned(),
         run.state().to_string(),
-        run.trigger().to_string(),
+        match run.parent() {
+            Some(parent) => format!("parent {parent}"),
+            None => run.trigger().to_string(),
+        },
         text::time(run.scheduled_time()),
         duration.unwrap_or_default(),
         run.waiting().unwrap_or_default().to_owned(),

@@ -2,16 +2,17 @@
 
 use clap::Args;
 use console::style;
-use datatask_core::{AttemptStatus, RunStatus, StepStatus};
+use datatask_core::{AttemptStatus, RunStatus, StepState, StepStatus};
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::host::{Host, State};
+use crate::host::{Host, State, command_line};
 use crate::ui::table::table;
 use crate::ui::{self, text};
 use crate::watch::{explaining_stalls, report};
 
 const LONGEST_OUTPUT: usize = 60;
+const HINTS_SHOWN: usize = 5;
 
 #[derive(Args)]
 pub struct Status {
@@ -34,11 +35,32 @@ impl Status {
         };
         let status = State::read(global).await?.with(work).await?;
         ui::result(&status, || facts(&status) + "\n" + &steps(&status));
+        if !ui::is_json() {
+            suggest_next(&status);
+        }
         Ok(if self.wait {
             status.state().into()
         } else {
             Exit::Success
         })
+    }
+}
+
+/// The commands that decide a step, or lead into a child that has not succeeded.
+fn suggest_next(status: &RunStatus) {
+    let hint = |step: &StepStatus| {
+        if step.decidable() {
+            let approve = command_line(&["approve", status.id().as_str(), step.name()]);
+            return Some(format!("to let `{}` go on: {approve}", step.name()));
+        }
+        let child = step
+            .child()
+            .filter(|_| step.state() != StepState::Succeeded)?;
+        let status = command_line(&["status", child.as_str()]);
+        Some(format!("the child run of `{}`: {status}", step.name()))
+    };
+    for hint in status.steps().iter().filter_map(hint).take(HINTS_SHOWN) {
+        ui::hint(text::printable(&hint));
     }
 }
 
@@ -70,6 +92,9 @@ fn facts(status: &RunStatus) -> String {
     match run.retry_of() {
         Some(earlier) => add("Trigger", &format!("retry of {earlier}")),
         None => add("Trigger", run.trigger().as_str()),
+    }
+    if let (Some(parent), Some(step)) = (run.parent(), run.parent_step()) {
+        add("Parent", &format!("{parent}, step {step}"));
     }
     for retry in status.retries() {
         add("Retried by", retry.as_str());
@@ -133,6 +158,11 @@ fn detail(step: &StepStatus) -> String {
         parts.push("allowed to fail".to_owned());
     }
     parts.extend(report::explanation(step));
+    if let Some(child) = step.child()
+        && !parts.iter().any(|part| part.contains(child.as_str()))
+    {
+        parts.push(format!("child run {child}"));
+    }
     for (key, value) in step.outputs().iter() {
         parts.push(short(format!("{key}={value}")));
     }

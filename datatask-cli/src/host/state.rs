@@ -142,11 +142,17 @@ impl Host {
         if run != "last" {
             return Ok(self.engine.find_run(run).await?);
         }
-        match self.engine.runs(&RunQuery::new().limit(1)).await?.first() {
-            Some(last) => Ok(self.engine.find_run(last.id().as_str()).await?),
-            None => Err(Failure::invalid(
-                "there is no last run: the store holds no runs",
-            )),
+        // A child is newer than its parent, which is the run that was asked for.
+        let mut query = RunQuery::new().limit(1);
+        let mut message = "there is no last run: the store holds no runs";
+        loop {
+            let page = self.engine.runs(&query).await?;
+            if let Some(last) = page.iter().find(|run| run.parent().is_none()) {
+                return Ok(self.engine.find_run(last.id().as_str()).await?);
+            }
+            let oldest = page.last().ok_or_else(|| Failure::invalid(message))?;
+            query = RunQuery::new().before_position(oldest.position());
+            message = "there is no last run: the store holds only child runs";
         }
     }
 

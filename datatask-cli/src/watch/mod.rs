@@ -1,17 +1,19 @@
 //! Shows a run as it goes.
 
 mod board;
+mod children;
 mod chunks;
 mod order;
 mod printer;
 pub mod report;
 mod stall;
+mod waiting;
 
 use std::time::Duration;
 
 use clap::Args;
-use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle, RunStatus};
-use futures_util::StreamExt;
+use datatask_core::{AttemptId, Engine, Error, LogLine, LogQuery, Plan, RunHandle, RunStatus};
+use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::failure::Result;
@@ -20,10 +22,13 @@ use chunks::chunks;
 use order::HeldEvents;
 use printer::Printer;
 pub use stall::explaining_stalls;
+pub use waiting::until_only_waiting;
 
 const FRAME: Duration = Duration::from_millis(100);
 /// Of what each step wrote before the run was taken over.
 const EARLIER_LINES: u64 = 10;
+/// Of one run's children. The others are shown as these end.
+const CHILDREN_AT_ONCE: usize = 16;
 
 #[derive(Args, Clone, Copy)]
 pub struct Watch {
@@ -60,10 +65,10 @@ impl Watch {
     }
 
     /// Shows `run` until it has ended, then how it did.
-    pub async fn until_end(self, run: &RunHandle) -> Result<RunStatus> {
+    pub async fn until_end(self, engine: &Engine, run: &RunHandle) -> Result<RunStatus> {
         let shown = async {
             if !self.quiet {
-                self.show(run).await?;
+                self.show_with_children(engine, run).await?;
             }
             Ok(())
         };
@@ -81,8 +86,26 @@ impl Watch {
         Ok(status)
     }
 
-    async fn show(self, run: &RunHandle) -> Result<(), Error> {
-        let mut printer = Printer::new(run, self.among_others, self.is_resumed).await?;
+    async fn show_with_children(self, engine: &Engine, run: &RunHandle) -> Result<(), Error> {
+        let plan = run.plan().await?;
+        let steps = children::pipeline_steps(&plan);
+        if steps.is_empty() {
+            return self.show(run, &plan).await;
+        }
+        let show_child = |step: String| async move {
+            let Some(child) = children::child_of(engine, run, &step).await? else {
+                return Ok(());
+            };
+            Box::pin(self.among_others(true).show_with_children(engine, &child)).await
+        };
+        let children =
+            children::started(run, steps).try_for_each_concurrent(CHILDREN_AT_ONCE, show_child);
+        let (own, children) = tokio::join!(self.show(run, &plan), children);
+        own.and(children)
+    }
+
+    async fn show(self, run: &RunHandle, plan: &Plan) -> Result<(), Error> {
+        let mut printer = Printer::new(run, plan, self.among_others, self.is_resumed);
         let mut query = LogQuery::new().follow(true);
         if self.is_resumed {
             query = query.tail(EARLIER_LINES);

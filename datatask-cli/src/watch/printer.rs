@@ -1,14 +1,17 @@
 //! Turns a run's events and log lines into lines of progress.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 
 use chrono::{DateTime, Utc};
 use console::Color;
-use datatask_core::{AttemptId, Error, Event, EventKind, LogLine, Reason, RunHandle, StepState};
+use datatask_core::definition::Task;
+use datatask_core::{AttemptId, Event, EventKind, LogLine, Plan, Reason, RunHandle, StepState};
 
 use super::board::Board;
+use super::children::is_among;
 use super::report::cause;
+use crate::host::command_line;
 use crate::ui::lines::{LineWriter, attempt_label};
 use crate::ui::screen::Footer;
 use crate::ui::{self, text};
@@ -30,20 +33,21 @@ pub struct Printer {
     /// How the last attempt of a step went, until the step's own end comes.
     endings: HashMap<String, String>,
     idle_steps: usize,
+    approvals: HashSet<String>,
 }
 
 impl Printer {
-    pub async fn new(run: &RunHandle, among_others: bool, is_resumed: bool) -> Result<Self, Error> {
+    pub fn new(run: &RunHandle, plan: &Plan, among_others: bool, is_resumed: bool) -> Self {
         let tag = if among_others {
             format!("{:.SHORT_ID$}/", run.id())
         } else {
             String::new()
         };
-        let live = match Footer::new() {
-            Some(footer) => Some((footer, Board::new(&run.plan().await?, &tag))),
-            None => None,
-        };
-        Ok(Self {
+        let live = Footer::new().map(|footer| (footer, Board::new(plan, &tag)));
+        let approvals = plan
+            .steps()
+            .filter(|step| matches!(step.task(), Task::Approval(_)));
+        Self {
             out: LineWriter::new(ui::progress_stream()),
             tag,
             is_resumed,
@@ -51,7 +55,8 @@ impl Printer {
             since: HashMap::new(),
             endings: HashMap::new(),
             idle_steps: 0,
-        })
+            approvals: approvals.map(|step| step.name().to_owned()).collect(),
+        }
     }
 
     /// Labels the log lines that follow.
@@ -114,6 +119,12 @@ impl Printer {
             }
             EventKind::AttemptStarted { step, .. } => {
                 self.since.insert(step.clone(), now);
+            }
+            EventKind::AttemptWaiting { step, message, .. } if is_among(&self.approvals, step) => {
+                self.print(Color::Yellow, "Waiting", format_args!("{step}: {message}"));
+                self.out.flush();
+                let approve = command_line(&["approve", event.run().as_str(), step]);
+                ui::hint(format_args!("to approve it: {}", text::printable(&approve)));
             }
             EventKind::AttemptWaiting { step, message, .. } if is_plain => {
                 self.print(Color::Yellow, "Waiting", format_args!("{step}: {message}"));

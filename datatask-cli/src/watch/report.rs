@@ -34,7 +34,7 @@ pub fn explanation(step: &StepStatus) -> Option<String> {
 }
 
 /// The steps, with each `for-each` replaced by its instances.
-fn leaves(status: &RunStatus) -> impl Iterator<Item = &StepStatus> {
+pub fn leaves(status: &RunStatus) -> impl Iterator<Item = &StepStatus> {
     let expanded: HashSet<_> = status
         .steps()
         .iter()
@@ -95,6 +95,10 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
         if let Err(error) = last_lines(run, step).await {
             ui::warning(format_args!("cannot read its log: {error}"));
         }
+        if let Some(child) = step.child() {
+            let status = command_line(&["status", child.as_str()]);
+            ui::hint(format_args!("its child run: {status}"));
+        }
     }
     let id = run.id().as_str();
     let more = failed.len().saturating_sub(FAILURES_SHOWN);
@@ -113,14 +117,21 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
         (state, Some(message)) => ui::error(format_args!("run {id} {state}: {message}")),
         (_, None) => {}
     }
-    if let Some(step) = failed
-        .iter()
-        .find(|step| step.attempts().iter().any(|one| one.started_at().is_some()))
-    {
+    if let Some(step) = failed.iter().find(|step| {
+        step.attempts()
+            .iter()
+            .any(|one| one.launched_at().and(one.started_at()).is_some())
+    }) {
         ui::hint(format_args!(
             "the whole log: {}",
             command_line(&["logs", id, step.name()])
         ));
+    }
+    if let Some(parent) = status.summary().parent() {
+        ui::hint(format_args!(
+            "it is retried through its parent, run {parent}"
+        ));
+        return;
     }
     ui::hint(format_args!(
         "to try again:  {}",

@@ -150,3 +150,27 @@ fn a_failure_that_was_allowed_is_told_from_one_that_was_not() {
         (&json!(true), &json!(null))
     );
 }
+
+#[test]
+fn a_store_of_format_1_is_pruned_and_stays_in_its_format() {
+    use datatask_core::store::ValueWrite;
+    use datatask_core::{Engine, Manifest, Shutdown, Store, from_fn};
+
+    let project = Project::new();
+    project.write(".datatask/.gitignore", "*");
+    let open =
+        || datatask_sql::SqliteStore::open_without_upgrade(project.path(".datatask/runs.db"));
+    block_on(async {
+        let store = open().await.unwrap();
+        let builder = Engine::builder(from_fn(|_, _| async {})).store(store.clone());
+        let engine = builder.start().await.unwrap();
+        let run = engine.run(Manifest::builder("old").build().unwrap()).await;
+        run.unwrap().wait().await.unwrap();
+        engine.shutdown(Shutdown::Detach).await;
+        store.close().await;
+    });
+    assert_eq!(project.json("prune --older-than 0s")["pruned"], 1);
+    let write = [ValueWrite::new("a", 0, Some(Vec::new()))];
+    let refusal = block_on(async { open().await.unwrap().write_values(&write).await });
+    assert_says(&refusal.unwrap_err().to_string(), &["format 1"]);
+}

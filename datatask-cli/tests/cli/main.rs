@@ -20,4 +20,5 @@ mod serve;
 mod subscriptions;
 mod support;
 mod testbed;
+mod waiting;
 mod yaml;
