@@ -51,6 +51,15 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
             break;
         }
         checker.params(step);
+        let of_task = plan
+            .task_id(step)
+            .map(|task| &task_expressions[task.index()]);
+        if plan.step(step).is_plain()
+            && plan.defaults(step).is_empty()
+            && of_task.is_none_or(Vec::is_empty)
+        {
+            continue;
+        }
         let endless = Pairing::of(plan, step).and_then(|it| it.problem(plan, step));
         checker.problems.extend(endless);
         for (key, expression) in expressions(plan.step(step).templates()) {
@@ -62,9 +71,6 @@ pub(super) fn steps(plan: &Plan) -> Result<(), Invalid> {
         for (key, expression) in expressions(defaults) {
             checker.expression(step, WrittenIn::Defaults, &key, &expression);
         }
-        let of_task = plan
-            .task_id(step)
-            .map(|task| &task_expressions[task.index()]);
         for (key, expression) in of_task.into_iter().flatten() {
             if !checker.is_overridden(step, key) {
                 checker.expression(step, WrittenIn::Task, key, expression);

@@ -43,6 +43,7 @@ pub(crate) fn all(plan: &Plan) -> impl Iterator<Item = Use<'_>> {
     }
     let of_steps = plan
         .step_ids()
+        .filter(|step| !plan.step(*step).is_plain())
         .flat_map(|step| at(Site::Step(step), step_texts(plan.step(step))));
     let of_tasks = plan.tasks().iter().flat_map(|task| {
         let mut texts = task.manifest.templates();

@@ -232,9 +232,10 @@ impl Step {
         } else {
             check_printable(&self.name, &at.key("name"), problems);
         }
-        if let Some(options) = &self.options {
-            options.check(at, problems);
+        if self.is_plain() {
+            return;
         }
+        self.options().check(at, problems);
         if !self.task.is_job() {
             self.check_jobless(at, problems);
         }

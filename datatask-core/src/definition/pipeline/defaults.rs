@@ -55,7 +55,7 @@ impl Defaults {
         &mut self.env
     }
 
-    pub(in crate::definition) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 

@@ -113,6 +113,11 @@ impl Step {
         self.options.as_deref().unwrap_or_else(|| &NO_OPTIONS)
     }
 
+    /// Whether it only names a job and its dependencies, as most steps of a large graph do.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.options.is_none() && self.task.is_job()
+    }
+
     pub(crate) fn shared_name(&self) -> &Arc<str> {
         &self.name
     }

@@ -1,9 +1,11 @@
 //! Gets writes into the store, and finds out whose fault it is when they fail.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::BackoffBuilder;
+use futures_util::future::poll_immediate;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::engine::background::catch_panic;
@@ -57,7 +59,7 @@ impl Committer {
                 break;
             }
             let delays = delays.get_or_insert_with(|| outage_backoff().build());
-            sleep(delays.next().unwrap_or_default()).await;
+            Box::pin(sleep(delays.next().unwrap_or_default())).await;
         }
         None
     }
@@ -120,8 +122,16 @@ impl Committer {
     async fn call(&self, writes: &[RunWrite]) -> Result<Vec<Verdict>, StoreError> {
         let mut asked_at = Instant::now();
         self.monitor.commit_began(asked_at);
-        let commit = catch_panic(async { self.store.commit(writes, self.term.ttl()).await });
-        let result = match timeout(CALL_TIMEOUT, commit).await {
+        let store = &*self.store;
+        let mut commit = pin!(catch_panic(async {
+            store.commit(writes, self.term.ttl()).await
+        }));
+        // A store that answers at once is spared the timer.
+        let answer = match poll_immediate(&mut commit).await {
+            Some(answer) => Ok(answer),
+            None => Box::pin(timeout(CALL_TIMEOUT, commit)).await,
+        };
+        let result = match answer {
             Ok(Ok(result)) => result,
             Ok(Err(panic)) => {
                 let message = format!("the store panicked: {panic}");

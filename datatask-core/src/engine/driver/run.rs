@@ -231,7 +231,11 @@ impl Run {
             Action::Start(task) => {
                 if let Some(live) = self.live.get_mut(&task.node()) {
                     let span = task.span(&self.span);
-                    live.task = Some(tokio::spawn(task.run().instrument(span)));
+                    live.task = Some(if span.is_disabled() {
+                        tokio::spawn(task.run())
+                    } else {
+                        tokio::spawn(task.run().instrument(span))
+                    });
                 }
             }
             Action::Stop(node, stop) => {

@@ -67,10 +67,14 @@ impl Writes {
                 None => std::future::pending().await,
             }
         };
-        let result = tokio::select! {
-            biased;
-            Some(committed) = self.alone.next(), if !self.alone.is_empty() => return vec![committed],
-            result = batch => result,
+        let result = if self.alone.is_empty() {
+            batch.await
+        } else {
+            tokio::select! {
+                biased;
+                Some(committed) = self.alone.next() => return vec![committed],
+                result = batch => result,
+            }
         };
         self.batch = None;
         result.unwrap_or_else(|failed| {
