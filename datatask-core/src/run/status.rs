@@ -105,7 +105,7 @@ pub(super) struct StepExtras {
     pub item: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<RunId>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub decidable: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
