@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 /// Each may import only those before it, so there is no circle. Those before `catalog` do no IO.
-const LAYERS: [&str; 25] = [
+const LAYERS: [&str; 27] = [
     "sync",
     "offload",
     "id",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 25] = [
     "records",
     "definition",
     "ticks",
+    "report",
     "attempt",
     "plan",
     "run",
@@ -28,6 +29,7 @@ const LAYERS: [&str; 25] = [
     "load",
     "state_machine",
     "engine",
+    "alert",
     "fuzz",
     "golden",
 ];

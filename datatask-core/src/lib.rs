@@ -42,10 +42,12 @@
 //! The feature `conformance` exports the suites that every executor and store must pass, and
 //! `tracing-layer` a layer that sends a function's `tracing` events to its step's log.
 
+pub mod alert;
 pub mod catalog;
 pub mod definition;
 pub mod executor;
 pub mod health;
+pub mod report;
 pub mod service;
 pub mod store;
 pub mod testing;

@@ -1,0 +1,1 @@
+//! Sends DataTask's alerts, heartbeats and OpenLineage events over HTTP.
