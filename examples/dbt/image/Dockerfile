@@ -12,7 +12,7 @@ RUN python3 -m venv /opt/dbt \
 
 FROM $BASE
 COPY --from=install /opt/dbt /opt/dbt
-COPY dbt.sh /opt/dbt/bin/
+COPY dbt.sh datatask_dbt.py /opt/dbt/bin/
 # Where repositories live, such as https://github.com/my-team. A manifest's env can override it.
 ARG GIT_BASE_URL
 ENV GIT_BASE_URL=$GIT_BASE_URL \

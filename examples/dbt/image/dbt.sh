@@ -4,6 +4,8 @@
 #   REVISION                  a branch, a tag or a commit's full id; by default the main branch
 #   PROJECT_DIR               the folder that holds dbt_project.yml; by default the root
 #   GIT_TOKEN, GIT_USERNAME   for private repositories, and Git packages, on that host over HTTP(S)
+#
+# datatask_dbt.py starts dbt, and names the variables that it takes.
 set -eu
 : "${REPOSITORY:?set it in env to the name of the Git repository that holds the dbt project}"
 : "${GIT_BASE_URL:?set it in env, or as a build argument, to the URL under which repositories live}"
@@ -61,4 +63,4 @@ cd "./${PROJECT_DIR:-}"
 if [ -f packages.yml ] || [ -f dependencies.yml ]; then
     stoppable dbt deps
 fi
-exec dbt "$@"
+exec datatask_dbt.py "$@"

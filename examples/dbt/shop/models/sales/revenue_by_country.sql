@@ -1,0 +1,3 @@
+{{ config(materialized='view') }}
+
+select country, sum(revenue) as revenue from {{ ref('customer_value') }} group by country

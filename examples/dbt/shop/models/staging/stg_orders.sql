@@ -1,0 +1,1 @@
+select order_id, customer_id, status, ordered_at::date as day from {{ source('raw', 'orders') }}

@@ -1,0 +1,1 @@
+select day, count(*) as visits from {{ ref('stg_visits') }} group by day
