@@ -106,9 +106,9 @@ worded_enum! {
         FailingRun = "failing-run",
         /// A run has no engine, and this one will not take it.
         StrandedRun = "stranded-run",
-        /// A schedule cannot start its runs.
+        /// A schedule or a trigger cannot start its runs.
         BrokenSchedule = "broken-schedule",
-        /// A schedule waits behind a stranded run, or no engine fires it.
+        /// A schedule or a trigger waits behind a stranded run, or no engine fires it.
         BlockedSchedule = "blocked-schedule",
         /// Steps wait for a shared pool that has no slots, or whose record is damaged.
         Pool = "pool",

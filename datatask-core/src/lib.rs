@@ -80,14 +80,15 @@ pub use chrono;
 
 pub use catalog::{Catalog, Directory, GitCatalog, MemoryCatalog};
 pub use definition::{
-    Approval, Definition, Invalid, Manifest, Overlap, Pipeline, Reference, RunIf, Schedule, Step,
-    Wait,
+    Approval, Definition, Invalid, Manifest, On, Overlap, Pipeline, Reference, RunIf, Schedule,
+    Step, Wait,
 };
 pub use diagram::Diagram;
 pub use engine::{
-    Backfill, BackfillRequest, Decision, DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery,
-    Logs, PoolStatus, Pools, Rerun, RetryRequest, RunHandle, RunRequest, ScheduleRequest,
-    ScheduleStatus, Schedules, Shutdown, SubscriptionStatus, Subscriptions,
+    Backfill, BackfillRequest, DatasetConsumer, DatasetStatus, DatasetUpdate, Datasets, Decision,
+    DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs, PoolStatus, Pools, Rerun,
+    RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus, Schedules, Shutdown,
+    SubscriptionStatus, Subscriptions, TriggerStatus, Triggers,
 };
 pub use error::Error;
 #[cfg(unix)]
@@ -97,11 +98,12 @@ pub use executor::{
     Unsupported, from_fn,
 };
 pub use id::{AttemptId, ParseError, RunId};
-pub use load::Target;
+pub use load::{CrossCheck, Target};
 pub use logs::LogLine;
 pub use plan::{Plan, PlannedStep};
 pub use run::{
-    AttemptStatus, Event, EventCursor, EventKind, RunStatus, RunSummary, StepPreview, StepStatus,
+    AttemptStatus, Cause, Event, EventCursor, EventKind, RunStatus, RunSummary, StepPreview,
+    StepStatus,
 };
 pub use state::{LogStream, Reason, RunState, StepState, Trigger};
 pub use state_machine::StateMachine;

@@ -47,7 +47,7 @@ pub(crate) use worded_enum;
 worded_enum! {
     /// Where a run stands.
     RunState, "a run state" {
-        /// A scheduled run that waits for the earlier runs of its target.
+        /// A scheduled or triggered run that waits for the earlier runs of its target.
         Queued = "queued",
         /// Some step has yet to end.
         Running = "running",
@@ -135,6 +135,8 @@ worded_enum! {
         Retry = "retry",
         /// A step of another run.
         Parent = "parent",
+        /// An event that one of its `triggers` follows.
+        Event = "event",
     }
 }
 

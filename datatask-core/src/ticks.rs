@@ -33,6 +33,15 @@ pub struct DroppedTicks {
 }
 
 impl DroppedTicks {
+    pub(crate) fn new(first: DateTime<Utc>, last: DateTime<Utc>, reason: &str) -> Self {
+        let reason = reason.chars().take(500).collect();
+        Self {
+            first,
+            last,
+            reason,
+        }
+    }
+
     /// The first of them.
     pub fn first(&self) -> DateTime<Utc> {
         self.first
@@ -63,6 +72,13 @@ pub(crate) struct Progress {
     pub last_fired: Option<DateTime<Utc>>,
     #[serde(rename = "dropped")]
     pub dropped: VecDeque<DroppedTicks>,
+    /// Only later ticks can be late: since then it has had its times and a deadline, with no pause.
+    #[serde(
+        rename = "counts-from",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub counts_from: Option<DateTime<Utc>>,
 }
 
 /// The next thing to do about a schedule.
@@ -88,6 +104,7 @@ impl Progress {
             spans: VecDeque::new(),
             last_fired: None,
             dropped: VecDeque::new(),
+            counts_from: None,
         }
     }
 
@@ -176,20 +193,16 @@ impl Progress {
 
     /// Notes ticks that get no run, before [passing](Self::pass) or [skipping](Self::skip_to) them.
     pub fn drop_ticks(&mut self, first: DateTime<Utc>, last: DateTime<Utc>, reason: &str) {
-        let reason: String = reason.chars().take(500).collect();
+        let dropped = DroppedTicks::new(first, last, reason);
         match self.dropped.back_mut() {
             Some(earlier)
                 if earlier.last == self.through
-                    && earlier.reason == reason
+                    && earlier.reason == dropped.reason
                     && first > earlier.last =>
             {
                 earlier.last = last
             }
-            _ => self.dropped.push_back(DroppedTicks {
-                first,
-                last,
-                reason,
-            }),
+            _ => self.dropped.push_back(dropped),
         }
         if self.dropped.len() > MAX_DROPPED {
             self.dropped.pop_front();

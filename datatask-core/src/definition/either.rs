@@ -1,10 +1,15 @@
 //! What a reference can lead to.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Defaults, Invalid, Manifest, Params, ParseOptions, Parsed, Pipeline, Schedule};
+use super::schedule::Timing;
+use super::{
+    Defaults, Invalid, Manifest, On, Overlap, Params, ParseOptions, Parsed, Pipeline, Schedule,
+    Zone,
+};
 
 /// A task or a pipeline. It serialises as `{"manifest": …}` or `{"pipeline": …}`.
 ///
@@ -51,9 +56,32 @@ impl Definition {
 
     /// When it runs by itself.
     pub fn schedule(&self) -> Option<&Schedule> {
+        self.timing().schedule()
+    }
+
+    /// Its `deadline`: how long after each tick it is late, unless it has succeeded.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.timing().deadline
+    }
+
+    /// Its `triggers`: the events after which it runs by itself.
+    pub fn triggers(&self) -> &[On] {
+        &self.timing().triggers
+    }
+
+    pub(crate) fn overlap(&self) -> Overlap {
+        self.timing().overlap()
+    }
+
+    /// Its `timezone`, if it has that key.
+    pub(crate) fn zone(&self) -> Option<&Zone> {
+        self.timing().zone()
+    }
+
+    fn timing(&self) -> &Timing {
         match self {
-            Self::Manifest(manifest) => manifest.schedule(),
-            Self::Pipeline(pipeline) => pipeline.schedule(),
+            Self::Manifest(manifest) => manifest.timing(),
+            Self::Pipeline(pipeline) => pipeline.timing(),
         }
     }
 

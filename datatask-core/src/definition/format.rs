@@ -22,6 +22,8 @@ impl Manifest {
     pub(crate) fn format(&self) -> u32 {
         let is_new = self.features().next().is_some()
             || self.priority().is_some()
+            || self.resume()
+            || !self.datasets().is_empty()
             || self.limits().no_retry_exit_codes.is_some()
             || self.env().iter().any(EnvVar::is_unmasked_secret);
         format(is_new || !self.timing().is_known_to_first_release())
@@ -44,6 +46,7 @@ impl Step {
     fn format(&self) -> u32 {
         let is_new = self.get_limits().no_retry_exit_codes.is_some()
             || self.get_poll().is_some()
+            || !self.get_datasets().is_empty()
             || self.get_env().iter().any(EnvVar::is_unmasked_secret);
         match self.task() {
             Task::Inline(manifest) => format(is_new).max(manifest.format()),
@@ -79,6 +82,8 @@ mod tests {
             (&masked, 1),
             (&unmasked, 2),
             (r#""no-retry-exit-codes": []"#, 2),
+            (r#""produces": ["a"]"#, 2),
+            (r#""consumes": ["a"]"#, 2),
         ];
         let of_a_task = [
             (r#""init": false"#, 1),
@@ -86,6 +91,9 @@ mod tests {
             (r#""schedule": "0 0 31 * *""#, 1),
             (r#""schedule": "0 0 L * *""#, 2),
             (r#""init": true"#, 2),
+            (r#""resume": true"#, 2),
+            (r#""triggers": [{"run": "a"}]"#, 2),
+            (r#""schedule": "@daily", "deadline": "1h""#, 2),
             (r#""user": 0"#, 2),
             (r#""priority": 0"#, 2),
             (r#""working-dir": "/""#, 2),

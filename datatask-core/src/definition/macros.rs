@@ -165,6 +165,28 @@ macro_rules! attempt_setters {
     };
 }
 
+/// Builder methods for the datasets of a manifest or a step. Needs `datasets_mut`.
+macro_rules! dataset_setters {
+    () => {
+        /// Adds to `produces`: the datasets that it updates, as names or [`Produces`](crate::definition::Produces).
+        pub fn produces(
+            mut self,
+            datasets: impl IntoIterator<Item = impl Into<$crate::definition::Produces>>,
+        ) -> Self {
+            let datasets = datasets.into_iter().map(Into::into);
+            self.datasets_mut().produces.extend(datasets);
+            self
+        }
+
+        /// Adds to `consumes`: the datasets that it reads. They only draw lineage.
+        pub fn consumes(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+            let names = names.into_iter().map(Into::into);
+            self.datasets_mut().consumes.extend(names);
+            self
+        }
+    };
+}
+
 /// Builder methods for the keys that a manifest and a pipeline share.
 /// Needs `problems` and `fields.{timing, params, priority, notes}`.
 macro_rules! target_setters {
@@ -232,6 +254,19 @@ macro_rules! target_setters {
         /// Sets `catch-up`.
         pub fn catch_up(mut self, catch_up: $crate::definition::CatchUp) -> Self {
             self.fields.timing.set_catch_up(catch_up);
+            self
+        }
+
+        /// Sets `deadline`: how long after each tick of its schedule it is late, unless it has succeeded.
+        pub fn deadline(mut self, deadline: std::time::Duration) -> Self {
+            self.fields.timing.deadline = Some(deadline);
+            self
+        }
+
+        /// Adds to `triggers`. They act once the definition is in the catalog of an engine that
+        /// [fires schedules](crate::EngineBuilder::fire_schedules).
+        pub fn trigger(mut self, on: $crate::definition::On) -> Self {
+            self.fields.timing.triggers.push(on);
             self
         }
     };

@@ -7,6 +7,7 @@
 #[macro_use]
 mod macros;
 
+pub(crate) mod datasets;
 mod duration;
 mod either;
 mod env;
@@ -41,6 +42,7 @@ mod volume;
 #[cfg(feature = "yaml")]
 pub(crate) mod yaml;
 
+pub use datasets::Produces;
 pub use either::Definition;
 pub use env::{EnvValue, EnvVar, SecretKeyRef};
 pub use json::{ParseOptions, Parsed};
@@ -54,10 +56,11 @@ pub use problem::{Invalid, Problem};
 pub use published::Published;
 pub use quantity::{Cpu, Memory};
 pub use reference::Reference;
-pub use schedule::{CatchUp, Overlap, Schedule, TimeZoneRules};
+pub use schedule::{CatchUp, On, Overlap, Schedule, TimeZoneRules};
 pub use user::User;
 pub use volume::Volume;
 
+pub(crate) use datasets::DatasetKeys;
 pub(crate) use graph::Graph;
 pub(crate) use limits::AttemptLimits;
 pub(crate) use pipeline::{FUNCTIONS, ForEach, MAX_ITEMS, MAX_STEPS, When};

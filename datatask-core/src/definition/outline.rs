@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Definition, Schedule};
+use super::{Definition, On, Schedule};
 
 /// What a person needs to know to pick a definition and start it. It serialises with a key for each field.
 #[derive(Clone, Debug, Serialize)]
@@ -21,12 +21,22 @@ pub struct Outline {
     pub params: BTreeMap<String, Option<String>>,
     /// When it runs by itself.
     pub schedule: Option<Schedule>,
+    /// The events after which it runs by itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<On>,
+    /// The `labels` in its file.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Outline {
     /// Copies these from `definition`.
     pub fn of(definition: &Definition) -> Self {
         let own = |(name, default): (&str, Option<&str>)| (name.into(), default.map(Into::into));
+        let labels = match definition {
+            Definition::Pipeline(pipeline) => pipeline.labels(),
+            Definition::Manifest(manifest) => manifest.labels(),
+        };
         Self {
             kind: match definition {
                 Definition::Pipeline(_) => "pipeline".to_owned(),
@@ -36,6 +46,11 @@ impl Outline {
             description: definition.description().map(str::to_owned),
             params: definition.params().iter().map(own).collect(),
             schedule: definition.schedule().cloned(),
+            triggers: definition.triggers().to_vec(),
+            labels: labels
+                .iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
         }
     }
 }

@@ -47,7 +47,7 @@ impl Params {
             if default.is_none() && is_scheduled {
                 problems.add(
                     &at,
-                    "a schedule has no value for a required param; give it a default",
+                    "a schedule or a trigger has no value for a required param; give it a default",
                 );
             }
             let default = default.unwrap_or_default();

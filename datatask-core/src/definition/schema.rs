@@ -62,8 +62,9 @@ fn manifest(required: &[&str]) -> Value {
         ("replicas", count(), "How many copies of a deployment or service run."),
         ("container-port", count(), "The port that a service listens on."),
         ("published", published(), "How a service is exposed."),
+        ("resume", flag(), "Whether an attempt is told, in DATATASK_DONE, which parts the one before it had done. Default: false."),
     ];
-    object(required, keys.into_iter().chain(attempt_keys()).chain(target_keys()))
+    object(required, keys.into_iter().chain(attempt_keys()).chain(dataset_keys()).chain(target_keys()))
 }
 
 #[rustfmt::skip]
@@ -92,7 +93,8 @@ fn step() -> Value {
     ]);
     let wait = object(&[], [
         ("run", text(), "A task or pipeline whose run for the same period must succeed."),
-        ("offset", text(), "With run: shifts the scheduled time, such as -1d."),
+        ("dataset", text(), "A dataset that must be updated for the same period."),
+        ("offset", text(), "With run or dataset: shifts the scheduled time, such as -1d."),
         ("for", amount(), "How long to wait, such as 10m."),
         ("until", text(), "The time to wait for, in RFC 3339."),
     ]);
@@ -111,7 +113,7 @@ fn step() -> Value {
         ("namespacetask", text(), "The task to run: its path from the workspace."),
         ("manifest", manifest(&["name"]), "A task written here, instead of namespacetask."),
         ("pipeline", text(), "A pipeline to run as a child, instead of a task."),
-        ("wait", wait, "A run or a time to wait for, instead of a task."),
+        ("wait", wait, "A run, a dataset or a time to wait for, instead of a task."),
         ("approval", approval, "A person's decision to wait for, instead of a task."),
         ("poll", poll, "Repeats the task for as long as it exits with one code."),
         ("after", list(text()), "Another spelling of dependance."),
@@ -125,7 +127,7 @@ fn step() -> Value {
         ("max-parallel", count(), "How many instances of the for-each may be active at once."),
         ("params", map(text()), "Values for the task's params."),
     ];
-    let mut step = object(&["name"], keys.into_iter().chain(attempt_keys()));
+    let mut step = object(&["name"], keys.into_iter().chain(attempt_keys()).chain(dataset_keys()));
     let kinds = ["task", "namespacetask", "manifest", "pipeline", "wait", "approval"];
     step["anyOf"] = kinds.into_iter().map(|key| json!({"required": [key]})).collect();
     step
@@ -147,9 +149,32 @@ fn attempt_keys() -> [Key; 9] {
     ]
 }
 
+#[rustfmt::skip]
+fn dataset_keys() -> [Key; 2] {
+    let entry = object(&["name"], [
+        ("name", text(), "The dataset's name."),
+        ("max-age", amount(), "How long after its latest scheduled time it is stale, such as 26h."),
+    ]);
+    [
+        ("produces", list(any_of([entry, text()])), "The datasets that it updates. A name that ends in * admits those that the job reports."),
+        ("consumes", list(text()), "The datasets that it reads, for lineage."),
+    ]
+}
+
+#[rustfmt::skip]
+fn trigger() -> Value {
+    object(&[], [
+        ("run", text(), "A task or pipeline, after each of whose runs this starts."),
+        ("dataset", text(), "A dataset, after each of whose updates this starts. It may end in *."),
+        ("state", word(&["succeeded", "failed", "cancelled"]), "With run: how that must end. Default: succeeded."),
+        ("backfills", flag(), "Whether a backfill's runs count. Default: false."),
+        ("coalesce", flag(), "Whether only the latest scheduled time waits behind an active run. Default: false."),
+    ])
+}
+
 /// What both kinds of file have because both can be run.
 #[rustfmt::skip]
-fn target_keys() -> [Key; 6] {
+fn target_keys() -> [Key; 8] {
     [
         ("params", map(any_of([text(), json!({"type": "null"})])), "Each param with its default; null means required."),
         ("priority", priority(), "From -100 to 100: higher goes first for a slot. A task's beats its pipeline's. Default: 0."),
@@ -157,6 +182,8 @@ fn target_keys() -> [Key; 6] {
         ("timezone", json!({"type": "string"}), "The schedule's IANA time zone. Default: UTC."),
         ("overlap", word(Overlap::WORDS), "What a tick does while a run is active. Default: queue."),
         ("catch-up", word(CatchUp::WORDS), "Which missed ticks are made up for. Default: latest."),
+        ("deadline", amount(), "How long after each tick it is late, unless it has succeeded."),
+        ("triggers", list(trigger()), "The events after which it runs, instead of a schedule. Any one is enough."),
     ]
 }
 

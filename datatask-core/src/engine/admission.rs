@@ -124,6 +124,8 @@ impl Admission {
         {
             header.timezone = zone_of(plan.definition().schedule());
         }
+        header.of_backfill = header.stems_from_backfill();
+        header.coalesces = false;
         header.trigger = Trigger::Retry;
         header.retry_of = Some(record.id);
         header.schedule = None;
@@ -248,8 +250,10 @@ impl Admission {
             header.needs.shared_pools.extend(header.pool.clone());
             warnings.extend(ignored);
         }
-        if plan.has_parked_steps() {
-            self.admit_parked(plan, header, &pinned, id, warnings)?;
+        if plan.has_parked_steps() || plan.has_datasets() {
+            shared_state::require(&*self.pools.store)?;
+            header.needs.parks = true;
+            self.admit_children(plan, header, &pinned, id, warnings)?;
         }
         if header.has_new_keys() {
             header.format = 2;
@@ -260,7 +264,7 @@ impl Admission {
     }
 
     /// Judges its children now, and pins their values, so that none is refused halfway through the run.
-    fn admit_parked(
+    fn admit_children(
         &self,
         plan: &Plan,
         header: &mut Header,
@@ -268,8 +272,6 @@ impl Admission {
         id: &RunId,
         warnings: &mut Vec<String>,
     ) -> Result<(), Invalid> {
-        shared_state::require(&*self.pools.store)?;
-        header.needs.parks = true;
         for child in plan.descendants() {
             let mut inherited = header.for_child(BTreeMap::new());
             inherited.vars.clone_from(pinned);

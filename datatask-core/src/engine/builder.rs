@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
+use super::actor::Actor;
 use super::admission::Admission;
 use super::clock::{Clock, LeaseTerm};
 use super::parts::{Parts, Settings};
@@ -222,7 +223,7 @@ impl EngineBuilder {
             return Err(Invalid::new(vec![Problem::new("executor", message)]).into());
         }
         let parts = Parts::start(self.store.clone(), self.admission(), self.settings).await?;
-        Ok(Engine(Arc::new(parts)))
+        Ok(Engine(Arc::new(parts), Actor::default()))
     }
 
     /// Something that checks requests as the engine would, without starting it. Of its store, it reads

@@ -3,20 +3,28 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::actor::Cancellers;
 use super::admission::EarlierRun;
 use super::held::{End, Held};
 use super::inbox::Message;
 use super::lifecycle::Phase;
+use super::overlap::EVERY_RUN;
 use super::read::{Follower, RunReader};
 use super::takeover::{Fit, Taken};
+use super::triggers::CAUSE_LABEL;
 use super::{Decision, Engine, Events, LogPage, LogQuery, Logs, RetryRequest};
 use crate::offload::offload;
 use crate::run::{Model, Snapshot};
 use crate::store::{CancelRequest, StoredRun};
-use crate::{AttemptId, Error, Plan, RunId, RunState, RunStatus, RunSummary, StepStatus};
+use crate::{
+    AttemptId, Error, Plan, RunId, RunQuery, RunState, RunStatus, RunSummary, StepStatus, Trigger,
+};
+
+const NAME_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One run, whichever engine on the store owns it. Dropping the handle changes nothing.
 ///
@@ -143,7 +151,10 @@ impl RunHandle {
                 Snapshot::of(&model).steps(),
             )
         });
-        self.with_mismatch(status.await)
+        let mut status = status.await;
+        let canceller = Cancellers(&*self.reader().store).of(&status).await;
+        status.cancelled_by = canceller.unwrap_or_default();
+        self.with_mismatch(status)
     }
 
     fn with_mismatch(&self, mut status: RunStatus) -> RunStatus {
@@ -169,6 +180,16 @@ impl RunHandle {
     /// Where one step or instance stands. In a large run, this costs far less than its whole status.
     pub async fn step(&self, name: &str) -> Result<StepStatus, Error> {
         self.reader().step(&self.id, name).await
+    }
+
+    /// The runs that triggers started for its events, oldest first.
+    pub async fn effects(&self) -> Result<Vec<RunSummary>, Error> {
+        let query = RunQuery::new().label(CAUSE_LABEL, self.id.as_str());
+        let mut runs = self.reader().summaries(&query.limit(EVERY_RUN)).await?;
+        // Their children and retries have the label too.
+        runs.retain(|run| run.trigger() == Trigger::Event);
+        runs.reverse();
+        Ok(runs)
     }
 
     /// The definitions that it runs, as they were when it was created.
@@ -241,6 +262,7 @@ impl RunHandle {
 
     async fn request_cancel(&self, request: CancelRequest) -> Result<(), Error> {
         let parts = &self.engine.0;
+        self.record_canceller().await;
         let held = parts.registry.get(&self.id);
         if let Some(held) = &held {
             parts.registry.inbox.send(Message::Cancel(held.id, request));
@@ -252,6 +274,16 @@ impl RunHandle {
             tracing::debug!(run = %self.id, %error, "its cancel is left for its next owner");
         }
         Ok(())
+    }
+
+    /// A store that cannot take the name must not keep the run going.
+    async fn record_canceller(&self) {
+        let (reader, actor) = (self.reader(), &self.engine.1);
+        let cancellers = Cancellers(&*reader.store);
+        let record = cancellers.record(&self.id, actor, reader.clock.now());
+        if !matches!(timeout(NAME_TIMEOUT, record).await, Ok(Ok(()))) {
+            tracing::warn!(run = %self.id, "could not record who cancelled it");
+        }
     }
 
     async fn cancel_if_ownerless(&self, request: CancelRequest) -> Result<(), Error> {
@@ -292,6 +324,9 @@ impl RunHandle {
                     "run {} has a live engine, so it cannot be abandoned; cancel it instead",
                     self.id
                 )));
+            }
+            if !parts.reader.stored_run(&self.id).await?.leased {
+                self.record_canceller().await;
             }
             match parts
                 .takeover

@@ -17,6 +17,7 @@ use super::resources::Resources;
 use super::schedules::ScheduleStore;
 use super::subscriptions::StoredSubscription;
 use super::takeover::{Fit, Takeover};
+use super::triggers::TriggerStore;
 use crate::health::{Fault, FaultKind, Health};
 use crate::store::{StoreError, StoreErrorKind};
 use crate::{Error, Executor, RunId, Store};
@@ -37,6 +38,7 @@ pub(super) struct HealthCheck {
     pub registry: Arc<Registry>,
     pub takeover: Arc<Takeover>,
     pub schedules: Arc<ScheduleStore>,
+    pub triggers: Arc<TriggerStore>,
     pub monitor: Arc<Monitor>,
     pub lifecycle: Lifecycle,
     pub term: LeaseTerm,
@@ -101,7 +103,7 @@ impl HealthCheck {
         problem
     }
 
-    /// The faults of the store's runs, schedules and subscriptions.
+    /// The faults of the store's runs, schedules, triggers and subscriptions.
     async fn survey(&self) -> Result<Vec<Fault>, Error> {
         let stranded = self.stranded_runs().await?;
         let ids: HashSet<_> = stranded.iter().map(|(id, _)| id).collect();
@@ -111,6 +113,7 @@ impl HealthCheck {
             blockers.retain(|run| ids.contains(&run.id));
         }
         let mut faults = self.schedules.faults(&blockers).await?;
+        faults.extend(self.triggers.faults(&blockers).await?);
         faults.extend(stranded.into_iter().map(|(_, fault)| fault));
         let (subscriptions, now) = (
             StoredSubscription::all(&*self.store).await?,

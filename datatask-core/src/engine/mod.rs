@@ -1,10 +1,12 @@
 //! The tokio driver: owns runs, stores each decision, then acts on it.
 
+mod actor;
 mod admission;
 mod backfill;
 mod background;
 mod builder;
 mod clock;
+mod datasets;
 mod driver;
 mod dry_run;
 mod handle;
@@ -34,6 +36,7 @@ mod submission;
 mod submit;
 mod subscriptions;
 mod takeover;
+mod triggers;
 mod unreadable;
 mod vars;
 
@@ -41,6 +44,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::actor::Actor;
 use self::inbox::Message;
 use self::lifecycle::{DrainScope, Phase};
 use self::parts::Parts;
@@ -50,6 +54,7 @@ use crate::health::Health;
 use crate::{Catalog, Error, EventCursor, Executor, Plan, RunId, RunQuery, RunSummary, Target};
 pub use backfill::{Backfill, BackfillRequest, Rerun};
 pub use builder::EngineBuilder;
+pub use datasets::{DatasetConsumer, DatasetStatus, DatasetUpdate, Datasets};
 pub use dry_run::DryRun;
 pub use handle::RunHandle;
 pub use lifecycle::Shutdown;
@@ -61,6 +66,7 @@ pub use request::{RetryRequest, RunRequest};
 pub(crate) use schedules::Spec as ScheduleSpec;
 pub use schedules::{ScheduleRequest, ScheduleStatus, Schedules};
 pub use subscriptions::{SubscriptionStatus, Subscriptions};
+pub use triggers::{TriggerStatus, Triggers};
 
 /// Runs tasks and pipelines, and answers for all the runs in its store. Clones share one engine.
 ///
@@ -87,13 +93,35 @@ pub use subscriptions::{SubscriptionStatus, Subscriptions};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Engine(Arc<Parts>);
+pub struct Engine(Arc<Parts>, Actor);
 
 impl Engine {
     /// Starts describing an engine. `executor` runs each task that names no other.
     pub fn builder(executor: impl Executor) -> EngineBuilder {
         let name = executor.name().to_owned();
         EngineBuilder::new().executor(name, executor)
+    }
+
+    /// The same engine, on behalf of a person or a program. The runs that it starts and cancels,
+    /// and the schedules and triggers that it pauses, record the name. It checks no rights.
+    ///
+    /// ```
+    /// use datatask_core::{Engine, Manifest, from_fn};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), datatask_core::Error> {
+    /// let engine = Engine::builder(from_fn(|_, _| async {})).start().await?;
+    /// let run = engine.acting_as("ada").run(Manifest::builder("load").build()?).await?;
+    /// assert_eq!(run.summary().await?.started_by(), Some("ada"));
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn acting_as(&self, name: impl AsRef<str>) -> Self {
+        Self(self.0.clone(), Actor::new(name.as_ref()))
+    }
+
+    /// The name that it is [acting as](Self::acting_as).
+    pub fn actor(&self) -> Option<&str> {
+        self.1.name()
     }
 
     /// Plans a run, stores it and starts it. Pass a reference, a definition or a [`RunRequest`].
@@ -210,7 +238,23 @@ impl Engine {
 
     /// The store's schedules. They fire only in an engine that is [told to](EngineBuilder::fire_schedules).
     pub fn schedules(&self) -> Schedules {
-        self.0.schedules.clone()
+        Schedules {
+            actor: self.1.clone(),
+            ..self.0.schedules.clone()
+        }
+    }
+
+    /// The store's triggers. They fire where schedules do.
+    pub fn triggers(&self) -> Triggers {
+        Triggers {
+            actor: self.1.clone(),
+            ..self.0.triggers.clone()
+        }
+    }
+
+    /// The datasets that the store's runs have updated.
+    pub fn datasets(&self) -> Datasets {
+        self.0.datasets.clone()
     }
 
     /// The store's shared pools.
@@ -236,7 +280,7 @@ impl Engine {
     }
 
     /// Deletes the runs that ended more than `age` ago, with their logs and keys, and counts them.
-    /// Those with events that a subscription has yet to handle are kept for up to a week longer.
+    /// Those with events that a subscription or a trigger has yet to handle are kept for up to a week longer.
     pub async fn prune(&self, age: Duration) -> Result<u64, Error> {
         self.0.pruner.prune(age).await
     }
@@ -297,7 +341,8 @@ impl Engine {
         self.0.subscriptions.ended().await;
     }
 
-    async fn submit(&self, submission: Submission) -> Result<RunHandle, Error> {
+    async fn submit(&self, mut submission: Submission) -> Result<RunHandle, Error> {
+        submission.header.started_by = self.1.to_stored();
         let asked = submission.key.is_some().then(|| {
             let target = submission.plan.target().to_owned();
             (target, submission.header.params.clone())

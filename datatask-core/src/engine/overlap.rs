@@ -1,10 +1,13 @@
 //! Which active runs of a target stand in each other's way.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, Utc};
 
 use crate::definition::Overlap;
 use crate::run::Header;
 use crate::store::{CancelRequest, StoreError, StoredRun};
+use crate::ticks::SKIPPED;
 use crate::{RunId, RunQuery, RunState, Store, Trigger};
 
 /// A limit that no list reaches, and that every store's integers hold.
@@ -12,6 +15,9 @@ pub(super) const EVERY_RUN: usize = i32::MAX as usize;
 
 /// Ticks beyond this many wait behind a backfill as they would behind any run.
 const MAX_BEHIND_BACKFILL: usize = 1000;
+
+/// Events beyond this many wait in the feed.
+const MAX_QUEUED_EVENTS: usize = 1000;
 
 /// A run that is queued or running.
 pub(super) struct ActiveRun {
@@ -30,6 +36,9 @@ enum Origin {
     TickBehindBackfill,
     /// A tick of the schedule with this id.
     Tick(String),
+    Event {
+        coalesces: bool,
+    },
     Other,
 }
 
@@ -55,6 +64,9 @@ impl ActiveRun {
                 schedule: Some(id),
                 ..
             }) => Origin::Tick(id.clone()),
+            Some(header) if header.trigger == Trigger::Event => Origin::Event {
+                coalesces: header.coalesces,
+            },
             _ => Origin::Other,
         };
         Self {
@@ -77,13 +89,23 @@ impl ActiveRun {
 #[derive(Default)]
 pub(super) struct Line<'a>(pub Vec<&'a ActiveRun>);
 
-/// What becomes of a tick's run.
+/// What becomes of the run for a tick or an event.
 #[derive(Default)]
 pub(super) struct Placement {
     pub queued: bool,
     pub behind_backfill: bool,
     /// The runs that give way to it.
     pub cancels: Vec<(RunId, CancelRequest)>,
+}
+
+/// What becomes of an event that a trigger follows.
+pub(super) enum EventPlace {
+    Run(Placement),
+    /// A run for its time has yet to begin, and so will see what it did.
+    Folded,
+    Dropped(&'static str),
+    /// It must wait until the queue is shorter.
+    Full,
 }
 
 impl<'a> Line<'a> {
@@ -123,7 +145,7 @@ impl<'a> Line<'a> {
             Origin::Backfill => false,
             // Once it runs it can hang like any other, and `replace` is the way out of that.
             Origin::TickBehindBackfill => run.is_running && overlap == Overlap::Replace,
-            Origin::Tick(_) | Origin::Other => true,
+            Origin::Tick(_) | Origin::Event { .. } | Origin::Other => true,
         };
         if overlap == Overlap::Skip && runs().any(|run| counts(&run)) {
             return None;
@@ -142,6 +164,42 @@ impl<'a> Line<'a> {
             behind_backfill: runs().any(ActiveRun::is_backfill)
                 && self.0.len() < MAX_BEHIND_BACKFILL,
             cancels: cancels.collect(),
+        })
+    }
+
+    /// Places an event at `time`. The runs in `doomed` have been asked to cancel.
+    pub fn place_event(
+        &self,
+        overlap: Overlap,
+        time: DateTime<Utc>,
+        coalesces: bool,
+        doomed: &HashSet<RunId>,
+    ) -> EventPlace {
+        let counts = |run: &&ActiveRun| !run.is_backfill() && !doomed.contains(&run.id);
+        let rivals = || self.0.iter().copied().filter(counts);
+        let is_event = |run: &&ActiveRun| matches!(run.origin, Origin::Event { .. });
+        let waiting = || rivals().filter(is_event).filter(|run| !run.is_running);
+        let cancels = match overlap {
+            Overlap::Skip if rivals().next().is_some() => return EventPlace::Dropped(SKIPPED),
+            Overlap::Replace => rivals()
+                .map(|run| (run.id.clone(), CancelRequest::Cancel))
+                .collect(),
+            _ if waiting().any(|run| run.scheduled_time == time) => return EventPlace::Folded,
+            _ if coalesces && waiting().any(|run| run.scheduled_time > time) => {
+                return EventPlace::Dropped("a run for a later time was waiting");
+            }
+            _ if waiting().count() >= MAX_QUEUED_EVENTS => return EventPlace::Full,
+            _ => waiting()
+                .filter(|run| {
+                    run.origin == Origin::Event { coalesces: true } && run.scheduled_time < time
+                })
+                .map(|run| (run.id.clone(), CancelRequest::Supersede))
+                .collect(),
+        };
+        EventPlace::Run(Placement {
+            queued: !self.0.is_empty(),
+            behind_backfill: false,
+            cancels,
         })
     }
 }

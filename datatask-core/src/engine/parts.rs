@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
+use super::actor::Actor;
 use super::admission::Admission;
 use super::background::Background;
 use super::clock::LeaseTerm;
+use super::datasets::Datasets;
 use super::driver::{Driver, DriverParts};
 use super::health::HealthCheck;
 use super::inbox::{Inbox, Message};
@@ -26,6 +28,7 @@ use super::schedules::{ScheduleStore, ScheduleSync, Scheduler, Schedules, Timeta
 use super::submit::Submitter;
 use super::subscriptions::Subscriptions;
 use super::takeover::Takeover;
+use super::triggers::{Dispatcher, Launcher, TriggerStore, Triggers};
 use crate::{Error, Store};
 
 pub(super) struct Settings {
@@ -52,6 +55,8 @@ pub(super) struct Parts {
     pub pruner: Arc<Pruner>,
     pub health: HealthCheck,
     pub schedules: Schedules,
+    pub triggers: Triggers,
+    pub datasets: Datasets,
     pub pools: Pools,
     pub lot: Arc<Lot>,
     pub subscriptions: Subscriptions,
@@ -79,9 +84,15 @@ impl Parts {
             clock.clone(),
         ));
         let schedules = Arc::new(ScheduleStore::new(store.clone(), clock.clone()));
+        let triggers = Arc::new(TriggerStore {
+            store: store.clone(),
+            clock: clock.clone(),
+            edited: schedules.edited.clone(),
+        });
         let sync = settings.has_catalog.then(|| {
             Arc::new(ScheduleSync::new(
                 schedules.clone(),
+                triggers.clone(),
                 admission.clone(),
                 monitor.clone(),
             ))
@@ -108,6 +119,7 @@ impl Parts {
             store: store.clone(),
             clock: clock.clone(),
             monitor: monitor.clone(),
+            triggers: triggers.clone(),
         });
         let leases = Arc::new(LeaseKeeper {
             store: store.clone(),
@@ -214,9 +226,20 @@ impl Parts {
                 clock: clock.clone(),
                 term,
             });
+            let launcher = Arc::new(Launcher {
+                triggers: triggers.clone(),
+                admission: admission.clone(),
+                reader: reader.clone(),
+                term,
+            });
+            let (records, watcher) = watch::channel(Vec::new());
+            let shared = monitor.clone();
+            tasks.spawn("triggers", Phase::Closing, launcher, move |launcher| {
+                Dispatcher::new(launcher, shared.clone(), watcher.clone()).keep_firing()
+            });
             let monitor = monitor.clone();
             tasks.spawn("scheduler", Phase::Closing, scheduler, move |scheduler| {
-                Timetable::new(scheduler, monitor.clone()).keep_firing()
+                Timetable::new(scheduler, monitor.clone(), records.clone()).keep_firing()
             });
         }
         if let Some(sync) = syncs_itself {
@@ -241,12 +264,18 @@ impl Parts {
                 lifecycle: lifecycle.clone(),
                 term,
             },
+            datasets: Datasets {
+                store: store.clone(),
+                clock: clock.clone(),
+                environment: resources.environment.clone(),
+            },
             health: HealthCheck {
                 store,
                 resources: resources.clone(),
                 registry: registry.clone(),
                 takeover: takeover.clone(),
                 schedules: schedules.clone(),
+                triggers: triggers.clone(),
                 monitor,
                 lifecycle: lifecycle.clone(),
                 term,
@@ -257,6 +286,11 @@ impl Parts {
                 store: schedules,
                 admission: admission.clone(),
                 sync,
+                actor: Actor::default(),
+            },
+            triggers: Triggers {
+                store: triggers,
+                actor: Actor::default(),
             },
             pools: Pools {
                 sizes: admission.pools.clone(),

@@ -47,9 +47,9 @@ struct Mark {}
 pub(super) struct Periods<'a>(pub &'a dyn Store);
 
 impl Periods<'_> {
-    pub async fn newest(&self, period: &Period) -> Result<Option<Newest>, Error> {
+    pub async fn newest(&self, target: &str, period: &Period) -> Result<Option<Newest>, Error> {
         let (from, before) = (period.from.to_utc(), period.before.to_utc());
-        let query = RunQuery::new().target(&period.target);
+        let query = RunQuery::new().target(target);
         let mut query = query
             .scheduled_from(from)
             .scheduled_before(before)
@@ -68,7 +68,7 @@ impl Periods<'_> {
         // After the runs, since a result is written before its run is pruned.
         let days = from.date_naive().iter_days();
         let days = days.take_while(|day| *day <= before.date_naive());
-        let keys = Vec::from_iter(days.map(|day| key(&period.target, day)));
+        let keys = Vec::from_iter(days.map(|day| key(target, day)));
         for stored in self.0.values(&keys).await? {
             let day: Day = shared_state::decode(&stored)?;
             found.extend(day.runs.into_iter().filter(|it| it.is_in(period)));
@@ -138,8 +138,7 @@ impl Newest {
     /// `None` for a child, and for one step by itself: neither has done a period's work.
     fn of(run: &StoredRun) -> Option<Self> {
         let header = Header::decode(&run.record).ok();
-        let is_part = |header: &Header| header.parent.is_some() || header.only.is_some();
-        (!header.as_ref().is_some_and(is_part)).then(|| Self {
+        (!header.as_ref().is_some_and(Header::is_partial)).then(|| Self {
             run: run.record.id.clone(),
             // One that cannot be read may have been either, so it is no success.
             state: if header.is_some() {

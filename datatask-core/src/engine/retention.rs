@@ -7,15 +7,17 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use tokio::time::sleep;
 
+use super::actor::Cancellers;
 use super::clock::Clock;
 use super::monitor::Monitor;
 use super::periods::Periods;
 use super::subscriptions::StoredSubscription;
+use super::triggers::TriggerStore;
 use crate::health::{Fault, FaultKind};
 use crate::store::StoreError;
 use crate::{Error, Store};
 
-/// How long past their age runs are kept for a subscription that has not handled their events.
+/// How long past their age runs are kept for a subscription or a trigger that has not handled their events.
 const LONGEST_HOLD: TimeDelta = TimeDelta::days(7);
 
 /// A run's last entries, and other engines' clocks, may be this far from its end.
@@ -25,6 +27,7 @@ pub(super) struct Pruner {
     pub store: Arc<dyn Store>,
     pub clock: Clock,
     pub monitor: Arc<Monitor>,
+    pub triggers: Arc<TriggerStore>,
 }
 
 impl Pruner {
@@ -35,16 +38,18 @@ impl Pruner {
             .spare_unhandled(before.max(DateTime::UNIX_EPOCH))
             .await?;
         Periods(&*self.store).keep_results(before).await?;
-        Ok(self.store.prune(before).await?)
+        let count = self.store.prune(before).await?;
+        Cancellers(&*self.store).prune(before).await?;
+        Ok(count)
     }
 
     async fn spare_unhandled(&self, due: DateTime<Utc>) -> Result<DateTime<Utc>, StoreError> {
-        let mut before = due;
+        let mut oldest = Vec::from_iter(self.triggers.oldest_pending().await?);
         for subscription in StoredSubscription::all(&*self.store).await? {
-            if let Some(time) = subscription.oldest_pending(&*self.store).await? {
-                before = before.min(time.to_utc() - MARGIN);
-            }
+            oldest.extend(subscription.oldest_pending(&*self.store).await?);
         }
+        let spared = oldest.iter().map(|time| time.to_utc() - MARGIN);
+        let before = spared.fold(due, Ord::min);
         Ok(before.max(due - LONGEST_HOLD))
     }
 

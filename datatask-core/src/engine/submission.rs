@@ -9,7 +9,7 @@ use crate::definition::{MAX_TEXT_BYTES, PRIORITIES, Problem, closest};
 use crate::run::{Header, Reuse, Time};
 use crate::{Invalid, Plan, RunId, Schedule, Trigger};
 
-const MAX_KEY_BYTES: usize = 512;
+pub(super) const MAX_KEY_BYTES: usize = 512;
 const MAX_LABELS: usize = 64;
 
 pub(super) struct Submission {

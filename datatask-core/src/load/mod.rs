@@ -1,5 +1,6 @@
 //! Fetches from a catalog what a plan is made from.
 
+mod cross_check;
 mod target;
 
 use std::collections::{BTreeMap, HashSet};
@@ -11,6 +12,7 @@ use crate::definition::{Problem, Task};
 use crate::offload::offload;
 use crate::plan::{Locate, MAX_PROBLEMS, Plan, Source, Sources};
 use crate::{Catalog, Definition, Error, Invalid, Manifest, Pipeline, Reference, Schedule};
+pub use cross_check::CrossCheck;
 pub use target::Target;
 
 impl Plan {

@@ -3,6 +3,7 @@
 mod bind;
 mod check;
 mod children;
+mod datasets;
 mod pairing;
 mod shadowed;
 mod stored;
@@ -26,7 +27,8 @@ use crate::definition::{
 };
 pub(crate) use bind::Binding;
 pub(crate) use check::MAX_PROBLEMS;
-pub(crate) use pairing::Pairing;
+pub(crate) use datasets::StepDatasets;
+pub(crate) use pairing::{Pairing, Window};
 pub(crate) use stored::{Locate, Source, Sources};
 
 /// A task or pipeline with every task that it names, checked as a whole. Cheap to clone.
@@ -49,6 +51,8 @@ struct Inner {
     size: usize,
     /// Some name of a secret, a volume or a pool takes `${{ }}`, until a [`Binding`] fills it in.
     has_names_to_fill: bool,
+    /// Some step or task has `produces` or `consumes`.
+    has_datasets: bool,
     is_bound: bool,
     /// It was bound for a run that has aliases for secrets.
     is_aliased: bool,
@@ -86,7 +90,7 @@ pub(crate) enum Work {
     Parked,
 }
 
-/// How long an approval, a poll or a wait for a run lasts, unless its step says.
+/// How long an approval, a poll or a wait for data lasts, unless its step says.
 const PATIENCE: Duration = Duration::from_hours(24);
 
 /// Stands for the task of a step that runs none. It sets nothing.
@@ -171,12 +175,14 @@ impl Plan {
         let mut work = Vec::with_capacity(graph.len());
         let mut size = graph.len();
         let mut has_names_to_fill = false;
+        let mut has_datasets = false;
         for (index, step) in (0..).zip(steps.as_slice()) {
             if let Some(ForEach::List(items)) = step.get_for_each() {
                 size += items.len();
             }
             has_names_to_fill |=
                 step.get_pool().is_some_and(is_pool_template) || !step.name_templates().is_empty();
+            has_datasets |= !step.is_plain() && !step.get_datasets().is_empty();
             let (manifest, folder) = match step.task() {
                 Task::Inline(manifest) => (manifest, &sources.root.folder),
                 Task::Reference(reference) => {
@@ -208,6 +214,7 @@ impl Plan {
                 manifest.pool().is_some_and(is_pool_template)
                     || !manifest.name_templates().is_empty()
             });
+        has_datasets |= tasks.iter().any(|it| !it.manifest.datasets().is_empty());
         let target = match &sources.reference {
             Some(reference) => reference.to_string(),
             None => one_line(sources.root.definition.name()),
@@ -222,6 +229,7 @@ impl Plan {
             children,
             size,
             has_names_to_fill,
+            has_datasets,
             is_bound: false,
             is_aliased: false,
             pools: HashMap::new(),
@@ -371,6 +379,14 @@ impl Plan {
         self.0.work.iter().any(|work| matches!(work, Work::Parked))
     }
 
+    pub(crate) fn has_datasets(&self) -> bool {
+        self.0.has_datasets
+    }
+
+    pub(crate) fn datasets(&self, step: StepId) -> StepDatasets<'_> {
+        StepDatasets::of(self, step)
+    }
+
     /// The name of the task or pipeline that the step runs, and the params that it declares.
     pub(crate) fn declared_params(&self, step: StepId) -> (&str, &Params) {
         match self.child(step) {
@@ -387,7 +403,7 @@ impl Plan {
         let step = self.step(step);
         let has_default = match step.task() {
             Task::Approval(_) => true,
-            Task::Wait(wait) => wait.producer().is_some(),
+            Task::Wait(wait) => wait.is_for_data(),
             _ => step.get_poll().is_some(),
         };
         step.get_limits()
@@ -558,7 +574,7 @@ fn no_such_step(name: &str, steps: &[Step]) -> String {
 }
 
 /// A definition's name is any text, but a target or a step goes in variables and indexes.
-fn one_line(name: &str) -> String {
+pub(crate) fn one_line(name: &str) -> String {
     let visible = |character: char| {
         if character.is_control() {
             ' '

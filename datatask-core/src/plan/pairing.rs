@@ -12,6 +12,32 @@ use crate::definition::{Problem, Reference, Schedule, Shift, Task};
 /// Scheduled times are kept to the microsecond.
 const INSTANT: TimeDelta = TimeDelta::microseconds(1);
 
+/// The time that a step wants data for, and the stretch that leads up to it.
+pub(crate) struct Window(pub Range<DateTime<Utc>>);
+
+impl Window {
+    /// From just after the run's previous tick, or else a day back, up to and including its time.
+    pub fn of(facts: &RunFacts, offset: Option<Shift>) -> Result<Self, String> {
+        let shift = |time| Ok::<_, String>(facts.shifted(time, offset.as_slice())?.to_utc());
+        let time = shift(facts.scheduled_time)?;
+        let previous = facts.previous_scheduled_time;
+        let length = previous.map_or(TimeDelta::days(1), |it| facts.scheduled_time - it);
+        // A shift by months can move two ticks onto the last day of a shorter one.
+        let shifted = previous.map(shift).transpose()?.filter(|it| *it < time);
+        Ok(Self(
+            shifted.unwrap_or(time - length) + INSTANT..time + INSTANT,
+        ))
+    }
+
+    /// The scheduled times that count for a producer with this schedule.
+    pub fn for_producer(self, schedule: Option<&Schedule>) -> Option<Range<DateTime<Utc>>> {
+        match schedule {
+            Some(schedule) => period(schedule, self.0.end - INSTANT),
+            None => Some(self.0),
+        }
+    }
+}
+
 pub(crate) struct Pairing<'a> {
     pub producer: &'a Reference,
     schedule: Option<&'a Schedule>,
@@ -34,16 +60,9 @@ impl<'a> Pairing<'a> {
 
     /// The scheduled times of the producer's runs that count for the run with these facts.
     pub fn window(&self, facts: &RunFacts) -> Result<Range<DateTime<Utc>>, String> {
-        let shift = |time| Ok::<_, String>(facts.shifted(time, self.offset.as_slice())?.to_utc());
-        let time = shift(facts.scheduled_time)?;
-        let Some(schedule) = self.schedule else {
-            let previous = facts.previous_scheduled_time;
-            let length = previous.map_or(TimeDelta::days(1), |it| facts.scheduled_time - it);
-            // A shift by months can move two ticks onto the last day of a shorter one.
-            let shifted = previous.map(shift).transpose()?.filter(|it| *it < time);
-            return Ok(shifted.unwrap_or(time - length) + INSTANT..time + INSTANT);
-        };
-        period(schedule, time).ok_or_else(|| format!("is in no period of `{}`", self.producer))
+        let own = Window::of(facts, self.offset)?;
+        let window = own.for_producer(self.schedule);
+        window.ok_or_else(|| format!("is in no period of `{}`", self.producer))
     }
 
     /// A wait that no run could end.

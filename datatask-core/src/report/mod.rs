@@ -1,1 +1,5 @@
 //! What a job says about its own work.
+
+mod dataset;
+
+pub(crate) use dataset::{DatasetReport, Subject};

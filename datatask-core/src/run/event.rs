@@ -98,6 +98,12 @@ pub enum EventKind {
         state: StepState,
         kept: bool,
     },
+    /// A step or an instance updated these `datasets`.
+    #[non_exhaustive]
+    DatasetsUpdated { step: String, datasets: Vec<String> },
+    /// A step that has just ended, in any state, updated these `datasets` in all. Triggers follow this.
+    #[non_exhaustive]
+    StepProduced { step: String, datasets: Vec<String> },
     /// An attempt was handed to its executor.
     #[non_exhaustive]
     AttemptLaunched { step: String, attempt: u32 },
@@ -250,6 +256,17 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
                 kept: true,
             },
         ),
+        Record::Updated { at, step, datasets } => {
+            let names = datasets.iter().filter_map(|it| it.subject.dataset());
+            let (step, datasets) = (name(&step), Vec::from_iter(names.cloned()));
+            if !datasets.is_empty() {
+                add(at, DatasetsUpdated { step, datasets });
+            }
+        }
+        Record::Produced { at, step, datasets } => {
+            let step = name(&step);
+            add(at, StepProduced { step, datasets });
+        }
         Record::Halted { at, message, .. } => add(at, RunStopping { message }),
         Record::Finished { at, state } => add(at, RunFinished { state }),
         Record::Checkpointed { .. }

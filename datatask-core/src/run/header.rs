@@ -6,10 +6,11 @@ use chrono::{DateTime, FixedOffset};
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{RunFacts, Scope};
-use crate::definition::Manifest;
 use crate::definition::names::SecretAliases;
+use crate::definition::{Manifest, Schedule};
 use crate::format::{self, Unreadable};
 use crate::id::RunId;
+use crate::plan::Plan;
 use crate::records::RunRecord;
 use crate::state::Trigger;
 
@@ -81,8 +82,64 @@ pub(crate) struct Header {
     pub priority: Option<i8>,
     #[serde(rename = "parent", default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Parent>,
+    #[serde(
+        rename = "triggered-by",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub cause: Option<Cause>,
+    /// The targets of the runs whose events led to this one, or to its parent, oldest first.
+    #[serde(rename = "chain", default, skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<String>,
+    /// While it is queued, an event for a later time takes its place.
+    #[serde(
+        rename = "coalesces",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub coalesces: bool,
+    /// It is a retry, a child or an effect of a backfill's run.
+    #[serde(
+        rename = "of-backfill",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub of_backfill: bool,
+    #[serde(
+        rename = "started-by",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub started_by: Option<String>,
     #[serde(rename = "needs")]
     pub needs: Needs,
+}
+
+/// The event that a trigger started a run for. It serialises with a key for each field.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The run in which it happened.
+    #[serde(rename = "run")]
+    pub run: RunId,
+    /// That run's target.
+    #[serde(rename = "target")]
+    pub target: String,
+    /// The step that updated datasets. Without one, the event is the run's end.
+    #[serde(rename = "step", default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The first 20 of its datasets that the trigger follows.
+    #[serde(rename = "datasets", default, skip_serializing_if = "Vec::is_empty")]
+    pub datasets: Vec<String>,
+}
+
+/// Whose scheduled times a run's datasets have: its own target's, or those of its topmost parent's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Producer {
+    #[serde(rename = "target")]
+    pub target: String,
+    #[serde(rename = "schedule", default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
 }
 
 /// The step whose child a run is.
@@ -92,6 +149,8 @@ pub(crate) struct Parent {
     pub run: RunId,
     #[serde(rename = "step")]
     pub step: String,
+    #[serde(rename = "root")]
+    pub root: Producer,
     /// That step's, for those of the child's that have none.
     #[serde(rename = "priority")]
     pub priority: i8,
@@ -132,7 +191,7 @@ pub(crate) struct Needs {
         skip_serializing_if = "Option::is_none"
     )]
     pub environment: Option<String>,
-    /// It has steps that run no job, which need a store that keeps values.
+    /// It has datasets or steps that run no job, which need a store that keeps values.
     #[serde(rename = "parks", default, skip_serializing_if = "std::ops::Not::not")]
     pub parks: bool,
 }
@@ -158,6 +217,11 @@ impl Header {
             pool: None,
             priority: None,
             parent: None,
+            cause: None,
+            chain: Vec::new(),
+            coalesces: false,
+            of_backfill: false,
+            started_by: None,
             needs: Needs::default(),
         }
     }
@@ -173,11 +237,32 @@ impl Header {
         header.secret_aliases.clone_from(&self.secret_aliases);
         header.pool.clone_from(&self.pool);
         header.priority = self.priority;
+        header.chain.clone_from(&self.chain);
+        header.of_backfill = self.stems_from_backfill();
         header
             .needs
             .default_executor
             .clone_from(&self.needs.default_executor);
         header
+    }
+
+    pub fn producer(&self, plan: &Plan) -> Producer {
+        match &self.parent {
+            Some(parent) => parent.root.clone(),
+            None => Producer {
+                target: plan.target().to_owned(),
+                schedule: plan.definition().schedule().cloned(),
+            },
+        }
+    }
+
+    /// Whether it is a child, or one step by itself. Neither has done the whole work of a period.
+    pub fn is_partial(&self) -> bool {
+        self.parent.is_some() || self.only.is_some()
+    }
+
+    pub fn stems_from_backfill(&self) -> bool {
+        self.of_backfill || self.is_backfill()
     }
 
     pub fn facts(&self, id: RunId, target: &str) -> RunFacts {
@@ -199,6 +284,7 @@ impl Header {
         !self.secret_aliases.is_empty()
             || self.priority.is_some()
             || self.parent.is_some()
+            || self.cause.is_some()
             || self.needs.environment.is_some()
             || !self.needs.shared_pools.is_empty()
     }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::datasets::{self, MAX_DATASETS, Publication};
 use super::gates::Gates;
-use super::parking::time_text;
 use super::record::{Ended, Halt, Record, Then, Time};
 use super::rules::{self, Verdict};
 use super::values::{Values, masked_output};
@@ -14,9 +14,10 @@ use crate::definition::Pipeline;
 use crate::id::{AttemptId, RunId};
 use crate::plan::Work;
 use crate::records::CancelRequest;
+use crate::report::DatasetReport;
 use crate::state::{Reason, RunState, StepState};
 
-/// A run with this many warnings gets no more about masked outputs, which every step may have.
+/// A run with this many warnings gets no more of those that every step may cause.
 const MAX_WARNINGS: usize = 100;
 
 /// Makes a run's decisions. Its driver stores [`records`](Self::records) and acts on
@@ -26,6 +27,8 @@ pub(crate) struct Machine {
     pub header: Header,
     pub records: Vec<Record>,
     pub effects: Vec<Effect>,
+    /// To be stored before the records so far.
+    pub publications: Vec<Publication>,
     facts: RunFacts,
     random: fastrand::Rng,
     gates: Gates,
@@ -75,6 +78,7 @@ impl Machine {
             header,
             records: Vec::new(),
             effects: Vec::new(),
+            publications: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
             gates: Gates::default(),
             to_park: VecDeque::new(),
@@ -355,6 +359,52 @@ impl Machine {
         reason
     }
 
+    /// Takes reports that the step [admits](crate::plan::StepDatasets::admit). A repeat changes nothing.
+    #[allow(dead_code)]
+    pub fn datasets_reported(&mut self, at: Time, node: NodeId, mut reports: Vec<DatasetReport>) {
+        let (updated, step) = (&self.model.updated, self.model.step_of(node));
+        reports.retain(|report| updated.get(step, &report.subject) != Some(report));
+        let room = MAX_DATASETS.saturating_sub(updated.count(step));
+        if reports.len() > room {
+            reports.truncate(room);
+            let step = self.model.plan.step(step).name();
+            self.warn_once(
+                at,
+                format!("the step `{step}` reported over 20,000 datasets; the rest do not count"),
+            );
+        }
+        self.record_updates(at, node, reports);
+    }
+
+    fn record_updates(&mut self, at: Time, node: NodeId, datasets: Vec<DatasetReport>) {
+        if datasets.is_empty() {
+            return;
+        }
+        let run = (&self.facts.id, &self.header, &self.model);
+        let publish = |report: &DatasetReport| Publication::new(run, node, at, report.clone());
+        self.publications.extend(datasets.iter().map(publish));
+        let step = self.model.named(node);
+        self.record(Record::Updated { at, step, datasets });
+    }
+
+    /// Call it whenever the node may have ended.
+    fn record_produced(&mut self, at: Time, node: NodeId) {
+        let model = &self.model;
+        if !model.plan.has_datasets()
+            || !model.state_of(node).is_final()
+            || model.instance(node).is_some()
+        {
+            return;
+        }
+        let step = model.step_of(node);
+        self.record_updates(at, node, datasets::declared(model, step));
+        let datasets = self.model.updated.names(step);
+        if !datasets.is_empty() {
+            let step = self.model.named(node);
+            self.record(Record::Produced { at, step, datasets });
+        }
+    }
+
     /// So that a child which is pruned later is not taken for one that is yet to be created.
     pub fn child_created(&mut self, node: NodeId) {
         if let Some(child) = self.model.parking(node).and_then(Parking::child) {
@@ -582,7 +632,7 @@ impl Machine {
             outcome.reason = Some(Reason::Timeout);
             outcome.message = Some(format!(
                 "timed out at {}, still polling",
-                time_text(deadline)
+                deadline.to_text()
             ));
             return Some(Then::State(StepState::Failed));
         }
@@ -622,11 +672,14 @@ impl Machine {
     fn warn_of_masked_outputs(&mut self, at: Time, node: NodeId, outcome: &Outcome) {
         for (key, secret) in &outcome.masked {
             let step = self.model.plan.step(self.model.step_of(node));
-            let message = masked_output(step.name(), key, secret);
-            let warnings = &self.model.warnings;
-            if warnings.len() < MAX_WARNINGS && !warnings.contains(&message) {
-                self.record(Record::Warned { at, message });
-            }
+            self.warn_once(at, masked_output(step.name(), key, secret));
+        }
+    }
+
+    fn warn_once(&mut self, at: Time, message: String) {
+        let warnings = &self.model.warnings;
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&message) {
+            self.record(Record::Warned { at, message });
         }
     }
 
@@ -658,6 +711,7 @@ impl Machine {
             masked: outcome.masked,
             then,
         }));
+        self.record_produced(at, node);
     }
 
     fn settle(&mut self, at: Time, node: NodeId, state: StepState, message: Option<String>) {
@@ -667,6 +721,7 @@ impl Machine {
             state,
             message,
         });
+        self.record_produced(at, node);
     }
 
     fn record(&mut self, record: Record) {

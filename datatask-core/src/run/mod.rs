@@ -5,6 +5,7 @@
 //! old run.
 
 mod child;
+mod datasets;
 mod event;
 mod gates;
 mod group;
@@ -25,12 +26,14 @@ mod summary;
 mod values;
 
 pub(crate) use child::Child;
+pub(crate) use datasets::Publication;
 pub use event::{Event, EventCursor, EventKind};
-pub(crate) use header::{Header, Needs, Remaining};
+pub use header::Cause;
+pub(crate) use header::{Header, Needs, Producer, Remaining};
 pub(crate) use ids::{AttemptNumber, NodeId};
 pub(crate) use machine::{Attachment, Effect, Machine};
 pub(crate) use model::Model;
-pub(crate) use parking::{Parking, Period};
+pub(crate) use parking::{Parking, Period, Source};
 pub use preview::StepPreview;
 pub(crate) use record::{Halt, Named, Record, Then, Time};
 pub(crate) use reuse::Reuse;

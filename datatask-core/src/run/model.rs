@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::datasets::Updated;
 use super::group::Group;
 use super::record::{Ended, Halt, Named, Record, Then, Time};
 use super::{AttemptNumber, Header, NodeId, Parking, items};
@@ -38,6 +39,7 @@ pub(crate) struct Model {
     parkings: HashMap<NodeId, Parking>,
     retried_children: HashMap<NodeId, RunId>,
     polls: HashMap<NodeId, Polls>,
+    pub(super) updated: Updated,
     pub(super) messages: HashMap<NodeId, String>,
     /// In the order of their declaration.
     pub(super) failed: BTreeSet<(StepId, NodeId)>,
@@ -162,6 +164,7 @@ impl Model {
             parkings: HashMap::new(),
             retried_children: HashMap::new(),
             polls: HashMap::new(),
+            updated: Updated::default(),
             messages: HashMap::new(),
             failed: BTreeSet::new(),
             has_failure: false,
@@ -187,7 +190,7 @@ impl Model {
     /// `None` if the record does not fit the run, which only damage can cause.
     pub(super) fn apply(&mut self, record: &Record) -> Option<()> {
         match record {
-            Record::Created { .. } => {}
+            Record::Created { .. } | Record::Produced { .. } => {}
             Record::Warned { message, .. } => self.warnings.push(message.clone()),
             Record::Begun { at } => {
                 self.state = RunState::Running;
@@ -252,6 +255,10 @@ impl Model {
                 node.launched = true;
                 self.set_outputs(step.node(), outputs, masked);
                 self.settle(step.node(), StepState::Succeeded)?;
+            }
+            Record::Updated { step, datasets, .. } => {
+                self.nodes.get(step.node().index())?;
+                self.updated.add(self.step_of(step.node()), datasets);
             }
             Record::Halted { halt, message, .. } => {
                 self.halt = Some(*halt);

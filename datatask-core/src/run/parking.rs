@@ -1,8 +1,10 @@
 //! What a step that runs no job waits for. It is part of the journal: a stored format.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use chrono::SecondsFormat;
+use chrono::{DateTime, Utc};
+
 use serde::{Deserialize, Serialize};
 
 use super::Time;
@@ -11,7 +13,7 @@ use crate::attempt::Outcome;
 use crate::definition::template::Place;
 use crate::definition::{Task, Wait, WaitFor};
 use crate::id::RunId;
-use crate::plan::Pairing;
+use crate::plan::{Pairing, Window};
 use crate::state::Reason;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -35,15 +37,16 @@ pub(crate) enum Awaited {
     /// The id is chosen first, so that the child is created once, however often that is tried.
     #[serde(rename = "child")]
     Child(RunId),
-    #[serde(rename = "run")]
-    Run(Period),
+    #[serde(rename = "data")]
+    Data(Period),
 }
 
-/// The runs of a producer that are for some stretch of scheduled times.
+/// The runs or updates that are for some stretch of scheduled times. For a dataset that is the
+/// consumer's own [`Window`], since only its updates tell whether its producer has a schedule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Period {
-    #[serde(rename = "target")]
-    pub target: String,
+    #[serde(flatten)]
+    pub source: Source,
     #[serde(rename = "from")]
     pub from: Time,
     #[serde(rename = "before")]
@@ -57,6 +60,14 @@ pub(crate) struct Period {
     pub environment: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Source {
+    #[serde(rename = "target")]
+    Runs(String),
+    #[serde(rename = "dataset")]
+    Dataset(String),
+}
+
 impl Parking {
     /// For a node whose turn comes `now`. The error is a value that cannot be used.
     pub(super) fn new(values: Values<'_>, now: Time) -> Result<Self, String> {
@@ -65,6 +76,14 @@ impl Parking {
         let expand = |key: &str, text| {
             let text = values.expand(&Place::VALUE, text);
             text.map_err(|message| format!("{key}: {message}"))
+        };
+        let data = |source, window: Range<DateTime<Utc>>| {
+            Awaited::Data(Period {
+                source,
+                from: window.start.into(),
+                before: window.end.into(),
+                environment: values.model.environment.clone(),
+            })
         };
         let awaited = match plan.step(step).task() {
             Task::Wait(wait) => match wait.what() {
@@ -81,12 +100,13 @@ impl Parking {
                     let window = pairing.window(values.facts);
                     let window =
                         window.map_err(|message| format!("wait.run: its time {message}"))?;
-                    Awaited::Run(Period {
-                        target: pairing.producer.to_string(),
-                        from: window.start.into(),
-                        before: window.end.into(),
-                        environment: values.model.environment.clone(),
-                    })
+                    data(Source::Runs(pairing.producer.to_string()), window)
+                }
+                WaitFor::Dataset(name) => {
+                    let window = Window::of(values.facts, wait.offset());
+                    let window =
+                        window.map_err(|message| format!("wait.dataset: its time {message}"))?;
+                    data(Source::Dataset(name.clone()), window.0)
                 }
             },
             Task::Approval(approval) => {
@@ -116,7 +136,7 @@ impl Parking {
 
     pub fn period(&self) -> Option<&Period> {
         match &self.awaited {
-            Awaited::Run(period) => Some(period),
+            Awaited::Data(period) => Some(period),
             _ => None,
         }
     }
@@ -133,25 +153,24 @@ impl Parking {
 
     pub fn describe(&self) -> String {
         match &self.awaited {
-            Awaited::Time(time) => format!("waiting until {}", time_text(*time)),
+            Awaited::Time(time) => format!("waiting until {}", time.to_text()),
             Awaited::Approval(Some(message)) => format!("waiting for approval: {message}"),
             Awaited::Approval(None) => "waiting for approval".to_owned(),
-            Awaited::Run(Period {
-                target,
-                from,
-                before,
-                ..
-            }) => format!(
-                "waiting for a run of {target} scheduled between {} and {}",
-                time_text(*from),
-                time_text(*before)
-            ),
+            Awaited::Data(period) => {
+                let (from, before) = (period.from.to_text(), period.before.to_text());
+                match &period.source {
+                    Source::Runs(target) => format!(
+                        "waiting for a run of {target} scheduled between {from} and {before}"
+                    ),
+                    Source::Dataset(name) => format!("waiting for the dataset {name} for {before}"),
+                }
+            }
             Awaited::Child(id) => format!("waiting for its child run {id}"),
         }
     }
 
     pub fn timed_out(&self) -> Outcome {
-        let when = time_text(self.deadline.unwrap_or_default());
+        let when = self.deadline.unwrap_or_default().to_text();
         Outcome::failed(
             Reason::Timeout,
             format!("timed out at {when}, {}", self.describe()),
@@ -169,8 +188,4 @@ pub(super) fn child_params(values: Values<'_>) -> Result<BTreeMap<String, String
         params.insert(name.clone(), value.into_owned());
     }
     Ok(params)
-}
-
-pub(super) fn time_text(time: Time) -> String {
-    time.to_utc().to_rfc3339_opts(SecondsFormat::Secs, true)
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use super::{AttemptNumber, NodeId, Parking};
 use crate::attempt::Outputs;
 use crate::format::Unreadable;
 use crate::id::RunId;
+use crate::report::DatasetReport;
 use crate::state::{Reason, RunState, StepState};
 
 /// Microseconds since 1970.
@@ -23,6 +24,11 @@ pub(crate) struct Time(i64);
 impl Time {
     pub fn to_utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_micros(self.0).unwrap_or(DateTime::<Utc>::MAX_UTC)
+    }
+
+    /// To the second, for messages.
+    pub fn to_text(self) -> String {
+        self.to_utc().to_rfc3339_opts(SecondsFormat::Secs, true)
     }
 
     pub fn after(self, delay: Duration) -> Self {
@@ -216,6 +222,26 @@ pub(crate) enum Record {
         outputs: Outputs,
         #[serde(rename = "masked", default, skip_serializing_if = "BTreeMap::is_empty")]
         masked: BTreeMap<String, String>,
+    },
+    /// The node reported these, or its step succeeded with them in `produces` or `consumes`.
+    #[serde(rename = "updated")]
+    Updated {
+        #[serde(rename = "at")]
+        at: Time,
+        #[serde(rename = "step")]
+        step: Named,
+        #[serde(rename = "datasets")]
+        datasets: Vec<DatasetReport>,
+    },
+    /// A step has ended, and these are all the datasets that it updated.
+    #[serde(rename = "produced")]
+    Produced {
+        #[serde(rename = "at")]
+        at: Time,
+        #[serde(rename = "step")]
+        step: Named,
+        #[serde(rename = "datasets")]
+        datasets: Vec<String>,
     },
     #[serde(rename = "halted")]
     Halted {

@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::parking::time_text;
 use super::status::StepExtras;
 use super::{AttemptStatus, Model, NodeId, RunStatus, RunSummary, StepStatus, Time};
 use crate::attempt::Outputs;
@@ -59,6 +58,7 @@ impl<'a> Snapshot<'a> {
             message: model.cause.as_ref().map(|(_, message)| message.clone()),
             warnings: model.warnings.clone(),
             retries: Vec::new(),
+            cancelled_by: None,
             steps,
         }
     }
@@ -145,7 +145,7 @@ impl<'a> Snapshot<'a> {
                 let Some(time) = detail.retry_at else {
                     return detail.waiting.clone();
                 };
-                let (time, attempt) = (time_text(time), model.attempt(node)?);
+                let (time, attempt) = (time.to_text(), model.attempt(node)?);
                 let is_poll = model
                     .polls(node)
                     .is_some_and(|it| it.last == attempt.number);

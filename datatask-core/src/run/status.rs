@@ -12,7 +12,7 @@ use crate::id::RunId;
 use crate::state::{Reason, RunState, StepState};
 
 /// A run at one moment. It serialises as its [summary](RunSummary), with `message`, `warnings`,
-/// `retries` and `steps`, and is read back as that is.
+/// `retries`, `cancelled-by` and `steps`, and is read back as that is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunStatus {
     #[serde(flatten)]
@@ -22,6 +22,8 @@ pub struct RunStatus {
     pub(crate) warnings: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) retries: Vec<RunId>,
+    #[serde(rename = "cancelled-by", skip_serializing_if = "Option::is_none")]
+    pub(crate) cancelled_by: Option<String>,
     /// Shared by all who read a large run at once.
     pub(super) steps: Arc<Vec<StepStatus>>,
 }
@@ -60,6 +62,11 @@ impl RunStatus {
     /// The runs that retry it, oldest first.
     pub fn retries(&self) -> &[RunId] {
         &self.retries
+    }
+
+    /// Who first [asked](crate::Engine::acting_as) to cancel or abandon it.
+    pub fn cancelled_by(&self) -> Option<&str> {
+        self.cancelled_by.as_deref()
     }
 
     /// Its steps in the order of their declaration, each `for-each` followed by its instances.

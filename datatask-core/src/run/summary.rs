@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Header;
+use super::{Cause, Header};
 use crate::id::RunId;
 use crate::records::StoredRun;
 use crate::state::{RunState, Trigger};
@@ -37,6 +37,12 @@ pub struct RunSummary {
     parent: Option<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent_step: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    triggered_by: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started_by: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    backfill: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     only: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -89,6 +95,9 @@ impl RunSummary {
             target: record.target,
             state: progress.state,
             trigger: header.trigger,
+            backfill: header.stems_from_backfill(),
+            triggered_by: header.cause,
+            started_by: header.started_by,
             scheduled_time: header.scheduled_time,
             created_at: record.created_at,
             started_at: progress.started_at,
@@ -182,6 +191,21 @@ impl RunSummary {
     /// The step of that run which started it.
     pub fn parent_step(&self) -> Option<&str> {
         self.parent_step.as_deref()
+    }
+
+    /// The event that a trigger started it for, or started the run that it retries for.
+    pub fn triggered_by(&self) -> Option<&Cause> {
+        self.triggered_by.as_ref()
+    }
+
+    /// Who [asked for it](crate::Engine::acting_as).
+    pub fn started_by(&self) -> Option<&str> {
+        self.started_by.as_deref()
+    }
+
+    /// Whether it is a backfill's run, or a retry, a child or an effect of one. Its key is `backfill`.
+    pub fn is_backfill(&self) -> bool {
+        self.backfill
     }
 
     /// The one step that it runs, if it was asked to leave out the rest.

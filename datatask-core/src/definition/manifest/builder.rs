@@ -9,7 +9,7 @@ use super::{Fields, Kind, Manifest, PullPolicy};
 use crate::definition::problem::{At, Problems};
 use crate::definition::rules::present;
 use crate::definition::{
-    AttemptLimits, Cpu, EnvVar, Invalid, Memory, Published, User, Volume, script,
+    AttemptLimits, Cpu, DatasetKeys, EnvVar, Invalid, Memory, Published, User, Volume, script,
 };
 
 /// Builds a [`Manifest`], with a method for each key of `manifest.json`.
@@ -217,8 +217,19 @@ impl ManifestBuilder {
         self
     }
 
+    /// Sets `resume`: whether an attempt is told which parts the one before it had done.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.fields.resume = resume;
+        self
+    }
+
     attempt_setters!();
+    dataset_setters!();
     target_setters!();
+
+    fn datasets_mut(&mut self) -> &mut DatasetKeys {
+        &mut self.fields.datasets
+    }
 
     fn limits_mut(&mut self) -> &mut AttemptLimits {
         &mut self.fields.limits

@@ -37,6 +37,8 @@ impl Fields {
         self.check_service(at, problems);
         self.labels.check(&at.key("labels"), problems);
         self.limits.check(at, problems);
+        self.datasets.check(at, problems);
+        self.timing.check(at, problems);
         priority::check(self.priority, &at.key("priority"), problems);
         self.notes.check(at, problems);
         check_delay(self.stop_grace, &at.key("stop-grace"), problems);
@@ -45,7 +47,7 @@ impl Fields {
         }
         let is_not_a_param = |variable: &Variable| !matches!(variable, Variable::Param(_));
         self.params.check(
-            self.timing.schedule().is_some(),
+            self.timing.starts_by_itself(),
             is_not_a_param,
             &at.key("params"),
             problems,
@@ -192,6 +194,14 @@ impl Fields {
                 &at.key("schedule"),
                 format_args!(
                     "a {kind} keeps running, so it has no schedule; remove it, or make `type` job"
+                ),
+            );
+        }
+        if kind != Kind::Job && !self.timing.triggers.is_empty() {
+            problems.add(
+                &at.key("triggers"),
+                format_args!(
+                    "a {kind} keeps running, so nothing starts it; remove them, or make `type` job"
                 ),
             );
         }

@@ -11,7 +11,7 @@ use crate::definition::json::{self, Draft, Node, Object, Read, Reader, WriteKeys
 use crate::definition::priority::Priority;
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
-use crate::definition::{AttemptLimits, Invalid, ParseOptions, Parsed, script};
+use crate::definition::{AttemptLimits, DatasetKeys, Invalid, ParseOptions, Parsed, script};
 
 impl Manifest {
     /// Reads the text of a `manifest.json`. [`ParseOptions`] has other ways.
@@ -63,6 +63,8 @@ impl Read for Manifest {
             container_port: object.get("container-port"),
             published: object.get("published"),
             limits: AttemptLimits::read(&mut object),
+            resume: object.get_new("resume").unwrap_or_default(),
+            datasets: DatasetKeys::read(&mut object),
             params: object.get("params").unwrap_or_default(),
             timing: Timing::read(&mut object),
             notes: object.finish(),
@@ -130,6 +132,8 @@ impl Serialize for Manifest {
         map.optional("container-port", fields.container_port)?;
         map.optional("published", self.published())?;
         fields.limits.write(&mut map)?;
+        map.flag("resume", fields.resume)?;
+        fields.datasets.write(&mut map)?;
         fields.timing.write(&mut map)?;
         map.end()
     }

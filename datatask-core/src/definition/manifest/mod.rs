@@ -15,7 +15,8 @@ use serde_json::Value;
 use super::notes::Notes;
 use super::schedule::Timing;
 use super::{
-    AttemptLimits, Cpu, EnvVar, Labels, Memory, Params, Published, Schedule, User, Volume,
+    AttemptLimits, Cpu, DatasetKeys, EnvVar, Labels, Memory, Params, Published, Schedule, User,
+    Volume,
 };
 use crate::definition::feature::Feature;
 pub use builder::ManifestBuilder;
@@ -77,6 +78,8 @@ struct Fields {
     container_port: Option<u16>,
     published: Option<Published>,
     limits: AttemptLimits,
+    resume: bool,
+    datasets: DatasetKeys,
     params: Params,
     timing: Timing,
     notes: Notes,
@@ -280,6 +283,15 @@ impl Manifest {
     /// `schedule`, with its `timezone`, `overlap` and `catch-up`.
     pub fn schedule(&self) -> Option<&Schedule> {
         self.0.timing.schedule()
+    }
+
+    /// `resume`: whether an attempt is told which parts the one before it had done.
+    pub fn resume(&self) -> bool {
+        self.0.resume
+    }
+
+    pub(crate) fn datasets(&self) -> &DatasetKeys {
+        &self.0.datasets
     }
 
     /// What an executor must [support](crate::Executor::supports) to run it.

@@ -12,7 +12,7 @@ use crate::definition::rules::{
     Templates, check_carriable, check_depth, check_printable, check_template, check_title,
 };
 use crate::definition::template::{self, Variable};
-use crate::definition::{AttemptLimits, Graph, Params, env, params, priority};
+use crate::definition::{AttemptLimits, Graph, Params, Produces, env, params, priority};
 
 const TASKS: At<'static> = At::Key(&At::Root, "tasks");
 const MAX_NAME_BYTES: usize = 1024;
@@ -24,8 +24,9 @@ impl Fields {
         check_title(&self.name, &at.key("name"), problems);
         check_timeout(self.timeout, &at.key("timeout"), problems);
         check_parallel(self.max_parallel, &at, problems);
+        self.timing.check(&at, problems);
         self.params.check(
-            self.timing.schedule().is_some(),
+            self.timing.starts_by_itself(),
             Variable::is_known_at_the_start,
             &at.key("params"),
             problems,
@@ -251,6 +252,11 @@ impl Step {
             _ => {}
         }
         let options = self.options();
+        if options.datasets.produces.iter().any(Produces::is_pattern) {
+            let message =
+                "a `*` admits what a job reports, and this step runs none; write whole names";
+            problems.add(&at.key("produces"), message);
+        }
         let AttemptLimits {
             timeout: _,
             start_timeout,
@@ -313,6 +319,7 @@ impl Options {
             poll.check(&at.key("poll"), problems);
         }
         self.limits.check(at, problems);
+        self.datasets.check(at, problems);
         self.notes.check(at, problems);
         self.check_for_each(at, problems);
         if let Some(when) = &self.when {

@@ -15,7 +15,7 @@ use crate::definition::json::{self, Draft, Entries, Node, Object, Read, Reader, 
 use crate::definition::priority::Priority;
 use crate::definition::problem::{At, Problems};
 use crate::definition::schedule::Timing;
-use crate::definition::{AttemptLimits, Invalid, Manifest, ParseOptions, Parsed};
+use crate::definition::{AttemptLimits, DatasetKeys, Invalid, Manifest, ParseOptions, Parsed};
 
 impl Pipeline {
     /// Reads the text of a `pipeline.json`. [`ParseOptions`] has other ways.
@@ -90,6 +90,7 @@ impl Read for Step {
             pool: object.get("pool"),
             poll: object.get_new("poll").map(Box::new),
             limits: AttemptLimits::read(&mut object),
+            datasets: DatasetKeys::read(&mut object),
             notes: object.finish(),
             refused_task: None,
         };
@@ -302,6 +303,7 @@ impl Options {
         )?;
         map.optional("pool", self.pool.as_ref())?;
         map.optional("poll", self.poll.as_ref())?;
+        self.datasets.write(map)?;
         self.limits.write(map)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Poll, Task};
 use crate::definition::notes::Notes;
-use crate::definition::{AttemptLimits, EnvVar, Invalid};
+use crate::definition::{AttemptLimits, DatasetKeys, EnvVar, Invalid};
 
 keyword_enum! {
     /// When a step runs, once all its dependencies have ended.
@@ -80,6 +80,7 @@ pub(super) struct Options {
     pub pool: Option<String>,
     pub poll: Option<Box<Poll>>,
     pub limits: AttemptLimits,
+    pub datasets: DatasetKeys,
     pub notes: Notes,
     pub refused_task: Option<Invalid>,
 }
@@ -160,6 +161,10 @@ impl Step {
 
     pub(crate) fn get_poll(&self) -> Option<&Poll> {
         self.options().poll.as_deref()
+    }
+
+    pub(crate) fn get_datasets(&self) -> &DatasetKeys {
+        &self.options().datasets
     }
 
     pub(crate) fn get_limits(&self) -> AttemptLimits {

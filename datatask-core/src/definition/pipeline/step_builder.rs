@@ -6,7 +6,7 @@ use super::step::Options;
 use super::{FUNCTIONS, ForEach, Poll, RunIf, Step, Task, When};
 use crate::definition::notes::Notes;
 use crate::definition::rules::present;
-use crate::definition::{AttemptLimits, EnvVar, Invalid, Manifest};
+use crate::definition::{AttemptLimits, DatasetKeys, EnvVar, Invalid, Manifest};
 
 impl Step {
     /// A step that runs `task`: a reference such as `"analytics/dbt-run"`, a [`Manifest`], a
@@ -235,6 +235,11 @@ impl Step {
     }
 
     attempt_setters!();
+    dataset_setters!();
+
+    fn datasets_mut(&mut self) -> &mut DatasetKeys {
+        &mut self.options_mut().datasets
+    }
 
     fn options_mut(&mut self) -> &mut Options {
         self.options.get_or_insert_default()

@@ -10,7 +10,7 @@ use crate::definition::duration::{Span, check_delay};
 use crate::definition::json::{Node, Object, Read, Reader, WriteKeys};
 use crate::definition::notes::Notes;
 use crate::definition::problem::{At, Problems, quoted};
-use crate::definition::{Invalid, Reference, Shift, template};
+use crate::definition::{Invalid, Reference, Shift, datasets, template};
 
 /// A step that only waits. It holds no slot meanwhile, and its time is kept through restarts.
 ///
@@ -40,6 +40,7 @@ pub(crate) enum WaitFor {
     Duration(Duration),
     Time(String),
     Run(Reference),
+    Dataset(String),
 }
 
 impl Wait {
@@ -66,7 +67,13 @@ impl Wait {
         }
     }
 
-    /// Sets `offset`, by which a wait for a run shifts the scheduled time: `-1d`, `-1w`, `-1mo`, `2h`.
+    /// `dataset`: an update of this dataset, for the period in which this run's scheduled time lies.
+    /// It fails after a day, unless the step has a `timeout`.
+    pub fn dataset(name: impl Into<String>) -> Self {
+        Self::of(WaitFor::Dataset(name.into()))
+    }
+
+    /// Sets `offset`, by which a wait for a run or a dataset shifts the scheduled time: `-1d`, `-1w`, `-1mo`, `2h`.
     pub fn with_offset(mut self, offset: impl Into<String>) -> Self {
         self.0.offset = Some(offset.into());
         self
@@ -78,6 +85,18 @@ impl Wait {
             WaitFor::Run(reference) => Some(reference),
             _ => None,
         }
+    }
+
+    /// The dataset whose update it waits for.
+    pub fn dataset_name(&self) -> Option<&str> {
+        match self.what() {
+            WaitFor::Dataset(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_for_data(&self) -> bool {
+        matches!(self.what(), WaitFor::Run(_) | WaitFor::Dataset(_))
     }
 
     fn of(what: WaitFor) -> Self {
@@ -113,10 +132,10 @@ impl Wait {
             return problems.add(&at.key("run"), refusal);
         }
         match &self.0.offset {
-            Some(_) if self.producer().is_none() => {
+            Some(_) if !self.is_for_data() => {
                 problems.add(
                     &at.key("offset"),
-                    "only a wait for a `run` takes this key; remove it",
+                    "only a wait for a `run` or a `dataset` takes this key; remove it",
                 );
             }
             Some(text) if self.offset().is_none() => problems.add(
@@ -130,6 +149,7 @@ impl Wait {
         }
         match self.what() {
             WaitFor::Run(_) => {}
+            WaitFor::Dataset(name) => datasets::check_name(name, &at.key("dataset"), problems),
             WaitFor::Duration(duration) => check_delay(Some(*duration), &at.key("for"), problems),
             WaitFor::Time(text) if template::is_template(text) => {}
             WaitFor::Time(text) => {
@@ -144,7 +164,7 @@ impl Wait {
 impl Read for Wait {
     fn read(node: Node<'_>, at: &At<'_>, reader: &mut Reader) -> Option<Self> {
         let mut object = Object::open(node, at, reader)?;
-        if ["run", "for", "until"]
+        if ["run", "dataset", "for", "until"]
             .into_iter()
             .filter(|key| object.has(key))
             .count()
@@ -152,16 +172,17 @@ impl Read for Wait {
         {
             object.refuse(
                 "run",
-                "a wait needs one of `run`, `for` and `until`; write exactly one",
+                "a wait needs one of `run`, `dataset`, `for` and `until`; write exactly one",
             );
         }
         let run = object.get("run").map(WaitFor::Run);
+        let dataset = object.get("dataset").map(WaitFor::Dataset);
         let duration = object.get("for").map(|Span(it)| WaitFor::Duration(it));
         let time = object.get("until").map(WaitFor::Time);
         Some(Self(Box::new(Fields {
             offset: object.get("offset"),
             notes: object.finish(),
-            what: run.or(duration).or(time)?,
+            what: run.or(dataset).or(duration).or(time)?,
             refusal: None,
         })))
     }
@@ -174,6 +195,7 @@ impl Serialize for Wait {
             WaitFor::Duration(duration) => map.serialize_entry("for", &Span(*duration))?,
             WaitFor::Time(text) => map.serialize_entry("until", text)?,
             WaitFor::Run(reference) => map.serialize_entry("run", reference.as_str())?,
+            WaitFor::Dataset(name) => map.serialize_entry("dataset", name)?,
         }
         map.optional("offset", self.0.offset.as_ref())?;
         self.0.notes.write(&mut map)?;

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod crontab;
+mod on;
 mod rules;
 mod timing;
 mod zone;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Invalid;
 use calendar::Calendar;
 use crontab::Crontab;
+pub use on::On;
 pub use rules::TimeZoneRules;
 pub(super) use timing::Timing;
 pub(crate) use zone::Zone;

@@ -1,7 +1,13 @@
-//! The four keys of a definition that make its schedule.
+//! The keys of a definition that say when it runs by itself.
 
-use super::{CatchUp, Overlap, Schedule, Zone};
+use std::time::Duration;
+
+use super::{CatchUp, On, Overlap, Schedule, Zone};
+use crate::definition::duration::{Span, check_timeout};
 use crate::definition::json::{Object, WriteKeys};
+use crate::definition::problem::{At, Problems};
+
+const MAX_TRIGGERS: usize = 1000;
 
 /// Keeps each key as it was given: `timezone` and the rest may stay in a file whose `schedule` is
 /// blanked out, and builders may set them in any order.
@@ -11,6 +17,8 @@ pub(in crate::definition) struct Timing {
     zone: Option<Zone>,
     overlap: Option<Overlap>,
     catch_up: Option<CatchUp>,
+    pub deadline: Option<Duration>,
+    pub triggers: Vec<On>,
 }
 
 impl Timing {
@@ -18,11 +26,47 @@ impl Timing {
         self.schedule.as_ref()
     }
 
+    pub fn overlap(&self) -> Overlap {
+        self.overlap.unwrap_or_default()
+    }
+
+    pub fn zone(&self) -> Option<&Zone> {
+        self.zone.as_ref()
+    }
+
+    pub fn starts_by_itself(&self) -> bool {
+        self.schedule.is_some() || !self.triggers.is_empty()
+    }
+
+    pub fn check(&self, at: &At<'_>, problems: &mut Problems) {
+        check_timeout(self.deadline, &at.key("deadline"), problems);
+        if self.deadline.is_some() && self.schedule.is_none() {
+            let message = "a deadline counts from each tick; add a `schedule`, or remove this key";
+            problems.add(&at.key("deadline"), message);
+        }
+        let at = at.key("triggers");
+        if !self.triggers.is_empty() && self.schedule.is_some() {
+            let message = "a definition has `schedule` or `triggers`; keep one, and with a schedule use `wait` steps";
+            problems.add(&at, message);
+        }
+        if self.triggers.len() > MAX_TRIGGERS {
+            problems.add(
+                &at,
+                "over the limit of 1,000 triggers; follow datasets with a `*`",
+            );
+        }
+        for (index, on) in self.triggers.iter().enumerate() {
+            on.check(&at.index(index), problems);
+        }
+    }
+
     pub fn is_known_to_first_release(&self) -> bool {
         self.schedule
             .iter()
             .all(Schedule::is_known_to_first_release)
             && self.zone.iter().all(Zone::is_known_to_first_release)
+            && self.deadline.is_none()
+            && self.triggers.is_empty()
     }
 
     pub fn set_schedule(&mut self, schedule: Schedule) {
@@ -65,6 +109,8 @@ impl Timing {
             zone: object.get("timezone"),
             overlap: object.get("overlap"),
             catch_up: object.get("catch-up"),
+            deadline: object.get_new("deadline").map(|Span(it)| it),
+            triggers: object.get_new("triggers").unwrap_or_default(),
         };
         timing.apply();
         timing
@@ -74,6 +120,8 @@ impl Timing {
         map.optional("schedule", self.schedule().map(Schedule::expression))?;
         map.optional("timezone", self.zone.as_ref())?;
         map.optional("overlap", self.overlap)?;
-        map.optional("catch-up", self.catch_up)
+        map.optional("catch-up", self.catch_up)?;
+        map.optional("deadline", self.deadline.map(Span))?;
+        map.list("triggers", &self.triggers)
     }
 }

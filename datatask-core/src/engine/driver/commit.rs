@@ -10,9 +10,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::engine::background::catch_panic;
 use crate::engine::clock::LeaseTerm;
+use crate::engine::datasets::Publisher;
 use crate::engine::lifecycle::outage_backoff;
 use crate::engine::monitor::Monitor;
 use crate::health::{Fault, FaultKind};
+use crate::run::Publication;
 use crate::store::{Lease, RunWrite, StoreError, StoreErrorKind};
 use crate::{RunId, Store};
 
@@ -43,10 +45,14 @@ pub(super) enum Verdict {
 
 impl Committer {
     /// Repeats a commit for as long as the store is at fault. `None` if one of the writes seems to be.
-    pub async fn commit_batch(&self, writes: &[RunWrite]) -> Option<Vec<Verdict>> {
+    pub async fn commit_batch(
+        &self,
+        writes: &[RunWrite],
+        publications: &[&Publication],
+    ) -> Option<Vec<Verdict>> {
         let mut delays = None;
         for failures in 1.. {
-            let error = match self.call(writes).await {
+            let error = match self.call(writes, publications).await {
                 Ok(verdicts) => return Some(verdicts),
                 Err(error) => error,
             };
@@ -65,12 +71,12 @@ impl Committer {
     }
 
     /// Commits one write of a batch that failed, for as long as that may help.
-    pub async fn commit_alone(&self, write: &RunWrite) -> Verdict {
+    pub async fn commit_alone(&self, write: &RunWrite, publications: &[&Publication]) -> Verdict {
         let run = &write.lease.run;
         let _shown = FailingRun(&self.monitor, run.as_str());
         let mut failing_since = None;
         loop {
-            let error = match self.call(std::slice::from_ref(write)).await {
+            let error = match self.call(std::slice::from_ref(write), publications).await {
                 Ok(mut verdicts) => return verdicts.pop().unwrap_or(Verdict::Lost),
                 Err(error) => error,
             };
@@ -116,14 +122,23 @@ impl Committer {
     }
 
     async fn takes_empty_write(&self, lease: Lease, sequence: u64) -> bool {
-        self.call(&[RunWrite::new(lease, sequence)]).await.is_ok()
+        self.call(&[RunWrite::new(lease, sequence)], &[])
+            .await
+            .is_ok()
     }
 
-    async fn call(&self, writes: &[RunWrite]) -> Result<Vec<Verdict>, StoreError> {
+    async fn call(
+        &self,
+        writes: &[RunWrite],
+        publications: &[&Publication],
+    ) -> Result<Vec<Verdict>, StoreError> {
         let mut asked_at = Instant::now();
         self.monitor.commit_began(asked_at);
         let store = &*self.store;
         let mut commit = pin!(catch_panic(async {
+            if !publications.is_empty() {
+                Box::pin(Publisher(store).publish(publications)).await?;
+            }
             store.commit(writes, self.term.ttl()).await
         }));
         // A store that answers at once is spared the timer.

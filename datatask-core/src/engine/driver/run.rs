@@ -20,7 +20,7 @@ use crate::engine::held::{Held, HoldId};
 use crate::engine::inbox::{Adoption, AttemptEvent, LogRoom, Message};
 use crate::engine::lifecycle::DrainScope;
 use crate::engine::resources::Resources;
-use crate::run::{Attachment, Halt, Machine, NodeId, Record, Time};
+use crate::run::{Attachment, Halt, Machine, NodeId, Publication, Record, Time};
 use crate::store::{RunProgress, RunWrite};
 use crate::{Attempt, Context, Executor, Outcome, Pipeline, Reason, RunState};
 
@@ -70,6 +70,8 @@ pub(super) struct Live {
 pub(super) struct Receipt {
     pub hold: HoldId,
     pub actions: Vec<Action>,
+    /// To be stored before the write, which may speak of them.
+    pub publications: Vec<Publication>,
     /// The run had ended and tried every release, as of this write.
     pub is_over: bool,
     pub closes: bool,
@@ -213,6 +215,7 @@ impl Run {
         let receipt = Receipt {
             hold: self.held.id,
             actions: unsaved.actions,
+            publications: std::mem::take(&mut self.machine.publications),
             is_over: self.is_over(),
             closes: self.machine.model.is_closed(),
             leaves_queue: state != RunState::Queued

@@ -50,7 +50,9 @@ impl Writes {
         }
         let committer = self.committer.clone();
         let commit = async move {
-            match committer.commit_batch(&batch.writes).await {
+            let publications =
+                Vec::from_iter(batch.receipts.iter().flat_map(|it| &it.publications));
+            match committer.commit_batch(&batch.writes, &publications).await {
                 Some(verdicts) => Ok(batch.receipts.into_iter().zip(verdicts).collect()),
                 None => Err(batch),
             }
@@ -80,7 +82,11 @@ impl Writes {
         result.unwrap_or_else(|failed| {
             for (write, receipt) in failed.writes.into_iter().zip(failed.receipts) {
                 let committer = self.committer.clone();
-                let commit = async move { (receipt, committer.commit_alone(&write).await) };
+                let commit = async move {
+                    let publications = Vec::from_iter(&receipt.publications);
+                    let verdict = committer.commit_alone(&write, &publications).await;
+                    (receipt, verdict)
+                };
                 self.alone.push(commit.boxed());
             }
             Vec::new()

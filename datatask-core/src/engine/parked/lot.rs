@@ -15,7 +15,7 @@ use crate::engine::inbox::{Inbox, Message};
 use crate::engine::monitor::Monitor;
 use crate::engine::shared_state::{self, in_time};
 use crate::health::{Fault, FaultKind};
-use crate::run::{NodeId, Parking, Period, Time};
+use crate::run::{NodeId, Parking, Period, Source, Time};
 use crate::store::{StoreError, StoredValue, ValueWrite};
 use crate::sync::lock;
 use crate::{Outcome, Reason, Store};
@@ -141,15 +141,15 @@ impl Lot {
         self.changed.notify_one();
     }
 
-    pub(super) fn awaits_runs(&self) -> bool {
+    pub(super) fn awaits_data(&self) -> bool {
         !lock(&self.state).by_period.is_empty()
     }
 
-    /// At the periods of one producer, or of all.
-    pub(super) fn look_again(&self, target: Option<&str>) {
+    /// At the periods of some sources, or of all.
+    pub(super) fn look_again(&self, sources: Option<&BTreeSet<Source>>) {
         let state = &mut *lock(&self.state);
         let periods = state.by_period.keys();
-        let periods = periods.filter(|period| target.is_none_or(|it| it == period.target));
+        let periods = periods.filter(|period| sources.is_none_or(|it| it.contains(&period.source)));
         state.to_look_at.extend(periods.cloned());
     }
 
@@ -157,7 +157,7 @@ impl Lot {
         std::mem::take(&mut lock(&self.state).to_look_at)
     }
 
-    /// The period's run has succeeded, so the time of its steps has come.
+    /// The period's data is there, so the time of its steps has come.
     pub(super) fn release(&self, period: &Period) {
         let mut state = lock(&self.state);
         for key in state.by_period.remove(period).unwrap_or_default() {
@@ -189,7 +189,7 @@ impl Lot {
                     FaultKind::Task,
                     TASK,
                     format!(
-                        "cannot end the steps that wait for a time, a run or an approval: {error}"
+                        "cannot end the steps that wait for a time, data or an approval: {error}"
                     ),
                     "mend the store; they end afterwards, or cancel their runs",
                 ));

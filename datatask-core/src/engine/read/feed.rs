@@ -10,9 +10,9 @@ use super::RunReader;
 use super::page_size::PageSize;
 use crate::engine::lifecycle::Phase;
 use crate::format::Unreadable;
-use crate::run::{Header, Record};
-use crate::store::{FeedEntry, FeedPage};
-use crate::{Error, Event, EventCursor};
+use crate::run::{Header, Record, Time};
+use crate::store::{FeedEntry, FeedPage, StoreError};
+use crate::{Error, Event, EventCursor, Store};
 
 pub(in crate::engine) struct Feed {
     reader: Arc<RunReader>,
@@ -21,7 +21,8 @@ pub(in crate::engine) struct Feed {
     /// Pruning up to this position has been reported. `None` until a reader from the start has begun.
     known_pruned: Option<u64>,
     page_size: PageSize,
-    needle: Option<&'static str>,
+    /// Unless it is empty, an entry with none of these is passed over.
+    needles: &'static [&'static str],
     entries: VecDeque<FeedEntry>,
     events: VecDeque<Event>,
 }
@@ -33,7 +34,7 @@ impl Feed {
             cursor,
             known_pruned: (cursor != EventCursor::START).then_some(cursor.entry),
             page_size: PageSize::new(),
-            needle: None,
+            needles: &[],
             entries: VecDeque::new(),
             events: VecDeque::new(),
         }
@@ -41,9 +42,40 @@ impl Feed {
 
     /// One that passes over most entries in which no run ends, without decoding them.
     pub fn of_run_ends(reader: Arc<RunReader>, cursor: EventCursor) -> Self {
+        Self::of(&["\"finished\""], reader, cursor)
+    }
+
+    /// The same for other kinds of record, which are named as they are stored.
+    pub fn of(
+        needles: &'static [&'static str],
+        reader: Arc<RunReader>,
+        cursor: EventCursor,
+    ) -> Self {
         Self {
-            needle: Some("\"finished\""),
+            needles,
             ..Self::new(reader, cursor)
+        }
+    }
+
+    /// When the first event after `cursor` happened.
+    pub async fn time_after(
+        store: &dyn Store,
+        cursor: EventCursor,
+    ) -> Result<Option<Time>, StoreError> {
+        // Any number of entries in a row may hold no event, such as those of a clean-up.
+        let mut after = cursor.entry;
+        loop {
+            let page = store.feed(after, 16).await?;
+            let mut events = page.entries.iter().flat_map(|it| {
+                Event::from_records(&it.run, Record::decode(&it.entry).unwrap_or_default())
+            });
+            if let Some(event) = events.next() {
+                return Ok(Some(event.time().into()));
+            }
+            match page.entries.last() {
+                Some(last) => after = last.position,
+                None => return Ok(None),
+            }
         }
     }
 
@@ -97,6 +129,12 @@ impl Feed {
         self.page_size
             .note(page.entries.iter().map(|it| it.entry.len()));
         self.entries = page.entries.into();
+        // Or a reader that goes on from this cursor would be told of the same pruning again.
+        if self.entries.is_empty() {
+            self.cursor = self
+                .cursor
+                .max(EventCursor::after_entry(page.pruned_through));
+        }
         let known_pruned = self.known_pruned.replace(page.pruned_through);
         if known_pruned.is_some_and(|known| page.pruned_through > known.max(after)) {
             return Err(Error::Lagged);
@@ -125,8 +163,8 @@ impl Feed {
         let before = entry.position.saturating_sub(1);
         let after = EventCursor::after_entry(entry.position);
         let cursor = std::mem::replace(&mut self.cursor, after);
-        let lacks = |text: &str| memmem::find(&entry.entry, text.as_bytes()).is_none();
-        if self.needle.is_some_and(lacks) {
+        let lacks = |text: &&str| memmem::find(&entry.entry, text.as_bytes()).is_none();
+        if !self.needles.is_empty() && self.needles.iter().all(lacks) {
             return Ok(());
         }
         let records = match Record::decode(&entry.entry) {

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use super::cache::{Cache, Cached};
 use super::follower::{GATHER, POLL};
 use super::replay::{Loaded, load_plan};
+use crate::engine::actor::Cancellers;
 use crate::engine::clock::Clock;
 use crate::engine::lifecycle::{Lifecycle, Phase};
 use crate::engine::overlap::EVERY_RUN;
@@ -89,6 +90,7 @@ impl RunReader {
             Snapshot::status(model, RunSummary::new(loaded.run.clone()), steps.clone())
         });
         let mut status = status.await?;
+        status.cancelled_by = Cancellers(&*self.store).of(&status).await?;
         if status.state().is_final() {
             let retries = self.retries(status.summary()).await?;
             status.retries = retries.iter().map(|run| run.id().clone()).collect();

@@ -12,6 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use self::spec::Stored;
+use super::actor::Actor;
 use super::admission::Admission;
 use super::request::params_and_labels;
 use super::submission::check_name;
@@ -22,7 +23,7 @@ pub(crate) use spec::Spec;
 pub(super) use spec::encode;
 pub use status::ScheduleStatus;
 pub(super) use store::ScheduleStore;
-pub(super) use sync::ScheduleSync;
+pub(super) use sync::{ScheduleSync, WITHDRAWN};
 pub(super) use timetable::Timetable;
 
 /// A schedule of the host's own, for [`Schedules::put`].
@@ -109,6 +110,7 @@ pub struct Schedules {
     pub(super) admission: Arc<Admission>,
     /// Absent if the engine was given no catalog.
     pub(super) sync: Option<Arc<ScheduleSync>>,
+    pub(super) actor: Actor,
 }
 
 impl Schedules {
@@ -127,6 +129,7 @@ impl Schedules {
         if plan.reference().is_none() {
             spec.definition = Some(plan.definition().clone());
         }
+        spec.deadline = plan.definition().deadline();
         spec.params = request.params;
         spec.labels = request.labels;
         spec.secret_aliases = request.secret_aliases;
@@ -137,7 +140,7 @@ impl Schedules {
         self.admission.validate(tick).await?;
         self.edit(&request.id, |old| {
             let mut spec = spec.clone();
-            spec.paused = old.is_some_and(|old| old.paused);
+            spec.keep_pause_of(old);
             Some(spec)
         })
         .await
@@ -146,6 +149,9 @@ impl Schedules {
     /// Removes a schedule, and says whether there was one. Its runs go on. A file's schedule comes
     /// back with the next sync: pause it, or edit the file.
     pub async fn remove(&self, id: &str) -> Result<bool, Error> {
+        if check_name("id", id).is_err() {
+            return Ok(false);
+        }
         self.store.remove(id).await
     }
 
@@ -177,7 +183,7 @@ impl Schedules {
             .collect())
     }
 
-    /// Makes the schedules that come from files match the catalog now, and returns what is wrong
+    /// Makes the schedules and triggers that come from files match the catalog now, and returns what is wrong
     /// in its files. An engine that fires schedules does this by itself. One that was given no
     /// catalog changes nothing.
     pub async fn sync(&self) -> Result<Vec<Problem>, Error> {
@@ -194,8 +200,9 @@ impl Schedules {
 
     async fn set_paused(&self, id: &str, paused: bool) -> Result<ScheduleStatus, Error> {
         self.edit(id, |old| {
-            let mut spec = old?.clone();
+            let mut spec = old.filter(|old| old.paused != paused)?.clone();
             spec.paused = paused;
+            spec.paused_by = self.actor.to_stored().filter(|_| paused);
             Some(spec)
         })
         .await

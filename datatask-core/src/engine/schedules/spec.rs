@@ -1,6 +1,7 @@
 //! A schedule as a store keeps it. Its spec and its progress are JSON: a stored format.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -48,8 +49,12 @@ pub(crate) struct Spec {
     pub pool: Option<String>,
     #[serde(rename = "priority", default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<i8>,
+    #[serde(rename = "deadline", default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Duration>,
     #[serde(rename = "paused")]
     pub paused: bool,
+    #[serde(rename = "paused-by", default, skip_serializing_if = "Option::is_none")]
+    pub paused_by: Option<String>,
     /// It follows a file in the catalog, rather than the host's calls.
     #[serde(rename = "from-catalog")]
     pub from_catalog: bool,
@@ -78,7 +83,9 @@ impl Spec {
             overlap_key: None,
             pool: None,
             priority: None,
+            deadline: None,
             paused: false,
+            paused_by: None,
             from_catalog: false,
             problem: None,
             withdrawn: false,
@@ -90,10 +97,16 @@ impl Spec {
         let has_new_keys = self.overlap_key.is_some()
             || !self.secret_aliases.is_empty()
             || self.pool.is_some()
+            || self.deadline.is_some()
             || self.priority.is_some();
         let of_keys = if has_new_keys { 2 } else { 1 };
         self.format = self.schedule.format().max(of_definition).max(of_keys);
         self
+    }
+
+    pub fn keep_pause_of(&mut self, old: Option<&Self>) {
+        self.paused = old.is_some_and(|old| old.paused);
+        self.paused_by = old.and_then(|old| old.paused_by.clone());
     }
 
     pub fn has_times_of(&self, other: &Self) -> bool {

@@ -1,6 +1,7 @@
 //! A schedule as hosts see it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::Serialize;
@@ -25,7 +26,13 @@ pub struct ScheduleStatus {
     pool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     priority: Option<i8>,
+    #[serde(skip)]
+    deadline: Option<Duration>,
+    #[serde(skip)]
+    counts_from: Option<DateTime<Utc>>,
     paused: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_by: Option<String>,
     from_catalog: bool,
     next_tick: Option<DateTime<FixedOffset>>,
     last_tick: Option<DateTime<FixedOffset>>,
@@ -57,7 +64,10 @@ impl ScheduleStatus {
             overlap_key: spec.overlap_key,
             pool: spec.pool,
             priority: spec.priority,
+            deadline: spec.deadline,
+            counts_from: progress.counts_from,
             paused: spec.paused,
+            paused_by: spec.paused_by,
             from_catalog: spec.from_catalog,
             dropped: progress.dropped.into(),
             problem: spec.problem,
@@ -107,6 +117,23 @@ impl ScheduleStatus {
     /// Whether it is paused.
     pub fn paused(&self) -> bool {
         self.paused
+    }
+
+    /// Who [paused](crate::Engine::acting_as) it.
+    pub fn paused_by(&self) -> Option<&str> {
+        self.paused_by.as_deref()
+    }
+
+    /// Its definition's `deadline`.
+    #[allow(dead_code)]
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        self.deadline
+    }
+
+    /// Only later ticks can be late.
+    #[allow(dead_code)]
+    pub(crate) fn counts_from(&self) -> Option<DateTime<Utc>> {
+        self.counts_from
     }
 
     /// Whether it follows a definition in the catalog, rather than having been put by the host.

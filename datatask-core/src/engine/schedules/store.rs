@@ -10,6 +10,7 @@ use super::spec::{Spec, Stored, encode};
 use crate::definition::Overlap;
 use crate::engine::clock::Clock;
 use crate::engine::overlap::ActiveRun;
+use crate::engine::triggers::is_trigger;
 use crate::health::{Fault, FaultKind};
 use crate::store::ScheduleRecord;
 use crate::ticks::Progress;
@@ -22,7 +23,7 @@ pub(in crate::engine) struct ScheduleStore {
     store: Arc<dyn Store>,
     pub(super) clock: Clock,
     /// Signalled when this engine edits a schedule.
-    pub(super) edited: Notify,
+    pub edited: Arc<Notify>,
 }
 
 impl ScheduleStore {
@@ -30,7 +31,7 @@ impl ScheduleStore {
         Self {
             store,
             clock,
-            edited: Notify::new(),
+            edited: Arc::default(),
         }
     }
 
@@ -39,10 +40,16 @@ impl ScheduleStore {
         Ok(record.map(Stored::decode).transpose()?)
     }
 
+    async fn records(&self) -> Result<Vec<ScheduleRecord>, Error> {
+        let mut records = self.store.schedules().await?;
+        records.retain(|record| !is_trigger(record));
+        Ok(records)
+    }
+
     /// Every schedule that this release can read.
     pub(super) async fn list(&self) -> Result<Vec<Stored>, Error> {
         let mut readable = Vec::new();
-        for record in self.store.schedules().await? {
+        for record in self.records().await? {
             match Stored::decode(record) {
                 Ok(stored) => readable.push(stored),
                 Err(error) => tracing::warn!(%error, "ignoring a schedule"),
@@ -79,6 +86,8 @@ impl ScheduleStore {
             if restarts {
                 progress.skip_to(now);
             }
+            let counts_from = progress.counts_from.filter(|_| !restarts).or(Some(now));
+            progress.counts_from = spec.deadline.and(counts_from);
             let record = ScheduleRecord {
                 id: id.to_owned(),
                 target: spec.target.clone(),
@@ -105,7 +114,7 @@ impl ScheduleStore {
             .map(|run| ((&run.target, &run.overlap_key), &run.id))
             .collect();
         let mut faults = Vec::new();
-        for record in self.store.schedules().await? {
+        for record in self.records().await? {
             let id = record.id.clone();
             match Stored::decode(record) {
                 Ok(stored) if stored.spec.paused => {}

@@ -1,6 +1,6 @@
-//! Keeps the stored schedules in step with the catalog's files.
+//! Keeps the stored schedules and triggers in step with the catalog's files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +14,11 @@ use crate::definition::Problem;
 use crate::engine::admission::Admission;
 use crate::engine::background::catch_panic;
 use crate::engine::monitor::Monitor;
-use crate::engine::submission::check_name;
+use crate::engine::submission::MAX_KEY_BYTES;
+use crate::engine::triggers::{self, Declared, TriggerStore};
 use crate::health::{Fault, FaultKind};
 use crate::sync::lock;
-use crate::{Catalog, Error, Invalid, Plan, Reference, Trigger};
+use crate::{Catalog, CrossCheck, Definition, Error, Invalid, Plan, Reference, Trigger};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -32,11 +33,12 @@ const FILE_TIMEOUT: Duration = Duration::from_secs(10);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const SYNC_TIMEOUT: Duration = Duration::from_secs(600);
 
-const WITHDRAWN: &str =
+pub(in crate::engine) const WITHDRAWN: &str =
     "no file has this schedule any more; it stays paused in case one does, and resuming removes it";
 
 pub(in crate::engine) struct ScheduleSync {
     schedules: Arc<ScheduleStore>,
+    triggers: Arc<TriggerStore>,
     admission: Arc<Admission>,
     monitor: Arc<Monitor>,
     last: std::sync::Mutex<LastSync>,
@@ -52,22 +54,26 @@ struct LastSync {
     recheck_at: Option<Instant>,
 }
 
-/// What a file says of its schedule.
+/// What a file says of when it runs.
 enum Found {
     Nothing,
     Schedule(Box<Spec>),
-    /// It cannot be read, so its schedule stays as it was.
+    /// With its plan, if it can run.
+    Triggers(Definition, Option<Plan>),
+    /// It cannot be read, so what is stored stays as it was.
     Broken,
 }
 
 impl ScheduleSync {
     pub fn new(
         schedules: Arc<ScheduleStore>,
+        triggers: Arc<TriggerStore>,
         admission: Arc<Admission>,
         monitor: Arc<Monitor>,
     ) -> Self {
         Self {
             schedules,
+            triggers,
             admission,
             monitor,
             last: Default::default(),
@@ -156,43 +162,88 @@ impl ScheduleSync {
         // Read first, so that a schedule which a replica adds meanwhile is not taken for removed.
         let stored = self.schedules.list().await?.into_iter();
         let mut stored: HashMap<_, _> = stored.map(|stored| (stored.id, stored.spec)).collect();
+        let mut stored_triggers = self.triggers.records().await?;
         let snapshot = self.admission.catalog.snapshot().await?;
         let catalog = snapshot.as_deref().unwrap_or(&*self.admission.catalog);
         let mut problems = Vec::new();
         let mut failure = None;
-        for reference in catalog.list().await? {
+        let (mut declared, mut triggered) = (BTreeMap::new(), Vec::new());
+        let listed = catalog.list().await?;
+        for reference in &listed {
             let id = reference.as_str();
-            let read = timeout(FILE_TIMEOUT, self.read_schedule(catalog, &reference)).await;
+            let read = timeout(FILE_TIMEOUT, self.read_file(catalog, reference)).await;
             let hung = |_| Err(unavailable(format!("it does not answer for {reference}")));
             let (found, invalid) = match read.unwrap_or_else(hung) {
                 Ok(read) => read,
                 Err(error) => {
                     stored.remove(id);
+                    stored_triggers.retain(|record| record.target != id);
                     failure.get_or_insert(error);
                     continue;
                 }
             };
             problems.extend(invalid.iter().flat_map(Invalid::problems).cloned());
-            let edit = |old: Option<&Spec>| {
-                let mut spec = match &found {
-                    Found::Schedule(spec) => Spec::clone(spec),
-                    _ => old?.clone(),
-                };
-                spec.paused = old.is_some_and(|old| old.paused);
-                spec.problem = invalid.as_ref().map(Invalid::to_string);
-                old.is_none_or(|old| old.from_catalog).then_some(spec)
-            };
-            if !matches!(found, Found::Nothing) {
-                let old = stored.remove(id);
-                if edit(old.as_ref()).is_some_and(|new| Some(new) != old) {
-                    self.schedules.edit(id, edit).await?;
+            match found {
+                Found::Nothing => {}
+                Found::Schedule(spec) => {
+                    self.put(id, stored.remove(id), Some(&spec), invalid.as_ref())
+                        .await?
+                }
+                Found::Triggers(definition, plan) => {
+                    let definition = Some(definition);
+                    declared.insert(
+                        id.to_owned(),
+                        Declared {
+                            definition,
+                            invalid,
+                        },
+                    );
+                    triggered.extend(plan);
+                }
+                Found::Broken => {
+                    self.put(id, stored.remove(id), None, invalid.as_ref())
+                        .await?;
+                    let definition = None;
+                    declared.insert(
+                        id.to_owned(),
+                        Declared {
+                            definition,
+                            invalid,
+                        },
+                    );
                 }
             }
         }
         for (id, _) in stored.iter().filter(|(_, spec)| spec.from_catalog) {
             self.withdraw(id).await?;
         }
+        let across = CrossCheck::of_triggers(&triggered, &listed);
+        for (id, declared) in declared.iter_mut().filter(|(_, it)| it.invalid.is_none()) {
+            problems.extend_from_slice(across.problems(id));
+            declared.invalid = Invalid::unless_empty(across.problems(id).to_vec()).err();
+        }
+        self.triggers.sync(&stored_triggers, &declared).await?;
         failure.map_or(Ok(problems), Err)
+    }
+
+    /// Stores a file's schedule, or only its problem if there is no `new` one, unless `old` is the same.
+    async fn put(
+        &self,
+        id: &str,
+        old: Option<Spec>,
+        new: Option<&Spec>,
+        invalid: Option<&Invalid>,
+    ) -> Result<(), Error> {
+        let edit = |old: Option<&Spec>| {
+            let mut spec = new.or(old)?.clone();
+            spec.keep_pause_of(old);
+            spec.problem = invalid.map(Invalid::to_string);
+            old.is_none_or(|old| old.from_catalog).then_some(spec)
+        };
+        if edit(old.as_ref()).is_some_and(|new| Some(new) != old) {
+            self.schedules.edit(id, edit).await?;
+        }
+        Ok(())
     }
 
     /// Keeps a paused schedule, since a checkout or a deploy may take its file away for a moment.
@@ -210,7 +261,7 @@ impl ScheduleSync {
         Ok(())
     }
 
-    async fn read_schedule(
+    async fn read_file(
         &self,
         catalog: &dyn Catalog,
         reference: &Reference,
@@ -221,29 +272,44 @@ impl ScheduleSync {
             Err(CatalogError::Invalid(invalid)) => return Ok((Found::Broken, Some(invalid))),
             Err(error) => return Err(error.into()),
         };
-        let Some(schedule) = entry.definition().schedule() else {
-            return Ok((Found::Nothing, None));
+        let definition = entry.definition().clone();
+        let (key, id) = match definition.schedule() {
+            Some(_) => ("schedule", reference.to_string()),
+            None if definition.triggers().is_empty() => return Ok((Found::Nothing, None)),
+            None => ("triggers", triggers::record_id(reference.as_str())),
         };
-        if check_name("id", reference.as_str()).is_err() {
-            let message = "a scheduled reference takes at most 512 bytes; shorten its path";
-            let problem = Problem::new("schedule", message).in_file(reference.as_str());
+        if id.len() > MAX_KEY_BYTES {
+            let most = MAX_KEY_BYTES + reference.as_str().len() - id.len();
+            let message =
+                format!("a scheduled reference takes at most {most} bytes; shorten its path");
+            let problem = Problem::new(key, message).in_file(reference.as_str());
             return Ok((Found::Nothing, Some(Invalid::new(vec![problem]))));
         }
-        let mut spec = Spec::new(reference.to_string(), schedule.clone());
-        spec.from_catalog = true;
-        let invalid = match Plan::load(catalog, entry).await {
-            Ok(plan) => {
-                let tick = spec.submission(plan, Trigger::Schedule, self.schedules.clock.utc());
-                match self.admission.validate(tick).await {
-                    Ok(_) => None,
-                    Err(Error::Invalid(invalid)) => Some(invalid),
-                    Err(error) => return Err(error),
+        let spec = definition.schedule().map(|schedule| {
+            let mut spec = Spec::new(id, schedule.clone());
+            spec.from_catalog = true;
+            spec.deadline = definition.deadline();
+            Box::new(spec.in_lowest_format())
+        });
+        let checked = async {
+            let plan = Plan::load(catalog, entry).await?;
+            let sample = match &spec {
+                Some(spec) => {
+                    spec.submission(plan.clone(), Trigger::Schedule, self.schedules.clock.utc())
                 }
-            }
-            Err(Error::Invalid(invalid)) => Some(invalid),
+                None => triggers::sample(plan.clone(), &self.admission),
+            };
+            self.admission.validate(sample).await.map(|_| plan)
+        };
+        let (plan, invalid) = match checked.await {
+            Ok(plan) => (Some(plan), None),
+            Err(Error::Invalid(invalid)) => (None, Some(invalid)),
             Err(error) => return Err(error),
         };
-        Ok((Found::Schedule(Box::new(spec.in_lowest_format())), invalid))
+        Ok((
+            spec.map_or(Found::Triggers(definition, plan), Found::Schedule),
+            invalid,
+        ))
     }
 }
 

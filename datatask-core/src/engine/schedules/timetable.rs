@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -16,7 +16,9 @@ use super::spec::Stored;
 use crate::Error;
 use crate::engine::background::catch_panic;
 use crate::engine::monitor::Monitor;
+use crate::engine::triggers::is_trigger;
 use crate::health::{Fault, FaultKind};
+use crate::store::ScheduleRecord;
 
 /// The wall clock is read at least this often, since it can jump and the machine can sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -36,6 +38,8 @@ type Fired = Result<Option<DateTime<Utc>>, String>;
 pub(in crate::engine) struct Timetable {
     scheduler: Arc<Scheduler>,
     monitor: Arc<Monitor>,
+    /// Triggers share the store's records, which are read once for both.
+    triggers: watch::Sender<Vec<ScheduleRecord>>,
     firing_since: DateTime<Utc>,
     revision: Option<u64>,
     entries: HashMap<String, Entry>,
@@ -53,11 +57,16 @@ struct Entry {
 }
 
 impl Timetable {
-    pub fn new(scheduler: Arc<Scheduler>, monitor: Arc<Monitor>) -> Self {
+    pub fn new(
+        scheduler: Arc<Scheduler>,
+        monitor: Arc<Monitor>,
+        triggers: watch::Sender<Vec<ScheduleRecord>>,
+    ) -> Self {
         let now = scheduler.clock.utc();
         Self {
             scheduler,
             monitor,
+            triggers,
             firing_since: now,
             revision: None,
             entries: HashMap::new(),
@@ -176,6 +185,8 @@ impl Timetable {
 
     async fn reload(&mut self, now: DateTime<Utc>) -> Result<(), Error> {
         let records = self.scheduler.store.schedules().await?;
+        let (triggers, records): (Vec<_>, _) = records.into_iter().partition(is_trigger);
+        self.triggers.send_replace(triggers);
         let mut known = std::mem::take(&mut self.entries);
         for record in records {
             let (id, version) = (record.id.clone(), record.version);

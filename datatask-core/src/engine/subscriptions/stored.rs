@@ -5,10 +5,11 @@ use std::time::Duration;
 use chrono::SecondsFormat;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::read::Feed;
 use crate::engine::shared_state;
 use crate::format::Unreadable;
 use crate::health::{Fault, FaultKind};
-use crate::run::{Event, Record, Time};
+use crate::run::Time;
 use crate::store::{StoreError, StoredValue};
 use crate::{EventCursor, Store};
 
@@ -126,20 +127,6 @@ impl Stored {
         let Ok(progress) = &self.progress else {
             return Ok(None);
         };
-        // Any number of entries in a row may hold no event, such as those of a clean-up.
-        let mut after = progress.cursor.entry;
-        loop {
-            let page = store.feed(after, 16).await?;
-            let mut events = page.entries.iter().flat_map(|it| {
-                Event::from_records(&it.run, Record::decode(&it.entry).unwrap_or_default())
-            });
-            if let Some(event) = events.next() {
-                return Ok(Some(event.time().into()));
-            }
-            match page.entries.last() {
-                Some(last) => after = last.position,
-                None => return Ok(None),
-            }
-        }
+        Feed::time_after(store, progress.cursor).await
     }
 }
