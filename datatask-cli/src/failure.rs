@@ -50,6 +50,8 @@ pub struct Failure {
     problems: Vec<Cause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
+    #[serde(skip)]
+    is_not_found: bool,
 }
 
 /// One of several things that are wrong.
@@ -72,6 +74,7 @@ impl Failure {
             message: message.to_string(),
             problems: Vec::new(),
             hint: None,
+            is_not_found: false,
         }
     }
 
@@ -81,6 +84,13 @@ impl Failure {
 
     pub fn invalid(message: impl Display) -> Self {
         Self::new(Exit::Invalid, message)
+    }
+
+    pub fn not_found(message: impl Display) -> Self {
+        Self {
+            is_not_found: true,
+            ..Self::invalid(message)
+        }
     }
 
     /// Invalid input, from the text and the JSON of each of its problems.
@@ -104,6 +114,20 @@ impl Failure {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+
+    /// The problems in definitions that are shown in place of its message.
+    pub fn because(mut self, problems: Vec<Problem>) -> Self {
+        self.problems = problems.into_iter().map(Cause::InDefinition).collect();
+        self
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.is_not_found
+    }
+
+    pub fn is_unavailable(&self) -> bool {
+        self.kind == Exit::Unavailable
     }
 
     pub fn message(&self) -> &str {
@@ -140,15 +164,7 @@ impl Failure {
 
 impl From<Invalid> for Failure {
     fn from(invalid: Invalid) -> Self {
-        Self {
-            problems: invalid
-                .problems()
-                .iter()
-                .cloned()
-                .map(Cause::InDefinition)
-                .collect(),
-            ..Self::invalid(invalid)
-        }
+        Self::invalid(&invalid).because(invalid.problems().to_vec())
     }
 }
 
@@ -157,7 +173,8 @@ impl From<Error> for Failure {
         match error {
             Error::Invalid(invalid) => invalid.into(),
             Error::Store(error) => error.into(),
-            Error::NotFound(_) | Error::Conflict(_) => Self::invalid(error),
+            Error::NotFound(_) => Self::not_found(error),
+            Error::Conflict(_) => Self::invalid(error),
             Error::ShutDown => Self::failed("interrupted before the run had ended")
                 .hint("`datatask resume` finishes a run that has lost its engine"),
             _ => Self::unavailable(error),

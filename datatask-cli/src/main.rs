@@ -7,6 +7,8 @@ mod host;
 mod http;
 mod init;
 mod jobs;
+mod remote;
+mod session;
 mod signals;
 mod ui;
 mod watch;

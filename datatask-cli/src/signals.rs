@@ -1,6 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
-use datatask_core::{Engine, Shutdown};
+use datatask_core::{Engine, Error, Shutdown};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Failure, Result};
@@ -34,26 +34,60 @@ impl Signals {
 
 /// The first signal cancels the engine's runs, the second kills their steps, and the third leaves.
 pub fn cancel_on_signals(engine: &Engine) -> Result<()> {
-    let mut signals = Signals::listen()?;
     let engine = engine.clone();
+    let cancel = move |force| {
+        let engine = engine.clone();
+        async move {
+            let how = if force {
+                Shutdown::ForceCancel
+            } else {
+                Shutdown::Cancel
+            };
+            engine.shutdown(how).await;
+            Ok(())
+        }
+    };
+    escalate(cancel, Error::ShutDown.into())
+}
+
+/// The same for work on a server, which `cancel` asks to stop, with force or without.
+pub fn cancel_remotely_on_signals<F>(cancel: impl Fn(bool) -> F + Send + 'static) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    escalate(
+        cancel,
+        Failure::failed("interrupted before the server had ended the work"),
+    )
+}
+
+fn escalate<F>(cancel: impl Fn(bool) -> F + Send + 'static, on_leaving: Failure) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    let mut signals = Signals::listen()?;
     let stages = [
-        (Shutdown::Cancel, "cancelling; Ctrl-C again kills the steps"),
+        (false, "cancelling; Ctrl-C again kills the steps"),
         (
-            Shutdown::ForceCancel,
+            true,
             "killing the steps; Ctrl-C again leaves without waiting",
         ),
     ];
     tokio::spawn(async move {
-        for (how, message) in stages {
+        for (force, message) in stages {
             signals.next().await;
-            let engine = engine.clone();
-            tokio::spawn(async move { engine.shutdown(how).await });
+            let cancelled = cancel(force);
+            tokio::spawn(async move {
+                if let Err(failure) = cancelled.await {
+                    ui::warning(format_args!("could not cancel: {}", failure.message()));
+                }
+            });
             // Not on a worker, since a terminal that is paused would hold it.
             tokio::task::spawn_blocking(move || ui::note(message));
         }
         signals.next().await;
         // The backend or the store may be what hangs, so nothing more is asked of either.
-        std::process::exit(Failure::from(datatask_core::Error::ShutDown).report() as i32);
+        std::process::exit(on_leaving.report() as i32);
     });
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod order;
+pub mod token;
 pub mod values;
 
 use std::ffi::OsString;
@@ -51,6 +52,18 @@ pub struct Global {
     /// Which of that file's environments to use
     #[arg(long, global = true, env = "DATATASK_ENV", value_name = "NAME")]
     env: Option<String>,
+    /// Work through the API of this `datatask serve`, with its files, store and executors
+    #[arg(
+        long,
+        global = true,
+        env = "DATATASK_SERVER",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    server: Option<String>,
+    /// A file with the token to send to that server, or for `serve` to ask for; or set DATATASK_TOKEN
+    #[arg(long, global = true, env = "DATATASK_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
     /// The folder of tasks and pipelines [default: .]
     #[arg(
         short = 'C',
@@ -100,6 +113,14 @@ pub struct Global {
     /// Say what the engine and the backends are doing
     #[arg(short, long, global = true, env = "DATATASK_VERBOSE", value_parser = FalseyValueParser::new())]
     pub verbose: bool,
+}
+
+impl Global {
+    /// A `--state` on the command line wins over a server from a variable or the configuration.
+    pub fn server(&self) -> Option<&str> {
+        let server = self.server.as_deref().filter(|url| !url.is_empty());
+        server.filter(|_| is_typed("server") || !is_typed("state"))
+    }
 }
 
 /// Reads the process's arguments. Help and mistakes are printed here.
@@ -231,6 +252,11 @@ pub fn typed_values(id: &str) -> Vec<String> {
             .collect();
     }
     Vec::new()
+}
+
+/// Whether an option is on the command line, rather than a default or a standing setting.
+pub fn is_typed(id: &str) -> bool {
+    !typed_values(id).is_empty()
 }
 
 /// Reads `--json` and its variable alone, from a line that was refused.

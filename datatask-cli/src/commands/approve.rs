@@ -2,11 +2,10 @@
 
 use clap::Args;
 use console::Color;
-use datatask_core::Decision;
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::host::{Host, State};
+use crate::session::Session;
 use crate::ui;
 
 #[derive(Args)]
@@ -25,20 +24,21 @@ pub struct Approve {
 
 impl Approve {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let by = format!("local:{}", user());
-        let (color, verb, decision) = if self.reject {
-            (Color::Yellow, "Rejected", Decision::reject(&by))
+        let work = async |session: &Session| {
+            let run = session.find(&self.run).await?;
+            let by = session.user().await?;
+            let comment = self.comment.as_deref().unwrap_or_default();
+            run.decide(&self.step, !self.reject, comment).await?;
+            Ok((by, run.status().await?))
+        };
+        let (by, status) = Session::read(global).await?.with(work).await?;
+        let (color, verb) = if self.reject {
+            (Color::Yellow, "Rejected")
         } else {
-            (Color::Green, "Approved", Decision::approve(&by))
+            (Color::Green, "Approved")
         };
-        let decision = decision.comment(self.comment.unwrap_or_default());
-        let work = async |host: &Host| {
-            let run = host.find(&self.run).await?;
-            run.decide(&self.step, decision).await?;
-            Ok(run.status().await?)
-        };
-        let status = State::read(global).await?.with(work).await?;
-        let rest = format_args!("{} as {by} (run {})", self.step, status.id());
+        let by = by.map(|name| format!(" as {name}")).unwrap_or_default();
+        let rest = format_args!("{}{by} (run {})", self.step, status.id());
         ui::action(color, verb, rest);
         if let Some(reason) = status.summary().waiting() {
             ui::note(format_args!("the decision is stored, but: {reason}"));
@@ -46,12 +46,4 @@ impl Approve {
         ui::result(&status, String::new);
         Ok(Exit::Success)
     }
-}
-
-/// A container often has no name for its user, only a number.
-fn user() -> String {
-    ["USER", "LOGNAME"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()))
-        .unwrap_or_else(|| rustix::process::getuid().as_raw().to_string())
 }

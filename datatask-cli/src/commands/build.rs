@@ -105,6 +105,10 @@ fn nothing_to_build(plan: &Plan) -> String {
 }
 
 impl BuildFirst {
+    pub fn is_wanted(&self) -> bool {
+        self.build
+    }
+
     pub async fn find(&self, plan: &Plan, params: &[Pair]) -> Result<Builds> {
         if !self.build {
             return Ok(Builds::default());

@@ -2,12 +2,13 @@
 
 use clap::Args;
 use console::Color;
-use datatask_core::{RunHandle, RunState, RunStatus, RunSummary};
+use datatask_core::{EngineBuilder, RunState, RunStatus, RunSummary};
 use serde::Serialize;
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::host::{Backend, Execution, Host, State, executing_command_line};
+use crate::host::{Backend, Execution, State, executing_command_line};
+use crate::session::{Run, Session};
 use crate::ui;
 use crate::watch::{explaining_stalls, report};
 
@@ -42,22 +43,18 @@ impl Cancel {
             self.abandon(global).await?;
             return Ok(Exit::Success);
         }
-        let work = async |host: &Host| self.cancel(&host.find(&self.run).await?).await;
-        ui::result(&State::read(global).await?.with(work).await?, String::new);
+        let work = async |session: &Session| self.cancel(&session.find(&self.run).await?).await;
+        ui::result(&Session::read(global).await?.with(work).await?, String::new);
         Ok(Exit::Success)
     }
 
-    async fn cancel(&self, run: &RunHandle) -> Result<RunStatus> {
+    async fn cancel(&self, run: &Run) -> Result<RunStatus> {
         let before = run.summary().await?;
         if before.state().is_final() {
             note_ended(&before);
-            return Ok(run.status().await?);
+            return run.status().await;
         }
-        if self.force {
-            run.force_cancel().await?;
-        } else {
-            run.cancel().await?;
-        }
+        run.cancel(self.force).await?;
         let after = run.summary().await?;
         let verb = if after.state() == RunState::Cancelled {
             "Cancelled"
@@ -74,17 +71,19 @@ impl Cancel {
                 ui::warning(format_args!(
                     "the request is stored, but nothing has stopped yet: {reason}"
                 ));
-                let executors = after.executors().join(",");
-                let resume = executing_command_line(&["resume", "--executor", &executors]);
                 let abandon = executing_command_line(&["cancel", "--abandon", run.id().as_str()]);
-                ui::hint(format_args!(
-                    "to carry it out, where the run was and with any --scope and --env that it had: {resume}"
-                ));
+                if matches!(run, Run::Local { .. }) {
+                    let executors = after.executors().join(",");
+                    let resume = executing_command_line(&["resume", "--executor", &executors]);
+                    ui::hint(format_args!(
+                        "to carry it out, where the run was and with any --scope and --env that it had: {resume}"
+                    ));
+                }
                 ui::hint(format_args!("to end the run without that: {abandon}"));
             }
         }
         if !self.wait {
-            return Ok(run.status().await?);
+            return run.status().await;
         }
         let status = explaining_stalls(run, run.wait()).await?;
         report::outcome(&status);
@@ -92,28 +91,20 @@ impl Cancel {
     }
 
     async fn abandon(&self, global: &Global) -> Result<()> {
-        let look = async |host: &Host| Ok(host.find(&self.run).await?.summary().await?);
-        let before = State::read(global).await?.with(look).await?;
+        let look = async |session: &Session| session.find(&self.run).await?.summary().await;
+        let before = Session::read(global).await?.with(look).await?;
         let has_ended = before.state().is_final() && before.waiting().is_none();
-        let mut backends = Backend::used_by(&before);
-        let options = &self.execution.backends;
-        backends.retain(|backend| {
-            !has_ended && (!options.is_executor_typed() || options.executor.contains(backend))
-        });
-        let (reachable, failures) = self.execution.connect_to_reachable(&backends).await;
-        for (backend, failure) in failures {
-            ui::warning(format_args!(
-                "going on without {}: {}",
-                backend.name(),
-                failure.message()
-            ));
-        }
+        let start = async |state: State| {
+            let builder = self.reach_workloads(&before, has_ended).await;
+            state.open_existing(builder).await
+        };
+        let session = Session::open(global, start).await?;
         if !has_ended && before.waiting().is_none() {
             ui::note("waiting up to one lease, to tell whether the run's engine is alive");
         }
 
-        let work = async |host: &Host| {
-            let run = host.engine.get_run(before.id()).await?;
+        let work = async |session: &Session| {
+            let run = session.run(before.id().clone()).await?;
             let warnings = run.abandon().await?;
             let summary = run.summary().await?;
             if has_ended {
@@ -128,10 +119,25 @@ impl Cancel {
             }
             Ok(())
         };
-        let host = State::locate(global)?
-            .open_existing(reachable.builder())
-            .await?;
-        host.with(work).await
+        session.with(work).await
+    }
+
+    /// An engine with those of the run's executors that answer.
+    async fn reach_workloads(&self, run: &RunSummary, has_ended: bool) -> EngineBuilder {
+        let mut backends = Backend::used_by(run);
+        let options = &self.execution.backends;
+        backends.retain(|backend| {
+            !has_ended && (!options.is_executor_typed() || options.executor.contains(backend))
+        });
+        let (reachable, failures) = self.execution.connect_to_reachable(&backends).await;
+        for (backend, failure) in failures {
+            ui::warning(format_args!(
+                "going on without {}: {}",
+                backend.name(),
+                failure.message()
+            ));
+        }
+        reachable.builder()
     }
 }
 

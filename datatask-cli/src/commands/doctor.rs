@@ -5,14 +5,16 @@ use std::fmt::Display;
 
 use clap::Args;
 use console::Color;
-use datatask_core::definition::TimeZoneRules;
+use datatask_core::EngineBuilder;
+use datatask_core::definition::{Problem, TimeZoneRules};
 use datatask_core::health::FaultKind;
-use datatask_core::{EngineBuilder, Error, Plan};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::host::{Execution, Host, State, Workspace};
+use crate::host::{Execution, Host, State};
+use crate::remote::{NO_QUERY, Server};
+use crate::session::{Definitions, Listed};
 use crate::ui::{self, text};
 
 const TIME_ZONES: &str = "time-zones";
@@ -36,9 +38,9 @@ struct Report {
 }
 
 /// It has the keys of the engine's own faults.
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 struct Finding {
-    kind: &'static str,
+    kind: String,
     subject: String,
     message: String,
     fix: String,
@@ -46,8 +48,31 @@ struct Finding {
 
 impl Doctor {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        let definitions = Definitions::fetch(global).await?;
+        let mut report = match &definitions {
+            Definitions::Local(_) => self.check_host(global).await?,
+            Definitions::Remote(server) => Report::of_server(server).await?,
+        };
+        if let Err(failure) = report.check_definitions(&definitions).await {
+            let fix = "mend the folder or the repository, or the way to it";
+            report.add(
+                FaultKind::Catalog.as_str(),
+                "workspace",
+                failure.message(),
+                fix,
+            );
+        }
+        report.ok = report.faults.is_empty();
+        ui::result(&report, || report.to_text());
+        Ok(if report.ok {
+            Exit::Success
+        } else {
+            Exit::Failed
+        })
+    }
+
+    async fn check_host(&self, global: &Global) -> Result<Report> {
         let state = State::locate(global)?;
-        let workspace = Workspace::fetch(global).await?;
         let backends = &self.execution.backends.executor;
         let mut report = Report {
             executors: backends.iter().map(|backend| backend.name()).collect(),
@@ -77,29 +102,28 @@ impl Doctor {
                 report.add(TIME_ZONES, "rules", invalid, fix);
             }
         }
-        if let Err(failure) = report.check_definitions(&workspace).await {
-            let fix = "mend the folder or the repository, or the way to it";
-            report.add(
-                FaultKind::Catalog.as_str(),
-                "workspace",
-                failure.message(),
-                fix,
-            );
-        }
-        report.ok = report.faults.is_empty();
-        ui::result(&report, || report.to_text());
-        Ok(if report.ok {
-            Exit::Success
-        } else {
-            Exit::Failed
-        })
+        Ok(report)
     }
 }
 
 impl Report {
-    fn add(&mut self, kind: &'static str, subject: impl Display, message: impl Display, fix: &str) {
+    /// The server checks its own store, executors, runs and schedules.
+    async fn of_server(server: &Server) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Health {
+            faults: Vec<Finding>,
+        }
+        let health: Health = server.get("health", NO_QUERY).await?;
+        Ok(Self {
+            store: format!("that of {}", server.url()),
+            faults: health.faults,
+            ..Self::default()
+        })
+    }
+
+    fn add(&mut self, kind: &str, subject: impl Display, message: impl Display, fix: &str) {
         self.faults.push(Finding {
-            kind,
+            kind: kind.to_owned(),
             subject: subject.to_string(),
             message: message.to_string(),
             fix: fix.to_owned(),
@@ -159,18 +183,17 @@ impl Report {
         Ok(())
     }
 
-    async fn check_definitions(&mut self, workspace: &Workspace) -> Result<()> {
-        let catalog = workspace.snapshot().await?;
+    async fn check_definitions(&mut self, definitions: &Definitions) -> Result<()> {
         // A task's problem is also that of each pipeline that names it.
         let mut reported = HashSet::new();
-        for target in catalog.list().await? {
+        for Listed {
+            target, problems, ..
+        } in definitions.list().await?
+        {
             self.definitions += 1;
-            let message = match Plan::load(&*catalog, &target).await {
-                Ok(_) => continue,
-                Err(error @ (Error::Invalid(_) | Error::NotFound(_))) => error.to_string(),
-                Err(unavailable) => return Err(unavailable.into()),
-            };
-            if reported.insert(message.clone()) {
+            let lines: Vec<_> = problems.iter().map(Problem::to_string).collect();
+            let message = lines.join("\n");
+            if !problems.is_empty() && reported.insert(message.clone()) {
                 self.add(
                     DEFINITION,
                     target,
@@ -184,14 +207,16 @@ impl Report {
 
     fn to_text(&self) -> String {
         let mut text = String::new();
-        let rules = self.time_zone_rules.as_deref().unwrap_or("none");
+        let rules = self.time_zone_rules.clone().unwrap_or_default();
         for (label, value) in [
             ("Store", self.store.clone()),
             ("Executors", self.executors.join(", ")),
             ("Catalog", text::counted(self.definitions, "definition")),
-            ("Time zones", rules.to_owned()),
+            ("Time zones", rules),
         ] {
-            text += &ui::action_line(Color::Cyan, label, value);
+            if !value.is_empty() {
+                text += &ui::action_line(Color::Cyan, label, value);
+            }
         }
         for fault in &self.faults {
             text += "\n";

@@ -1,13 +1,13 @@
 //! `datatask logs`.
 
 use clap::Args;
-use datatask_core::{AttemptId, Error, LogLine, LogQuery, RunHandle, RunStatus, StepStatus};
-use futures_util::FutureExt;
+use datatask_core::{AttemptId, LogLine, RunStatus, StepStatus};
+use futures_util::{FutureExt, StreamExt};
 use serde::Serialize;
 
 use crate::args::Global;
-use crate::failure::{Exit, Failure, Result};
-use crate::host::{Host, State};
+use crate::failure::{Exit, Result};
+use crate::session::{LogSelection, Run, Session};
 use crate::ui;
 use crate::ui::lines::{LineWriter, attempt_label};
 use crate::ui::screen::Stream;
@@ -43,15 +43,15 @@ struct JsonLine<'a> {
 
 impl Logs {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let work = async |host: &Host| {
-            let run = host.find(&self.run).await?;
+        let work = async |session: &Session| {
+            let run = session.find(&self.run).await?;
             explaining_stalls(&run, self.print(&run)).await
         };
-        State::read(global).await?.with(work).await?;
+        Session::read(global).await?.with(work).await?;
         Ok(Exit::Success)
     }
 
-    async fn print(&self, run: &RunHandle) -> Result<()> {
+    async fn print(&self, run: &Run) -> Result<()> {
         let mut out = LineWriter::new(Stream::Out).timestamps(self.timestamps);
         if ui::is_json() {
             return self.print_list(run, &mut out).await;
@@ -93,7 +93,7 @@ impl Logs {
     }
 
     /// The list is written as it is read. An error on the way is its last item.
-    async fn print_list(&self, run: &RunHandle, out: &mut LineWriter) -> Result<()> {
+    async fn print_list(&self, run: &Run, out: &mut LineWriter) -> Result<()> {
         let mut is_empty = true;
         let print = |out: &mut LineWriter, attempt: AttemptId, line: LogLine| {
             let line = JsonLine {
@@ -105,7 +105,7 @@ impl Logs {
             is_empty = false;
             out.text(serde_json::to_vec(&line).unwrap_or_default());
         };
-        let result = self.each_line(run, out, print).await.map_err(Failure::from);
+        let result = self.each_line(run, out, print).await;
         match (&result, is_empty) {
             (Ok(()), true) => out.text("[]\n"),
             (Ok(()), false) => out.text("\n]\n"),
@@ -117,21 +117,16 @@ impl Logs {
 
     async fn each_line(
         &self,
-        run: &RunHandle,
+        run: &Run,
         out: &mut LineWriter,
         mut print: impl FnMut(&mut LineWriter, AttemptId, LogLine),
-    ) -> Result<(), Error> {
-        let mut query = LogQuery::new().follow(self.follow);
-        if let Some(step) = &self.step {
-            query = query.step(step);
-        }
-        if let Some(attempt) = self.attempt {
-            query = query.attempt(attempt);
-        }
-        if let Some(lines) = self.tail {
-            query = query.tail(lines);
-        }
-        let mut logs = run.logs(query);
+    ) -> Result<()> {
+        let mut logs = run.logs(LogSelection {
+            step: self.step.clone(),
+            attempt: self.attempt,
+            tail: self.tail,
+            follow: self.follow,
+        });
         while !Stream::Out.is_closed() {
             let item = match logs.next().now_or_never() {
                 Some(item) => item,

@@ -5,6 +5,7 @@ mod backfill;
 mod build;
 mod cancel;
 mod doctor;
+mod follow;
 mod graph;
 mod init;
 mod list;
@@ -12,6 +13,7 @@ mod logs;
 mod pool;
 mod preview;
 mod prune;
+mod reach;
 mod resume;
 mod retry;
 mod run;
@@ -114,6 +116,7 @@ impl Command {
     }
 
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        reach::check(&self, global)?;
         match self {
             Self::Init(command) => command.execute(global),
             Self::Validate(command) => command.execute(global).await,

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::args::{self, Global, values};
 use crate::failure::{Exit, Failure, Result};
-use crate::host::{Host, State, command_line};
+use crate::host::{State, command_line};
+use crate::session::{Pools, Session};
 use crate::ui::table::table;
 use crate::ui::{self, text};
 
@@ -44,9 +45,9 @@ impl Pool {
 async fn set(global: &Global, name: &str, slots: usize) -> Result<()> {
     // A mistake must not make or upgrade a store.
     values::check_shared_pool(name, slots).map_err(Failure::invalid)?;
-    let work = async |host: &Host| Ok(host.engine.pools().set(name, slots).await?);
-    let host = State::locate(global)?.open(EngineBuilder::new()).await?;
-    host.with(work).await?;
+    let start = async |state: State| state.open(EngineBuilder::new()).await;
+    let work = async |session: &Session| Pools(session).set(name, slots).await;
+    Session::open(global, start).await?.with(work).await?;
     ui::result(&json!({ "name": name, "slots": slots }), || {
         let slots = text::counted(slots, "slot");
         ui::action_line(Color::Green, "Set", format_args!("{name} to {slots}"))
@@ -62,8 +63,8 @@ async fn set(global: &Global, name: &str, slots: usize) -> Result<()> {
 }
 
 async fn remove(global: &Global, name: &str) -> Result<()> {
-    let work = async |host: &Host| Ok(host.engine.pools().remove(name).await?);
-    if !State::read(global).await?.with(work).await? {
+    let work = async |session: &Session| Pools(session).remove(name).await;
+    if !Session::read(global).await?.with(work).await? {
         let list = command_line(&["pool", "list"]);
         return Err(Failure::invalid(format!("the store has no pool {name:?}"))
             .hint(format!("to see the pools: {list}")));
@@ -79,9 +80,9 @@ async fn remove(global: &Global, name: &str) -> Result<()> {
 
 async fn list(global: &Global) -> Result<()> {
     let builder = args::settings().with_pools(EngineBuilder::new());
-    let host = State::locate(global)?.open_existing(builder).await?;
-    let work = async |host: &Host| Ok(host.engine.pools().list().await?);
-    let pools = host.with(work).await?;
+    let start = async |state: State| state.open_existing(builder).await;
+    let work = async |session: &Session| Pools(session).list().await;
+    let pools = Session::open(global, start).await?.with(work).await?;
     if pools.is_empty() {
         ui::note("there are no shared pools");
     }

@@ -3,82 +3,88 @@
 use std::collections::HashMap;
 
 use console::style;
-use datatask_core::definition::{EnvValue, EnvVar, Task};
-use datatask_core::{Plan, StepPreview};
-use serde::Serialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use crate::failure::{Failure, Result};
+use crate::session::{Shape, StepShape};
 use crate::ui::{self, text};
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Document<'a, T> {
     target: &'a str,
-    steps: &'a [StepPreview],
+    steps: &'a T,
 }
 
-pub fn show(plan: &Plan, steps: &[StepPreview]) {
-    plan.warnings().iter().for_each(ui::warning);
+/// A `StepPreview`, as the engine and a server both write it.
+#[derive(Deserialize)]
+struct Step {
+    name: String,
+    executor: String,
+    pool: Option<String>,
+    image: Option<String>,
+    command: Vec<String>,
+    env: Vec<Value>,
+    problem: Option<String>,
+}
+
+pub fn show(shape: &Shape, steps: &impl Serialize) -> Result<()> {
+    shape.warnings.iter().for_each(ui::warning);
     let document = Document {
-        target: plan.target(),
+        target: &shape.target,
         steps,
     };
-    let tasks: HashMap<_, _> = plan
-        .steps()
-        .map(|step| (step.name(), step.task()))
-        .collect();
+    let steps: Vec<Step> = serde_json::from_value(json!(steps))
+        .map_err(|error| Failure::unavailable(format!("cannot read the preview: {error}")))?;
+    let shapes: HashMap<_, _> = shape.steps.iter().map(|step| (&step.name, step)).collect();
     ui::result(&document, || {
-        let describe = |step: &StepPreview| describe(step, tasks.get(step.name()).copied());
+        let describe = |step: &Step| describe(step, shapes.get(&step.name).copied());
         steps.iter().map(describe).collect::<Vec<_>>().join("\n")
     });
-    for step in steps {
-        if let Some(problem) = step.problem() {
+    for step in &steps {
+        if let Some(problem) = &step.problem {
             ui::warning(format_args!(
                 "step `{}` fails if it runs: {problem}",
-                step.name()
+                step.name
             ));
         }
     }
+    Ok(())
 }
 
-fn describe(step: &StepPreview, task: Option<&Task>) -> String {
-    let mut text = format!("{}\n", style(text::printable(step.name())).bold());
+fn describe(step: &Step, shape: Option<&StepShape>) -> String {
+    let mut text = format!("{}\n", style(text::printable(&step.name)).bold());
     let mut add = |mut label: &str, value: &str| {
         for line in value.lines() {
             text += &format!("  {label:<9} {}\n", text::printable(line));
             label = "";
         }
     };
-    match task {
-        Some(Task::Pipeline(reference)) => add("Pipeline", reference.as_str()),
-        Some(Task::Approval(approval)) => {
-            add("Approval", approval.message().unwrap_or("no message"))
-        }
-        Some(Task::Wait(wait)) => {
-            let written = json!(wait);
-            for key in ["run", "offset", "for", "until"] {
-                if let Some(value) = written[key].as_str() {
-                    add("Wait", &format!("{key}: {value}"));
-                }
+    if let Some(reference) = shape.and_then(|shape| shape.pipeline.as_ref()) {
+        add("Pipeline", reference.as_str());
+    }
+    if let Some(approval) = shape.and_then(|shape| shape.approval.as_ref()) {
+        add(
+            "Approval",
+            approval["message"].as_str().unwrap_or("no message"),
+        );
+    }
+    if let Some(wait) = shape.and_then(|shape| shape.wait.as_ref()) {
+        for key in ["run", "dataset", "offset", "for", "until"] {
+            if let Some(value) = wait[key].as_str() {
+                add("Wait", &format!("{key}: {value}"));
             }
         }
-        _ => {}
     }
-    add("Executor", step.executor());
-    add("Pool", step.pool().unwrap_or_default());
-    add("Image", step.image().unwrap_or_default());
-    add(
-        "Command",
-        &step
-            .command()
-            .iter()
-            .map(|word| quoted(word))
-            .collect::<Vec<_>>()
-            .join(" "),
-    );
-    for variable in step.env() {
+    add("Executor", &step.executor);
+    add("Pool", step.pool.as_deref().unwrap_or_default());
+    add("Image", step.image.as_deref().unwrap_or_default());
+    let command: Vec<_> = step.command.iter().map(|word| quoted(word)).collect();
+    add("Command", &command.join(" "));
+    for variable in &step.env {
         add("Env", &assignment(variable));
     }
-    add("Problem", step.problem().unwrap_or_default());
+    add("Problem", step.problem.as_deref().unwrap_or_default());
     text
 }
 
@@ -92,13 +98,11 @@ fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-fn assignment(variable: &EnvVar) -> String {
-    let name = variable.name();
-    match variable.value() {
-        EnvValue::Text(text) => format!("{name}={text}"),
-        EnvValue::Secret(secret) => {
-            format!("{name} from the secret {}/{}", secret.name(), secret.key())
-        }
-        _ => name.to_owned(),
+fn assignment(variable: &Value) -> String {
+    let name = variable["name"].as_str().unwrap_or_default();
+    let secret = &variable["valueFrom"]["secretKeyRef"];
+    match secret["name"].as_str().zip(secret["key"].as_str()) {
+        Some((secret, key)) => format!("{name} from the secret {secret}/{key}"),
+        None => format!("{name}={}", variable["value"].as_str().unwrap_or_default()),
     }
 }

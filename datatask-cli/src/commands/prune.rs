@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::args::{Global, values};
 use crate::failure::{Exit, Result};
-use crate::host::{Host, State};
+use crate::session::Session;
 use crate::ui::{self, text};
 
 #[derive(Args)]
@@ -20,8 +20,8 @@ pub struct Prune {
 
 impl Prune {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let work = async |host: &Host| Ok(host.engine.prune(self.older_than).await?);
-        let pruned = State::read(global).await?.with(work).await?;
+        let work = async |session: &Session| session.prune(self.older_than).await;
+        let pruned = Session::read(global).await?.with(work).await?;
         let line = || {
             ui::action_line(
                 Color::Green,

@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use crate::args::Global;
 use crate::failure::{Exit, Result};
 use crate::host::{Execution, Host, State, Workspace};
+use crate::session::Run;
 use crate::signals::{Signals, cancel_on_signals};
 use crate::ui;
 use crate::watch::Watch;
@@ -83,11 +84,11 @@ impl Resume {
         let mut roots = Vec::new();
         for run in &runs {
             if !has_taken_parent(&run.summary().await?) {
-                roots.push(run);
+                roots.push(Run::local(engine, run.clone()));
             }
         }
         let watch = self.watch.resumed().among_others(roots.len() > 1);
-        let ends = join_all(roots.iter().map(|run| watch.until_end(engine, run))).await;
+        let ends = join_all(roots.iter().map(|run| watch.until_end(run))).await;
         self.execution.prune(engine).await;
         let resumed = ends.into_iter().collect::<Result<_>>()?;
         Ok(Report {

@@ -1,14 +1,19 @@
 //! `datatask retry`.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use datatask_core::{Plan, RetryRequest, RunSummary};
+use serde_json::json;
 
-use super::run::Follow;
+use super::follow::Follow;
 use crate::args::Global;
 use crate::args::values::{self, Pair};
 use crate::failure::{Exit, Result};
 use crate::host::{Backend, Execution, Host, State, Workspace};
 use crate::jobs::jobs;
+use crate::remote::Server;
+use crate::session::Session;
 use crate::signals::cancel_on_signals;
 
 #[derive(Args)]
@@ -32,6 +37,25 @@ pub struct Retry {
 
 impl Retry {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        match Server::locate(global)? {
+            Some(server) => self.start_on(&server).await,
+            None => self.start_here(global).await,
+        }
+    }
+
+    async fn start_on(&self, server: &Server) -> Result<Exit> {
+        let earlier = Session::Remote(server.clone()).find(&self.run).await?;
+        let path = format!("runs/{}/retry", earlier.id());
+        let body = json!({
+            "from": self.from,
+            "params": BTreeMap::from_iter(self.param.clone()),
+            "executor": self.new_executor(),
+        });
+        let created = server.create(&path, &body, self.key.as_deref()).await?;
+        self.follow.show_remote(server, created).await
+    }
+
+    async fn start_here(&self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
         let state = State::locate(global)?;
         let request = self.request();
@@ -53,7 +77,7 @@ impl Retry {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.engine.get_run(&id).await?.retry_with(request).await?;
-            self.follow.show(host, &run, &self.execution).await
+            self.follow.show_local(host, run, &self.execution).await
         };
         state.open(builder).await?.with(work).await
     }
@@ -69,13 +93,17 @@ impl Retry {
         if let Some(key) = &self.key {
             request = request.key(key);
         }
-        let options = &self.execution.backends;
-        if options.is_executor_typed()
-            && let Some(backend) = options.executor.first()
-        {
-            request = request.executor(backend.name());
+        if let Some(name) = self.new_executor() {
+            request = request.executor(name);
         }
         request
+    }
+
+    /// Only `--executor` on the command line moves a run.
+    fn new_executor(&self) -> Option<&'static str> {
+        let options = &self.execution.backends;
+        let first = options.executor.first().map(|backend| backend.name());
+        first.filter(|_| options.is_executor_typed())
     }
 
     /// The run's own and those of the options. The first is for the tasks that name none.

@@ -1,22 +1,21 @@
 //! `datatask run`.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use clap::Args;
-use console::Color;
-use datatask_core::{Plan, RunHandle, RunRequest, RunStatus, Target};
+use datatask_core::{Plan, RunRequest, Target};
+use serde_json::{Value, json};
 
 use super::build::BuildFirst;
+use super::follow::Follow;
 use super::preview;
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
-use crate::host::{Checker, Execution, Host, State, Workspace, command_line};
+use crate::host::{Checker, Execution, Host, State, Workspace};
+use crate::remote::Server;
+use crate::session::Shape;
 use crate::signals::cancel_on_signals;
-use crate::ui::{self, text};
-use crate::watch::{Watch, explaining_stalls, until_only_waiting};
-
-const LONGEST_DRAIN: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Args)]
 pub struct Run {
@@ -56,7 +55,37 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn builds_first(&self) -> bool {
+        self.build.is_wanted()
+    }
+
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        match Server::locate(global)? {
+            Some(server) => self.start_on(&server).await,
+            None => self.start_here(global).await,
+        }
+    }
+
+    async fn start_on(&self, server: &Server) -> Result<Exit> {
+        let shape = server.shape(&self.reference).await?;
+        let body = json!({
+            "target": self.reference,
+            "params": BTreeMap::from_iter(self.param.clone()),
+            "labels": BTreeMap::from_iter(self.label.clone()),
+            "only": self.only,
+            "scheduled-time": self.scheduled_time.map(|time| time.resolve(shape.schedule.as_ref())),
+            "priority": self.priority,
+        });
+        if self.dry_run {
+            let answer: Value = server.post("preview", &body).await?;
+            preview::show(&shape, &answer["steps"])?;
+            return Ok(Exit::Success);
+        }
+        let created = server.create("runs", &body, self.key.as_deref()).await?;
+        self.follow.show_remote(server, created).await
+    }
+
+    async fn start_here(&self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
         let state = State::locate(global)?;
         let mut request = self.request(workspace.target(&self.reference).await?, None);
@@ -71,7 +100,7 @@ impl Run {
         let request = self.request(plan.clone().into(), Some(&plan));
         if self.dry_run {
             let steps = checker.check(async |it| it.preview(request.clone()).await);
-            preview::show(&plan, &steps.await?);
+            preview::show(&Shape::of(&plan), &steps.await?)?;
             return Ok(Exit::Success);
         }
 
@@ -89,7 +118,7 @@ impl Run {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let run = host.engine.run(request).await?;
-            self.follow.show(host, &run, &self.execution).await
+            self.follow.show_local(host, run, &self.execution).await
         };
         state.open(checker.into_builder()).await?.with(work).await
     }
@@ -115,73 +144,4 @@ impl Run {
         }
         request
     }
-}
-
-/// Says so if a key gave an earlier run, whose history would pass for new work.
-async fn note_reuse(run: &RunHandle) -> Result<()> {
-    const OPENING: &str = "nothing was started";
-    // The engine has said as much if that run is of another target, or has other params.
-    let is_said = |warning: &String| warning.starts_with(OPENING);
-    if !run.was_created() && !run.status().await?.warnings().iter().any(is_said) {
-        ui::note(format_args!(
-            "{OPENING}: run {} has this key, and is shown instead",
-            run.id()
-        ));
-    }
-    Ok(())
-}
-
-/// How a command follows the one run that it starts.
-#[derive(Args)]
-pub struct Follow {
-    /// Once the run only waits, for an approval, a time or another run, leave it to `serve` or `resume`
-    #[arg(long)]
-    detach: bool,
-    #[command(flatten)]
-    watch: Watch,
-}
-
-impl Follow {
-    /// With `--key`, the run may be another engine's.
-    pub async fn show(&self, host: &Host, run: &RunHandle, execution: &Execution) -> Result<Exit> {
-        note_reuse(run).await?;
-        let engine = &host.engine;
-        let shown = async {
-            tokio::select! {
-                status = self.watch.until_end(engine, run) => status,
-                waiting = until_only_waiting(engine, run), if self.detach => {
-                    announce_detached(&waiting?);
-                    Ok(run.status().await?)
-                }
-            }
-        };
-        let status = explaining_stalls(run, shown).await?;
-        execution.prune(engine).await;
-        ui::result(&status, String::new);
-        if status.state().is_final() {
-            Ok(status.state().into())
-        } else {
-            // A wait may have ended since, and a process that it let start cannot be left running.
-            engine.drain_local(LONGEST_DRAIN).await;
-            Ok(Exit::Success)
-        }
-    }
-}
-
-fn announce_detached(runs: &[RunStatus]) {
-    for run in runs {
-        let id = run.id().as_str();
-        let rest = format_args!("{} (run {id})", run.summary().target());
-        ui::action(Color::Yellow, "Detached", rest);
-        for step in run.steps().iter().filter(|step| step.decidable()) {
-            let waiting = format!("{}: {}", step.name(), step.waiting().unwrap_or_default());
-            ui::note(text::printable(&waiting));
-            let approve = command_line(&["approve", id, step.name()]);
-            ui::hint(format_args!(
-                "to let it go on: {}",
-                text::printable(&approve)
-            ));
-        }
-    }
-    ui::hint("`datatask serve` or `datatask resume` takes it from here");
 }

@@ -8,7 +8,7 @@ use datatask_core::{RunQuery, RunState, RunSummary};
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Failure, Result};
-use crate::host::{Host, State, Workspace};
+use crate::session::{Definitions, Session};
 use crate::ui::table::table;
 use crate::ui::{self, text};
 
@@ -53,7 +53,7 @@ impl Runs {
         // One more shows whether there is another page.
         let mut query = RunQuery::new().limit(self.limit.saturating_add(1));
         if let Some(text) = &self.reference {
-            query = query.target(Workspace::open(global)?.stored_name(text).await);
+            query = query.target(Definitions::open(global)?.stored_name(text).await);
         }
         for &state in &self.status {
             query = query.state(state);
@@ -68,13 +68,13 @@ impl Runs {
             query = query.created_before(time.resolve(None));
         }
 
-        let work = async |host: &Host| {
+        let work = async |session: &Session| {
             if let Some(run) = &self.before {
-                query = query.before_position(host.find(run).await?.summary().await?.position());
+                query = query.before_position(session.find(run).await?.summary().await?.position());
             }
-            Ok(host.engine.runs(&query).await?)
+            session.runs(query).await
         };
-        let mut runs = State::read(global).await?.with(work).await?;
+        let mut runs = Session::read(global).await?.with(work).await?;
         let has_more = runs.len() > self.limit;
         runs.truncate(self.limit);
 

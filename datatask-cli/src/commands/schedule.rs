@@ -6,12 +6,13 @@ use chrono::Utc;
 use clap::{Args, Subcommand};
 use console::Color;
 use datatask_core::definition::Problem;
-use datatask_core::{EngineBuilder, Error, ScheduleStatus};
+use datatask_core::{EngineBuilder, ScheduleStatus};
 
 use crate::args::Global;
 use crate::args::values::Time;
 use crate::failure::{Exit, Failure, Result};
 use crate::host::{Host, State, Workspace};
+use crate::session::{Definitions, Schedules, Session};
 use crate::ui::table::table;
 use crate::ui::{self, text};
 
@@ -61,12 +62,10 @@ impl Schedule {
 
 impl Next {
     async fn print(self, global: &Global) -> Result<()> {
-        let entry = Workspace::fetch(global)
-            .await?
-            .entry(&self.reference)
-            .await?;
-        entry.warnings().iter().for_each(ui::warning);
-        let Some(schedule) = entry.definition().schedule() else {
+        let definitions = Definitions::fetch(global).await?;
+        let (schedule, warnings) = definitions.schedule(&self.reference).await?;
+        warnings.iter().for_each(ui::warning);
+        let Some(schedule) = &schedule else {
             return Err(no_schedule(&self.reference));
         };
         let after = self
@@ -106,12 +105,17 @@ async fn in_files(
     Ok((by_id.collect(), problems))
 }
 
-async fn list(global: &Global) -> Result<()> {
-    let (mut files, problems) = in_files(&Workspace::fetch(global).await?).await?;
+type Row = (ScheduleStatus, Option<&'static str>);
+
+/// The stored schedules and those only in files, each with how the two differ.
+async fn compared_with_files(
+    stored: Vec<ScheduleStatus>,
+    workspace: &Workspace,
+) -> Result<Vec<Row>> {
+    let (mut files, problems) = in_files(workspace).await?;
     problems.iter().for_each(ui::warning);
-    let work = async |host: &Host| Ok(host.engine.schedules().list().await?);
     let mut rows = Vec::new();
-    for stored in State::read(global).await?.with(work).await? {
+    for stored in stored {
         let note = match files.remove(stored.id()) {
             _ if !stored.from_catalog() => None,
             None => Some("not in these files"),
@@ -128,6 +132,17 @@ async fn list(global: &Global) -> Result<()> {
             .map(|file| (file, Some("not yet read by `serve`"))),
     );
     rows.sort_by(|(one, _), (other, _)| one.id().cmp(other.id()));
+    Ok(rows)
+}
+
+async fn list(global: &Global) -> Result<()> {
+    let definitions = Definitions::fetch(global).await?;
+    let work = async |session: &Session| Schedules(session).list().await;
+    let stored = Session::read(global).await?.with(work).await?;
+    let rows = match &definitions {
+        Definitions::Local(workspace) => compared_with_files(stored, workspace).await?,
+        Definitions::Remote(_) => stored.into_iter().map(|it| (it, None)).collect(),
+    };
     if rows.is_empty() {
         ui::note("there are no schedules");
     }
@@ -179,23 +194,20 @@ fn row(status: &ScheduleStatus, note: Option<&str>) -> [String; 7] {
 
 impl Named {
     async fn set_paused(self, global: &Global, paused: bool) -> Result<()> {
-        let id = Workspace::open(global)?.stored_name(&self.reference).await;
-        let edit = async |host: &Host| {
-            let schedules = host.engine.schedules();
+        let id = Definitions::open(global)?
+            .stored_name(&self.reference)
+            .await;
+        let edit = async |session: &Session| {
             if paused {
-                schedules.pause(&id).await
+                Schedules(session).pause(&id).await
             } else {
-                schedules.resume(&id).await
+                Schedules(session).resume(&id).await
             }
         };
-        let status = match State::read(global)
-            .await?
-            .with(async |host| Ok(edit(host).await))
-            .await?
-        {
-            Err(Error::NotFound(_)) => {
+        let status = match Session::read(global).await?.with(edit).await {
+            Err(failure) if failure.is_not_found() && global.server().is_none() => {
                 let host = self.store_files(global, &id).await?;
-                host.with(async |host| Ok(edit(host).await?)).await?
+                Session::Local(host).with(edit).await?
             }
             status => status?,
         };

@@ -6,7 +6,8 @@ use datatask_core::{AttemptStatus, RunStatus, StepState, StepStatus};
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::host::{Host, State, command_line};
+use crate::host::command_line;
+use crate::session::Session;
 use crate::ui::table::table;
 use crate::ui::{self, text};
 use crate::watch::{explaining_stalls, report};
@@ -25,15 +26,15 @@ pub struct Status {
 
 impl Status {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let work = async |host: &Host| {
-            let run = host.find(&self.run).await?;
+        let work = async |session: &Session| {
+            let run = session.find(&self.run).await?;
             if self.wait {
-                Ok(explaining_stalls(&run, run.wait()).await?)
+                explaining_stalls(&run, run.wait()).await
             } else {
-                Ok(run.status().await?)
+                run.status().await
             }
         };
-        let status = State::read(global).await?.with(work).await?;
+        let status = Session::read(global).await?.with(work).await?;
         ui::result(&status, || facts(&status) + "\n" + &steps(&status));
         if !ui::is_json() {
             suggest_next(&status);

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::args::Global;
 use crate::failure::{Exit, Failure, Result};
-use crate::host::{Host, State, command_line};
+use crate::host::command_line;
+use crate::session::{Session, Subscriptions};
 use crate::ui;
 use crate::ui::table::table;
 
@@ -29,18 +30,18 @@ pub enum Subscription {
 
 impl Subscription {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let work = async |host: &Host| match &self {
-            Self::List => list(host).await,
-            Self::Skip { name } => skip(host, name).await,
-            Self::Remove { name } => remove(host, name).await,
+        let work = async |session: &Session| match &self {
+            Self::List => list(session).await,
+            Self::Skip { name } => skip(session, name).await,
+            Self::Remove { name } => remove(session, name).await,
         };
-        State::read(global).await?.with(work).await?;
+        Session::read(global).await?.with(work).await?;
         Ok(Exit::Success)
     }
 }
 
-async fn list(host: &Host) -> Result<()> {
-    let all = host.engine.subscriptions().list().await?;
+async fn list(session: &Session) -> Result<()> {
+    let all = Subscriptions(session).list().await?;
     if all.is_empty() {
         ui::note("there are no subscriptions");
     }
@@ -59,8 +60,8 @@ fn row(status: &SubscriptionStatus) -> [String; 3] {
     ]
 }
 
-async fn skip(host: &Host, name: &str) -> Result<()> {
-    host.engine.subscriptions().skip(name).await?;
+async fn skip(session: &Session, name: &str) -> Result<()> {
+    Subscriptions(session).skip(name).await?;
     ui::result(&json!({ "skipped": name }), || {
         let what = format!("the event that {name} was stuck on");
         ui::action_line(Color::Yellow, "Skipped", what)
@@ -68,8 +69,8 @@ async fn skip(host: &Host, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn remove(host: &Host, name: &str) -> Result<()> {
-    if !host.engine.subscriptions().remove(name).await? {
+async fn remove(session: &Session, name: &str) -> Result<()> {
+    if !Subscriptions(session).remove(name).await? {
         let list = command_line(&["subscription", "list"]);
         return Err(
             Failure::invalid(format!("there is no subscription {name:?}"))

@@ -9,7 +9,7 @@ use datatask_core::{Executor, ProcessExecutor, RunSummary};
 use datatask_docker::DockerExecutor;
 
 use super::kubernetes::KubernetesOptions;
-use crate::args::typed_values;
+use crate::args::is_typed;
 use crate::failure::{Failure, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -71,7 +71,7 @@ impl BackendOptions {
 
     /// Whether `--executor` is on the command line, rather than a default or a standing setting.
     pub fn is_executor_typed(&self) -> bool {
-        !typed_values("executor").is_empty()
+        is_typed("executor")
     }
 
     /// It reads nothing until it runs a step.

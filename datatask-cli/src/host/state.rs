@@ -4,12 +4,13 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use datatask_core::store::StoreError;
-use datatask_core::{Engine, EngineBuilder, RunHandle, RunQuery, Shutdown};
+use datatask_core::{Engine, EngineBuilder, RunHandle, Shutdown};
 use datatask_sql::{PostgresStore, SqliteStore};
 
 use super::workspace;
 use crate::args::Global;
 use crate::failure::{Failure, Result};
+use crate::session::last_run;
 
 const DATABASE: &str = "runs.db";
 
@@ -142,26 +143,21 @@ impl Host {
         if run != "last" {
             return Ok(self.engine.find_run(run).await?);
         }
-        // A child is newer than its parent, which is the run that was asked for.
-        let mut query = RunQuery::new().limit(1);
-        let mut message = "there is no last run: the store holds no runs";
-        loop {
-            let page = self.engine.runs(&query).await?;
-            if let Some(last) = page.iter().find(|run| run.parent().is_none()) {
-                return Ok(self.engine.find_run(last.id().as_str()).await?);
-            }
-            let oldest = page.last().ok_or_else(|| Failure::invalid(message))?;
-            query = RunQuery::new().before_position(oldest.position());
-            message = "there is no last run: the store holds only child runs";
-        }
+        let last = last_run(async |query| Ok(self.engine.runs(&query).await?)).await?;
+        Ok(self.engine.get_run(&last).await?)
     }
 
-    /// Does `work`, then hands back any run that is left and closes the store, however it went.
+    /// Does `work`, and then closes, however it went.
     pub async fn with<T>(self, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
         let result = work(&self).await;
+        self.close().await;
+        result
+    }
+
+    /// Hands back any run that is left, and closes the store.
+    pub async fn close(self) {
         self.engine.shutdown(Shutdown::Detach).await;
         self.store.close().await;
-        result
     }
 }
 

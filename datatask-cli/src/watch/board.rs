@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, Utc};
 use console::{Alignment, measure_text_width, pad_str};
-use datatask_core::{Event, EventKind, Plan, StepState};
+use datatask_core::{Event, EventKind, StepState};
 
+use crate::session::Shape;
 use crate::ui::{self, text};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -35,9 +36,9 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(plan: &Plan, tag: &str) -> Self {
+    pub fn new(shape: &Shape, tag: &str) -> Self {
         let mut board = Self {
-            title: text::printable(&format!("{tag}{}", plan.target())).into_owned(),
+            title: text::printable(&format!("{tag}{}", shape.target)).into_owned(),
             started: Utc::now(),
             places: HashMap::new(),
             pending: BTreeMap::new(),
@@ -46,8 +47,8 @@ impl Board {
             failed: 0,
             frame: 0,
         };
-        for (index, step) in plan.steps().enumerate() {
-            board.add(step.name().to_owned(), (index, 0));
+        for (index, step) in shape.steps.iter().enumerate() {
+            board.add(step.name.clone(), (index, 0));
         }
         board
     }
@@ -208,7 +209,7 @@ mod tests {
         });
         let engine = Engine::builder(executor).start().await.unwrap();
         let run = engine.run(pipeline.build().unwrap()).await.unwrap();
-        let mut board = Board::new(&run.plan().await.unwrap(), "");
+        let mut board = Board::new(&Shape::of(&run.plan().await.unwrap()), "");
 
         let mut events = run.events();
         let mut frames = String::new();

@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::future::ready;
 use std::time::Duration;
 
-use datatask_core::{Engine, Error, EventKind, Plan, RunHandle};
+use datatask_core::EventKind;
 use futures_util::{Stream, TryStreamExt};
 use tokio::time::sleep;
+
+use crate::failure::Result;
+use crate::session::{Run, Shape};
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -16,16 +19,13 @@ pub fn is_among(steps: &HashSet<String>, name: &str) -> bool {
     steps.contains(name) || declared.is_some_and(|step| steps.contains(step))
 }
 
-pub fn pipeline_steps(plan: &Plan) -> HashSet<String> {
-    let steps = plan.steps().filter(|step| step.child().is_some());
-    steps.map(|step| step.name().to_owned()).collect()
+pub fn pipeline_steps(shape: &Shape) -> HashSet<String> {
+    let steps = shape.steps.iter().filter(|step| step.pipeline.is_some());
+    steps.map(|step| step.name.clone()).collect()
 }
 
 /// The name of each of `steps`, or of its instances, as its turn comes.
-pub fn started(
-    run: &RunHandle,
-    steps: HashSet<String>,
-) -> impl Stream<Item = Result<String, Error>> + use<> {
+pub fn started(run: &Run, steps: HashSet<String>) -> impl Stream<Item = Result<String>> + use<> {
     let mut seen = HashSet::new();
     run.events().try_filter_map(move |event| {
         ready(Ok(match event.kind() {
@@ -40,16 +40,12 @@ pub fn started(
 }
 
 /// Waits for the child of `step` to be created. `None` if the step ends without one.
-pub async fn child_of(
-    engine: &Engine,
-    run: &RunHandle,
-    step: &str,
-) -> Result<Option<RunHandle>, Error> {
+pub async fn child_of(run: &Run, step: &str) -> Result<Option<Run>> {
     loop {
         let step = run.step(step).await?;
         if let Some(id) = step.child() {
-            match engine.get_run(id).await {
-                Err(Error::NotFound(_)) => {}
+            match run.other(id).await {
+                Err(failure) if failure.is_not_found() => {}
                 child => return child.map(Some),
             }
         }

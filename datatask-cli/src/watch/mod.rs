@@ -12,11 +12,12 @@ mod waiting;
 use std::time::Duration;
 
 use clap::Args;
-use datatask_core::{AttemptId, Engine, Error, LogLine, LogQuery, Plan, RunHandle, RunStatus};
+use datatask_core::{AttemptId, LogLine, RunStatus};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::failure::Result;
+use crate::session::{LogSelection, Run, Shape};
 use crate::ui;
 use chunks::chunks;
 use order::HeldEvents;
@@ -65,17 +66,20 @@ impl Watch {
     }
 
     /// Shows `run` until it has ended, then how it did.
-    pub async fn until_end(self, engine: &Engine, run: &RunHandle) -> Result<RunStatus> {
+    pub async fn until_end(self, run: &Run) -> Result<RunStatus> {
         let shown = async {
             if !self.quiet {
-                self.show_with_children(engine, run).await?;
+                self.show_with_children(run).await?;
             }
             Ok(())
         };
-        let (status, shown): (_, Result<(), Error>) = tokio::join!(run.wait(), shown);
+        let (status, shown): (_, Result<()>) = tokio::join!(run.wait(), shown);
         let status = status?;
-        if let Err(error) = shown {
-            ui::warning(format_args!("could not show all of the run: {error}"));
+        if let Err(failure) = shown {
+            ui::warning(format_args!(
+                "could not show all of the run: {}",
+                failure.message()
+            ));
         }
         if self.quiet {
             status.warnings().iter().for_each(ui::warning);
@@ -86,32 +90,33 @@ impl Watch {
         Ok(status)
     }
 
-    async fn show_with_children(self, engine: &Engine, run: &RunHandle) -> Result<(), Error> {
-        let plan = run.plan().await?;
-        let steps = children::pipeline_steps(&plan);
+    async fn show_with_children(self, run: &Run) -> Result<()> {
+        let shape = run.shape().await?;
+        let steps = children::pipeline_steps(&shape);
         if steps.is_empty() {
-            return self.show(run, &plan).await;
+            return self.show(run, &shape).await;
         }
         let show_child = |step: String| async move {
-            let Some(child) = children::child_of(engine, run, &step).await? else {
+            let Some(child) = children::child_of(run, &step).await? else {
                 return Ok(());
             };
-            Box::pin(self.among_others(true).show_with_children(engine, &child)).await
+            Box::pin(self.among_others(true).show_with_children(&child)).await
         };
         let children =
             children::started(run, steps).try_for_each_concurrent(CHILDREN_AT_ONCE, show_child);
-        let (own, children) = tokio::join!(self.show(run, &plan), children);
+        let (own, children) = tokio::join!(self.show(run, &shape), children);
         own.and(children)
     }
 
-    async fn show(self, run: &RunHandle, plan: &Plan) -> Result<(), Error> {
-        let mut printer = Printer::new(run, plan, self.among_others, self.is_resumed);
-        let mut query = LogQuery::new().follow(true);
-        if self.is_resumed {
-            query = query.tail(EARLIER_LINES);
-        }
+    async fn show(self, run: &Run, shape: &Shape) -> Result<()> {
+        let mut printer = Printer::new(run, shape, self.among_others, self.is_resumed);
+        let selection = LogSelection {
+            follow: true,
+            tail: self.is_resumed.then_some(EARLIER_LINES),
+            ..LogSelection::default()
+        };
         let logs = run
-            .logs(query)
+            .logs(selection)
             .take(if self.no_logs { 0 } else { usize::MAX });
         let mut logs = chunks(logs, |item| {
             item.as_ref().map_or(0, |(_, line)| line.bytes().len())

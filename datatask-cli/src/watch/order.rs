@@ -3,16 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use datatask_core::{AttemptId, Error, Event, EventKind, RunHandle};
+use datatask_core::{AttemptId, Event, EventKind};
+
+use crate::failure::Result;
+use crate::session::Run;
 
 /// How many attempts' logs are measured at a time, which bounds the cost to a run of quick steps.
 const MEASURES_AT_ONCE: usize = 8;
 
 /// Past that bound, how long an attempt's end waits for lines that it may not have.
 const MAX_WAIT: Duration = Duration::from_millis(500);
-
-/// A page from here has a log's length, and none of its lines.
-const PAST_ANY_LINE: u64 = 1 << 60;
 
 /// Events that have been read, but not yet shown.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct HeldEvents {
 }
 
 impl HeldEvents {
-    pub fn extend(&mut self, events: Vec<Result<Event, Error>>) -> Result<(), Error> {
+    pub fn extend(&mut self, events: Vec<Result<Event>>) -> Result<()> {
         let now = Instant::now();
         for event in events {
             let event = event?;
@@ -66,7 +66,7 @@ impl HeldEvents {
     }
 
     /// Up to the first end of an attempt whose lines are still on their way.
-    pub async fn take_settled(&mut self, run: &RunHandle) -> impl Iterator<Item = Event> + use<'_> {
+    pub async fn take_settled(&mut self, run: &Run) -> impl Iterator<Item = Event> + use<'_> {
         let mut count = 0;
         let mut measures = 0;
         for (read, event) in &self.queue {
@@ -87,10 +87,10 @@ impl HeldEvents {
     }
 
     /// False while the store is unavailable.
-    async fn is_all_shown(&self, run: &RunHandle, step: &str, attempt: u32) -> bool {
-        let page = run.log_page(step, attempt, PAST_ANY_LINE, 0).await;
-        page.is_ok_and(|page| {
-            let last = page.total().checked_sub(1).map(|line| (attempt, line));
+    async fn is_all_shown(&self, run: &Run, step: &str, attempt: u32) -> bool {
+        let length = run.log_length(step, attempt).await;
+        length.is_ok_and(|length| {
+            let last = length.checked_sub(1).map(|line| (attempt, line));
             self.shown.get(step).copied() >= last
         })
     }

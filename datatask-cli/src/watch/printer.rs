@@ -5,13 +5,13 @@ use std::fmt::Display;
 
 use chrono::{DateTime, Utc};
 use console::Color;
-use datatask_core::definition::Task;
-use datatask_core::{AttemptId, Event, EventKind, LogLine, Plan, Reason, RunHandle, StepState};
+use datatask_core::{AttemptId, Event, EventKind, LogLine, Reason, StepState};
 
 use super::board::Board;
 use super::children::is_among;
 use super::report::cause;
 use crate::host::command_line;
+use crate::session::{Run, Shape};
 use crate::ui::lines::{LineWriter, attempt_label};
 use crate::ui::screen::Footer;
 use crate::ui::{self, text};
@@ -37,16 +37,14 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(run: &RunHandle, plan: &Plan, among_others: bool, is_resumed: bool) -> Self {
+    pub fn new(run: &Run, shape: &Shape, among_others: bool, is_resumed: bool) -> Self {
         let tag = if among_others {
             format!("{:.SHORT_ID$}/", run.id())
         } else {
             String::new()
         };
-        let live = Footer::new().map(|footer| (footer, Board::new(plan, &tag)));
-        let approvals = plan
-            .steps()
-            .filter(|step| matches!(step.task(), Task::Approval(_)));
+        let live = Footer::new().map(|footer| (footer, Board::new(shape, &tag)));
+        let approvals = shape.steps.iter().filter(|step| step.approval.is_some());
         Self {
             out: LineWriter::new(ui::progress_stream()),
             tag,
@@ -55,7 +53,7 @@ impl Printer {
             since: HashMap::new(),
             endings: HashMap::new(),
             idle_steps: 0,
-            approvals: approvals.map(|step| step.name().to_owned()).collect(),
+            approvals: approvals.map(|step| step.name.clone()).collect(),
         }
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use datatask_core::{
-    AttemptStatus, Error, Reason, RunHandle, RunState, RunStatus, StepState, StepStatus,
-};
+use datatask_core::{AttemptStatus, Reason, RunState, RunStatus, StepState, StepStatus};
 
+use crate::failure::Result;
 use crate::host::{command_line, executing_command_line};
+use crate::session::Run;
 use crate::ui::screen::Stream;
 use crate::ui::{self, text};
 
@@ -78,7 +78,7 @@ pub fn outcome(status: &RunStatus) {
 }
 
 /// Unless it succeeded: the steps that failed, why, their last lines, and how to go on.
-pub async fn failure(run: &RunHandle, status: &RunStatus) {
+pub async fn failure(run: &Run, status: &RunStatus) {
     if status.is_success() {
         return;
     }
@@ -92,8 +92,8 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
             "step `{}` failed: {explanation}",
             text::printable(step.name())
         ));
-        if let Err(error) = last_lines(run, step).await {
-            ui::warning(format_args!("cannot read its log: {error}"));
+        if let Err(failure) = last_lines(run, step).await {
+            ui::warning(format_args!("cannot read its log: {}", failure.message()));
         }
         if let Some(child) = step.child() {
             let status = command_line(&["status", child.as_str()]);
@@ -139,24 +139,24 @@ pub async fn failure(run: &RunHandle, status: &RunStatus) {
     ));
 }
 
-async fn last_lines(run: &RunHandle, step: &StepStatus) -> Result<(), Error> {
+async fn last_lines(run: &Run, step: &StepStatus) -> Result<()> {
     let Some(attempt) = step.attempts().last().map(AttemptStatus::number) else {
         return Ok(());
     };
-    let total = run.log_page(step.name(), attempt, 0, 0).await?.total();
+    let total = run.log_length(step.name(), attempt).await?;
     let mut next = total.saturating_sub(LINES_SHOWN);
     let margin = Stream::Err.style().dim().apply_to("  |");
     while next < total {
         let page = run
             .log_page(step.name(), attempt, next, LINES_SHOWN as usize)
             .await?;
-        for line in page.lines() {
+        for line in &page.lines {
             let line = line.text();
             let line = text::log_line(&line);
             let line = console::truncate_str(&line, LONGEST_LINE, "…");
             Stream::Err.write(format!("{margin} {line}\n"));
         }
-        next = page.next().max(next + 1);
+        next = page.next.max(next + 1);
     }
     Ok(())
 }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use datatask_core::RunHandle;
 use tokio::time::sleep;
 
+use crate::session::Run;
 use crate::ui;
 
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Waits for `work`, and meanwhile says so each time that `run` is queued or loses its engine.
-pub async fn explaining_stalls<T>(run: &RunHandle, work: impl Future<Output = T>) -> T {
+pub async fn explaining_stalls<T>(run: &Run, work: impl Future<Output = T>) -> T {
     let run = run.clone();
     let explainer = tokio::spawn(async move {
         let mut reported = None;

@@ -3,27 +3,30 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use datatask_core::{Engine, Error, RunHandle, RunStatus, StepState};
+use datatask_core::{RunStatus, StepState};
 use tokio::time::sleep;
 
 use super::report::leaves;
+use crate::failure::Result;
+use crate::session::Run;
 
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Gives the run and its live children once they all only wait. It never returns if the run ends first.
-pub async fn until_only_waiting(engine: &Engine, run: &RunHandle) -> Result<Vec<RunStatus>, Error> {
+pub async fn until_only_waiting(run: &Run) -> Result<Vec<RunStatus>> {
     loop {
         sleep(PAUSE).await;
-        match waiting_family(engine, run).await {
+        match waiting_family(run).await {
             Ok(Some(family)) => return Ok(family),
+            Ok(None) => {}
             // A child is named before it is created, and a run outlasts a store that is unavailable.
-            Ok(None) | Err(Error::NotFound(_) | Error::Store(_)) => {}
-            Err(error) => return Err(error),
+            Err(failure) if failure.is_not_found() || failure.is_unavailable() => {}
+            Err(failure) => return Err(failure),
         }
     }
 }
 
-async fn waiting_family(engine: &Engine, run: &RunHandle) -> Result<Option<Vec<RunStatus>>, Error> {
+async fn waiting_family(run: &Run) -> Result<Option<Vec<RunStatus>>> {
     let mut family = Vec::new();
     let mut runs = vec![run.clone()];
     while let Some(run) = runs.pop() {
@@ -43,7 +46,7 @@ async fn waiting_family(engine: &Engine, run: &RunHandle) -> Result<Option<Vec<R
             return Ok(None);
         }
         for child in children {
-            runs.push(engine.get_run(child).await?);
+            runs.push(run.other(child).await?);
         }
         family.push(status);
     }

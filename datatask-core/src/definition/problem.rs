@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// More than anyone reads, and few enough that a huge broken file is refused quickly.
 const MAX_PROBLEMS: usize = 1000;
@@ -13,7 +13,7 @@ const MAX_PROBLEMS: usize = 1000;
 const MAX_SUGGESTIONS: usize = 20;
 
 /// One thing that is wrong with a definition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,

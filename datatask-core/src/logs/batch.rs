@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
-use serde::ser::{Serialize, SerializeStruct, Serializer};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::LogStream;
 
@@ -206,12 +207,17 @@ impl LineBuffer {
 }
 
 /// One line of an attempt's log. It serialises as `number`, `stream`, `time` and `text`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct LogLine {
     number: u64,
     stream: LogStream,
     time: DateTime<Utc>,
+    #[serde(rename = "text", deserialize_with = "bytes_of_text")]
     bytes: Vec<u8>,
+}
+
+fn bytes_of_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    String::deserialize(deserializer).map(String::into_bytes)
 }
 
 impl LogLine {

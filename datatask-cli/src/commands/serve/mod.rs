@@ -3,10 +3,8 @@
 mod descriptors;
 mod monitoring;
 mod stopping;
-mod token;
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::Router;
@@ -18,7 +16,7 @@ use datatask_web::Dashboard;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::args::{self, Global, values};
+use crate::args::{self, Global, token, values};
 use crate::failure::{Exit, Failure, Result};
 use crate::host::{Execution, Host, State, Workspace};
 use crate::signals::Signals;
@@ -30,9 +28,6 @@ pub struct Serve {
     /// Where the dashboard listens. Any address but loopback needs a token
     #[arg(long, env = "DATATASK_LISTEN", default_value = "127.0.0.1:8080", value_parser = address, value_name = "ADDRESS:PORT")]
     listen: SocketAddr,
-    /// A file that holds the token that users must give; or set DATATASK_TOKEN
-    #[arg(long, env = "DATATASK_TOKEN_FILE", value_name = "FILE")]
-    token_file: Option<PathBuf>,
     /// Also answer to this host name (repeatable)
     #[arg(
         long,
@@ -90,7 +85,7 @@ async fn store_pools(state: State) -> Result<()> {
 
 impl Serve {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let token = token::read(self.token_file.as_deref())?;
+        let token = token::read(global.token_file.as_deref())?;
         if token.is_none() && !self.listen.ip().to_canonical().is_loopback() {
             let message = format!(
                 "refusing to listen on {} without a token: whoever reaches it can run code",

@@ -1,11 +1,12 @@
 //! `datatask deploy`, `undeploy` and `service`.
 
-mod deployer;
+pub mod deployer;
 
 use clap::{Args, Subcommand};
 use console::Color;
 use datatask_core::service::{Deployer, Replica, Service, ServiceError, ServiceStatus};
 use datatask_core::{Definition, Manifest};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::build::BuildFirst;
@@ -13,6 +14,7 @@ use crate::args::Global;
 use crate::args::values::{self, Pair};
 use crate::failure::{Exit, Failure, Result};
 use crate::host::{BackendOptions, Workspace};
+use crate::remote::Server;
 use crate::ui::lines::LineWriter;
 use crate::ui::screen::Stream;
 use crate::ui::table::table;
@@ -129,50 +131,65 @@ impl Undeploy {
 
 impl Inspect {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let (Self::Status(service) | Self::Logs { service, .. }) = &self;
-        let (id, deployer, _) = service.find(global).await?;
-        let Self::Logs {
-            tail, timestamps, ..
-        } = self
-        else {
-            let status = deployer
-                .status(&id)
-                .await?
-                .ok_or_else(|| ServiceError::NotDeployed(id.clone()))?;
-            let replicas = || {
-                table(
-                    ["REPLICA", "STATE", "RESTARTS", "DETAIL"],
-                    status.replicas.iter().map(row),
-                )
-            };
-            ui::result(&status, || {
-                format!(
-                    "{}\n\n{}",
-                    text::printable(&headline(&id, &status)),
-                    replicas()
-                )
-            });
-            return Ok(Exit::Success);
-        };
-        let logs = deployer.logs(&id, tail).await?;
-        if ui::is_json() {
-            ui::json(&logs);
-            return Ok(Exit::Success);
-        }
-        let mut out = LineWriter::new(Stream::Out).timestamps(timestamps);
-        for (replica, lines) in &logs {
-            if logs.len() > 1 {
-                out.label(replica);
-            }
-            for line in lines {
-                out.log(line);
-            }
+        match self {
+            Self::Status(service) => print_status(global, &service).await?,
+            Self::Logs {
+                tail,
+                timestamps,
+                service,
+            } => print_logs(global, &service, tail, timestamps).await?,
         }
         Ok(Exit::Success)
     }
 }
 
+async fn print_status(global: &Global, service: &Named) -> Result<()> {
+    let (id, status) = service.status(global).await?;
+    let status = status.ok_or_else(|| ServiceError::NotDeployed(id.clone()))?;
+    ui::result(&status, || {
+        let headings = ["REPLICA", "STATE", "RESTARTS", "DETAIL"];
+        let replicas = table(headings, status.replicas.iter().map(row));
+        format!("{}\n\n{replicas}", text::printable(&headline(&id, &status)))
+    });
+    Ok(())
+}
+
+async fn print_logs(global: &Global, service: &Named, tail: usize, timestamps: bool) -> Result<()> {
+    let (id, deployer, _) = service.find(global).await?;
+    let logs = deployer.logs(&id, tail).await?;
+    if ui::is_json() {
+        ui::json(&logs);
+        return Ok(());
+    }
+    let mut out = LineWriter::new(Stream::Out).timestamps(timestamps);
+    for (replica, lines) in &logs {
+        if logs.len() > 1 {
+            out.label(replica);
+        }
+        for line in lines {
+            out.log(line);
+        }
+    }
+    Ok(())
+}
+
 impl Named {
+    /// The service's id, and its status if it is deployed.
+    async fn status(&self, global: &Global) -> Result<(String, Option<ServiceStatus>)> {
+        #[derive(Deserialize)]
+        struct Answer {
+            status: Option<ServiceStatus>,
+        }
+        if let Some(server) = Server::locate(global)? {
+            let query = [("target", &self.reference)];
+            let answer: Answer = server.get("service", &query).await?;
+            return Ok((self.reference.clone(), answer.status));
+        }
+        let (id, deployer, _) = self.find(global).await?;
+        let status = deployer.status(&id).await?;
+        Ok((id, status))
+    }
+
     /// The service's id, its deployer, and the name of that backend.
     async fn find(&self, global: &Global) -> Result<(String, Box<dyn Deployer>, &'static str)> {
         let workspace = Workspace::fetch(global).await?;

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::ledger::Ledger;
 use super::shared_state;
@@ -102,7 +102,7 @@ impl fmt::Debug for Pools {
 }
 
 /// A shared pool at one moment. It serialises with a key for each method.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PoolStatus {
     name: String,
     slots: Option<usize>,

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::spec::Stored;
 use crate::{DroppedTicks, Schedule};
 
 /// A stored schedule. It serialises with a kebab-case key for each method, and the
 /// [`Schedule`]'s four keys.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct ScheduleStatus {
     id: String,

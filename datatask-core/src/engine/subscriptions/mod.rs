@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{FutureExt, TryFutureExt};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use self::delivery::{Handled, Handler};
@@ -205,7 +205,7 @@ impl fmt::Debug for Subscriptions {
 }
 
 /// A subscription at one moment. It serialises with a key for each method.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SubscriptionStatus {
     name: String,
     cursor: Option<EventCursor>,

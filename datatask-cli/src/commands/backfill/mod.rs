@@ -1,22 +1,22 @@
 //! `datatask backfill`.
 
+mod progress;
+
 use chrono::Utc;
 use clap::{Args, ValueEnum};
-use console::Color;
-use datatask_core::{
-    BackfillRequest, EngineBuilder, Plan, RunHandle, RunRequest, RunState, RunSummary, Schedule,
-};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use datatask_core::{BackfillRequest, Engine, EngineBuilder, Error, Plan, RunRequest, Schedule};
+use futures_util::{Stream, stream};
 use serde::Serialize;
 
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
 use crate::failure::{Exit, Result};
 use crate::host::{Checker, Execution, Host, State, Workspace};
+use crate::session::Run;
 use crate::signals::cancel_on_signals;
 use crate::ui::{self, text};
 use crate::watch::Watch;
+use progress::{Report, show_runs};
 
 #[derive(Args)]
 pub struct Backfill {
@@ -53,20 +53,40 @@ pub struct Backfill {
     execution: Execution,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 enum Rerun {
     Failed,
     All,
 }
 
-#[derive(Serialize)]
-struct Report {
-    ticks: Vec<String>,
-    runs: Vec<RunSummary>,
-}
-
 impl Backfill {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
+        self.start_here(global).await
+    }
+
+    /// Remarks on the ticks. If nothing is to be started, it prints them and says so.
+    fn ends_with_preview(&self, ticks: &[String], schedule: Option<&Schedule>) -> bool {
+        let next = schedule.and_then(|schedule| schedule.next_after(Utc::now()));
+        if next.is_some_and(|next| next < self.to.resolve(schedule)) {
+            ui::note("the ticks that are not due yet are left to the schedule");
+        }
+        if ticks.is_empty() {
+            ui::note("nothing to run: the range has no tick without a run; see --rerun");
+        } else if !self.dry_run {
+            return false;
+        }
+        let report = Report {
+            ticks: ticks.to_vec(),
+            ..Report::default()
+        };
+        ui::result(&report, || {
+            ticks.iter().map(|tick| format!("{tick}\n")).collect()
+        });
+        true
+    }
+
+    async fn start_here(&self, global: &Global) -> Result<Exit> {
         let workspace = Workspace::fetch(global).await?;
         let plan = match &self.reference {
             Some(text) => Some(workspace.plan(text).await?),
@@ -81,26 +101,7 @@ impl Backfill {
         let state = State::locate(global)?;
         let reader = state.clone().open_existing(reader).await?;
         let (request, schedule, ticks) = reader.with(look).await?;
-        let mut report = Report {
-            ticks,
-            runs: Vec::new(),
-        };
-        let schedule = schedule.as_ref();
-        let next = schedule.and_then(|schedule| schedule.next_after(Utc::now()));
-        if next.is_some_and(|next| next < self.to.resolve(schedule)) {
-            ui::note("the ticks that are not due yet are left to the schedule");
-        }
-        if report.ticks.is_empty() {
-            ui::note("nothing to run: the range has no tick without a run; see --rerun");
-        }
-        if self.dry_run || report.ticks.is_empty() {
-            ui::result(&report, || {
-                report
-                    .ticks
-                    .iter()
-                    .map(|tick| format!("{tick}\n"))
-                    .collect()
-            });
+        if self.ends_with_preview(&ticks, schedule.as_ref()) {
             return Ok(Exit::Success);
         }
 
@@ -108,13 +109,17 @@ impl Backfill {
         let work = async |host: &Host| {
             cancel_on_signals(&host.engine)?;
             let backfill = host.engine.backfill(request).await?;
-            report.ticks = ticks_of(&backfill);
-            self.drive(&host.engine, backfill, &mut report).await?;
+            let ticks = ticks_of(&backfill);
+            let started = start_runs(&host.engine, backfill);
+            let runs = show_runs(started, ticks.len(), self.max_runs, self.watch).await?;
             self.execution.prune(&host.engine).await;
-            Ok(())
+            Ok(Report {
+                id: None,
+                ticks,
+                runs,
+            })
         };
-        state.open(builder).await?.with(work).await?;
-        Ok(report.conclude())
+        Ok(state.open(builder).await?.with(work).await?.conclude())
     }
 
     /// Finds what would refuse the runs of a REF before a store is made.
@@ -169,71 +174,24 @@ impl Backfill {
         }
         request
     }
-
-    /// After an error or a signal no run is started, and those under way are seen to their end.
-    async fn drive(
-        &self,
-        engine: &datatask_core::Engine,
-        mut backfill: datatask_core::Backfill,
-        report: &mut Report,
-    ) -> Result<()> {
-        let watch = self.watch.among_others(self.max_runs > 1);
-        let shown = async |run: RunHandle| watch.until_end(engine, &run).await;
-        let mut active = FuturesUnordered::new();
-        let mut ticks = (1..).zip(&report.ticks);
-        let mut result = Ok(());
-        let mut has_more = true;
-        loop {
-            tokio::select! {
-                next = backfill.next(), if has_more && active.len() < self.max_runs => match next {
-                    Some(Ok(run)) => {
-                        if let Some((number, tick)) = ticks.next() && !watch.is_quiet() {
-                            ui::action(Color::Cyan, "Backfilling", format_args!("{tick} ({number} of {})", report.ticks.len()));
-                        }
-                        active.push(shown(run));
-                    }
-                    None | Some(Err(datatask_core::Error::ShutDown)) => has_more = false,
-                    Some(Err(error)) => {
-                        has_more = false;
-                        result = Err(error.into());
-                    }
-                },
-                Some(end) = active.next() => match end {
-                    Ok(status) => report.runs.push(status.summary().clone()),
-                    Err(failure) => {
-                        has_more = false;
-                        result = Err(failure);
-                    }
-                },
-                else => return result,
-            }
-        }
-    }
 }
 
 fn ticks_of(backfill: &datatask_core::Backfill) -> Vec<String> {
     backfill.ticks().map(text::time).collect()
 }
 
-impl Report {
-    fn conclude(mut self) -> Exit {
-        self.runs.sort_by_key(RunSummary::scheduled_time);
-        let succeeded = self
-            .runs
-            .iter()
-            .filter(|run| run.state() == RunState::Succeeded)
-            .count();
-        let (color, exit) = if succeeded == self.ticks.len() {
-            (Color::Green, Exit::Success)
-        } else {
-            (Color::Red, Exit::Failed)
+/// Each item that is asked for starts one run. After a signal there are no more.
+fn start_runs(
+    engine: &Engine,
+    backfill: datatask_core::Backfill,
+) -> impl Stream<Item = Result<(String, Run)>> {
+    stream::unfold(backfill, async |mut backfill| {
+        let tick = text::time(backfill.ticks().next()?);
+        let item = match backfill.next().await? {
+            Ok(handle) => Ok((tick, Run::local(engine, handle))),
+            Err(Error::ShutDown) => return None,
+            Err(error) => Err(error.into()),
         };
-        let ticks = text::counted(self.ticks.len(), "tick");
-        ui::action(color, "Backfilled", format_args!("{succeeded} of {ticks}"));
-        if exit != Exit::Success {
-            ui::hint("the same command with `--rerun failed` runs the rest");
-        }
-        ui::result(&self, String::new);
-        exit
-    }
+        Some((item, backfill))
+    })
 }
