@@ -1,14 +1,13 @@
 //! `datatask list`.
 
 use clap::Args;
-use datatask_core::Schedule;
-use datatask_core::definition::Problem;
+use datatask_core::definition::{Outline, Problem};
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
 use crate::session::{Definitions, Listed};
-use crate::ui;
 use crate::ui::table::table;
+use crate::ui::{self, text};
 
 #[derive(Args)]
 pub struct List {}
@@ -37,8 +36,10 @@ fn fitted(table: String) -> String {
 
 fn row(item: &Listed) -> [String; 4] {
     let outline = item.outline.as_ref();
-    let schedule = outline.and_then(|outline| outline.schedule.as_ref());
-    let timing = |schedule: &Schedule| format!("{} {}", schedule.expression(), schedule.timezone());
+    let timing = |outline: &Outline| match &outline.schedule {
+        Some(schedule) => format!("{} {}", schedule.expression(), schedule.timezone()),
+        None => text::triggers(&outline.triggers),
+    };
     let about = match outline {
         Some(outline) => outline.description.clone(),
         None => item.problems.first().map(Problem::to_string),
@@ -49,7 +50,7 @@ fn row(item: &Listed) -> [String; 4] {
         outline
             .map_or("invalid", |outline| &outline.kind)
             .to_owned(),
-        schedule.map(timing).unwrap_or_default(),
+        outline.map(timing).unwrap_or_default(),
         about.lines().next().unwrap_or_default().to_owned(),
     ]
 }

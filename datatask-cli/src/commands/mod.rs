@@ -82,7 +82,7 @@ pub enum Command {
     Doctor(doctor::Doctor),
     /// Delete old runs and their logs
     Prune(prune::Prune),
-    /// List, pause and resume schedules, and print their next ticks
+    /// List, pause and resume schedules and triggers, and print next ticks
     #[command(subcommand)]
     Schedule(schedule::Schedule),
     /// Run the past ticks of a schedule, oldest first

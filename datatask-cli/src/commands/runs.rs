@@ -83,6 +83,7 @@ impl Runs {
             "TARGET",
             "STATE",
             "TRIGGER",
+            "BY",
             "SCHEDULED",
             "DURATION",
             "WAITING",
@@ -99,7 +100,7 @@ impl Runs {
     }
 }
 
-fn row(run: &RunSummary) -> [String; 7] {
+fn row(run: &RunSummary) -> [String; 8] {
     let duration = run
         .started_at()
         .map(|start| text::elapsed(start, run.finished_at()));
@@ -111,6 +112,7 @@ fn row(run: &RunSummary) -> [String; 7] {
             Some(parent) => format!("parent {parent}"),
             None => run.trigger().to_string(),
         },
+        run.started_by().unwrap_or_default().to_owned(),
         text::time(run.scheduled_time()),
         duration.unwrap_or_default(),
         run.waiting().unwrap_or_default().to_owned(),

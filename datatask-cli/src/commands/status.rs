@@ -2,7 +2,8 @@
 
 use clap::Args;
 use console::style;
-use datatask_core::{AttemptStatus, RunStatus, StepState, StepStatus};
+use datatask_core::{AttemptStatus, Cause, RunId, RunStatus, RunSummary, StepState, StepStatus};
+use serde::Serialize;
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
@@ -24,18 +25,33 @@ pub struct Status {
     wait: bool,
 }
 
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    status: &'a RunStatus,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    effects: Vec<&'a RunId>,
+}
+
 impl Status {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
         let work = async |session: &Session| {
             let run = session.find(&self.run).await?;
-            if self.wait {
-                explaining_stalls(&run, run.wait()).await
+            let status = if self.wait {
+                explaining_stalls(&run, run.wait()).await?
             } else {
-                run.status().await
-            }
+                run.status().await?
+            };
+            Ok((status, run.effects().await?))
         };
-        let status = Session::read(global).await?.with(work).await?;
-        ui::result(&status, || facts(&status) + "\n" + &steps(&status));
+        let (status, effects) = Session::read(global).await?.with(work).await?;
+        let document = Document {
+            status: &status,
+            effects: effects.iter().map(RunSummary::id).collect(),
+        };
+        ui::result(&document, || {
+            facts(&status, &effects) + "\n" + &steps(&status)
+        });
         if !ui::is_json() {
             suggest_next(&status);
         }
@@ -65,7 +81,7 @@ fn suggest_next(status: &RunStatus) {
     }
 }
 
-fn facts(status: &RunStatus) -> String {
+fn facts(status: &RunStatus, effects: &[RunSummary]) -> String {
     let run = status.summary();
     let mut text = String::new();
     let mut add = |label: &str, value: &str| {
@@ -86,6 +102,9 @@ fn facts(status: &RunStatus) -> String {
     if let Some(message) = status.message() {
         add("Because", message);
     }
+    if let Some(name) = status.cancelled_by() {
+        add("Cancelled", &format!("by {name}"));
+    }
     if let Some(reason) = run.waiting() {
         add("Waiting", reason);
     }
@@ -93,6 +112,19 @@ fn facts(status: &RunStatus) -> String {
     match run.retry_of() {
         Some(earlier) => add("Trigger", &format!("retry of {earlier}")),
         None => add("Trigger", run.trigger().as_str()),
+    }
+    if let Some(name) = run.started_by() {
+        add("Started by", name);
+    }
+    if let Some(cause) = run.triggered_by() {
+        add("Cause", &describe(cause));
+    }
+    for effect in effects {
+        let (target, id) = (effect.target(), effect.id());
+        add(
+            "Effect",
+            &format!("{target} (run {id}): {}", effect.state()),
+        );
     }
     if let (Some(parent), Some(step)) = (run.parent(), run.parent_step()) {
         add("Parent", &format!("{parent}, step {step}"));
@@ -125,6 +157,14 @@ fn facts(status: &RunStatus) -> String {
         add("Warning", warning);
     }
     text
+}
+
+fn describe(cause: &Cause) -> String {
+    let run = format!("{} (run {})", cause.target, cause.run);
+    match &cause.step {
+        Some(step) => format!("{}, from step {step} of {run}", cause.datasets.join(", ")),
+        None => format!("the end of {run}"),
+    }
 }
 
 fn steps(status: &RunStatus) -> String {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use clap::Args;
 use console::Color;
-use datatask_core::definition::{Kind, Problem};
-use datatask_core::{Definition, DryRun, Error, Plan};
+use datatask_core::definition::{Kind, Problem, Task};
+use datatask_core::{Catalog, CrossCheck, Definition, DryRun, Error, Plan};
 use serde::Serialize;
 
 use crate::args::{self, Global, typed_values};
@@ -125,6 +125,10 @@ impl Validate {
         let mut host = host
             .map(|host| host.validator(&workspace, state))
             .transpose()?;
+        let mut links = Links {
+            catalog: &*catalog,
+            check: None,
+        };
         if self.references.is_empty() {
             let all = catalog.list().await?;
             if all.is_empty() {
@@ -133,17 +137,44 @@ impl Validate {
             for reference in all {
                 let plan = Plan::load(&*catalog, &reference).await;
                 report
-                    .add(reference.as_str(), plan, host.as_mut(), environment)
+                    .add(
+                        reference.as_str(),
+                        plan,
+                        &mut links,
+                        host.as_mut(),
+                        environment,
+                    )
                     .await?;
             }
         }
         for text in &self.references {
             let plan = async { Plan::load(&*catalog, workspace.target(text).await?).await };
             report
-                .add(text, plan.await, host.as_mut(), environment)
+                .add(text, plan.await, &mut links, host.as_mut(), environment)
                 .await?;
         }
         Ok(())
+    }
+}
+
+/// The check between definitions. It reads them all, so it waits for one that follows another.
+struct Links<'a> {
+    catalog: &'a dyn Catalog,
+    check: Option<CrossCheck>,
+}
+
+impl Links<'_> {
+    /// The problems and the warnings of `plan`.
+    async fn of(&mut self, plan: &Plan) -> Result<(&[Problem], &[Problem])> {
+        let follows = !plan.definition().triggers().is_empty()
+            || plan.steps().any(|it| matches!(it.task(), Task::Wait(_)));
+        if follows && self.check.is_none() {
+            self.check = Some(CrossCheck::of(self.catalog).await?);
+        }
+        Ok(match self.check.as_ref().zip(plan.reference()) {
+            Some((check, it)) => (check.problems(it.as_str()), check.warnings(it.as_str())),
+            None => (&[], &[]),
+        })
     }
 }
 
@@ -164,6 +195,7 @@ impl Report {
         &mut self,
         name: &str,
         plan: Result<Plan, Error>,
+        links: &mut Links<'_>,
         host: Option<&mut Checker>,
         environment: Option<&str>,
     ) -> Result<()> {
@@ -172,11 +204,16 @@ impl Report {
             Ok(plan) => plan,
             Err(error) => return self.refuse(name, error, None),
         };
-        for warning in plan.warnings() {
+        let (problems, warnings) = links.of(&plan).await?;
+        for warning in plan.warnings().iter().chain(warnings) {
             if self.reported.insert(warning.to_string()) {
                 ui::warning(warning);
                 self.warnings.push(Finding::InFile(warning.clone()));
             }
+        }
+        for problem in problems {
+            self.invalid.push(name.to_owned());
+            self.add_problem(problem.clone(), None);
         }
         // A service is deployed, so it never comes before an engine.
         let is_service =

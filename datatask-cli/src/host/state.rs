@@ -7,7 +7,7 @@ use datatask_core::store::StoreError;
 use datatask_core::{Engine, EngineBuilder, RunHandle, Shutdown};
 use datatask_sql::{PostgresStore, SqliteStore};
 
-use super::workspace;
+use super::{local_user, workspace};
 use crate::args::Global;
 use crate::failure::{Failure, Result};
 use crate::session::last_run;
@@ -29,7 +29,10 @@ pub(super) enum OpenStore {
 
 /// An engine and its store.
 pub struct Host {
+    /// Its changes record the user who gave the command.
     pub engine: Engine,
+    /// The same engine, for work on behalf of others.
+    pub anonymous: Engine,
     store: OpenStore,
 }
 
@@ -130,8 +133,13 @@ impl OpenStore {
 
 impl Host {
     async fn start(builder: EngineBuilder, store: OpenStore) -> Result<Self> {
-        let engine = store.give_to(builder).start().await?;
-        Ok(Self { engine, store })
+        let anonymous = store.give_to(builder).start().await?;
+        let engine = anonymous.acting_as(local_user());
+        Ok(Self {
+            engine,
+            anonymous,
+            store,
+        })
     }
 
     /// The run that a RUN means.

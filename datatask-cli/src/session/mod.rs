@@ -20,7 +20,7 @@ use crate::remote::{NO_QUERY, RemoteRun, Server};
 pub use definitions::{Definitions, Listed};
 pub use pools::Pools;
 pub use run::{LogPage, LogSelection, PAST_ANY_LINE, Run};
-pub use schedules::Schedules;
+pub use schedules::{Automation, Schedules};
 pub use shape::{Drawing, Format, Shape, StepShape};
 pub use subscriptions::Subscriptions;
 

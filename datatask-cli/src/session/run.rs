@@ -88,6 +88,14 @@ impl Run {
         }
     }
 
+    /// The runs that triggers started for its events.
+    pub async fn effects(&self) -> Result<Vec<RunSummary>> {
+        match self {
+            Self::Local { handle, .. } => Ok(handle.effects().await?),
+            Self::Remote(run) => run.get("effects", NO_QUERY).await,
+        }
+    }
+
     pub async fn shape(&self) -> Result<Shape> {
         match self {
             Self::Local { handle, .. } => Ok(Shape::of(&handle.plan().await?)),

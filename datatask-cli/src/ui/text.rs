@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
 use console::Color;
+use datatask_core::On;
 
 /// Controls, and the characters that break a line or reorder it.
 fn is_unsafe(character: char) -> bool {
@@ -98,6 +99,15 @@ pub fn elapsed(start: DateTime<Utc>, end: Option<DateTime<Utc>>) -> String {
 /// RFC 3339, to the second.
 pub fn time(time: impl Into<DateTime<FixedOffset>>) -> String {
     time.into().to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+/// Such as `on sales/ingest succeeded, raw.rates updated`. Empty for none.
+pub fn triggers(triggers: &[On]) -> String {
+    if triggers.is_empty() {
+        return String::new();
+    }
+    let events: Vec<_> = triggers.iter().map(On::to_string).collect();
+    format!("on {}", events.join(", "))
 }
 
 #[cfg(test)]

@@ -20,5 +20,6 @@ mod serve;
 mod subscriptions;
 mod support;
 mod testbed;
+mod triggers;
 mod waiting;
 mod yaml;

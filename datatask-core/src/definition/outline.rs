@@ -22,10 +22,10 @@ pub struct Outline {
     /// When it runs by itself.
     pub schedule: Option<Schedule>,
     /// The events after which it runs by itself.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggers: Vec<On>,
     /// The `labels` in its file.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 }
 

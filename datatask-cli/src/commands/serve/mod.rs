@@ -122,7 +122,7 @@ impl Serve {
             .await?;
         let work = async |host: &Host| {
             let router = self
-                .dashboard(&host.engine, token)
+                .dashboard(&host.anonymous, token)
                 .merge(metrics.routes(&host.engine));
             tokio::spawn(http::serve(
                 listener,
