@@ -85,10 +85,11 @@ pub use definition::{
 };
 pub use diagram::Diagram;
 pub use engine::{
-    Backfill, BackfillRequest, DatasetConsumer, DatasetStatus, DatasetUpdate, Datasets, Decision,
-    DryRun, Engine, EngineBuilder, Events, LogPage, LogQuery, Logs, PoolStatus, Pools, Rerun,
-    RetryRequest, RunHandle, RunRequest, ScheduleRequest, ScheduleStatus, Schedules, Shutdown,
-    SubscriptionStatus, Subscriptions, TriggerStatus, Triggers,
+    Backfill, BackfillRequest, BackfillState, BackfillStatus, Backfills, DatasetConsumer,
+    DatasetStatus, DatasetUpdate, Datasets, Decision, DryRun, Engine, EngineBuilder, Events,
+    LogPage, LogQuery, Logs, PoolStatus, Pools, Rerun, RetryRequest, RunHandle, RunRequest,
+    ScheduleRequest, ScheduleStatus, Schedules, Shutdown, SubscriptionStatus, Subscriptions,
+    TriggerStatus, Triggers,
 };
 pub use error::Error;
 #[cfg(unix)]

@@ -52,7 +52,7 @@ use self::submission::Submission;
 use self::submit::Submitted;
 use crate::health::Health;
 use crate::{Catalog, Error, EventCursor, Executor, Plan, RunId, RunQuery, RunSummary, Target};
-pub use backfill::{Backfill, BackfillRequest, Rerun};
+pub use backfill::{Backfill, BackfillRequest, BackfillState, BackfillStatus, Backfills, Rerun};
 pub use builder::EngineBuilder;
 pub use datasets::{DatasetConsumer, DatasetStatus, DatasetUpdate, Datasets};
 pub use dry_run::DryRun;
@@ -148,7 +148,12 @@ impl Engine {
     /// # Ok(()) }
     /// ```
     pub async fn check(&self, request: impl Into<RunRequest>) -> Result<Plan, Error> {
-        DryRun(self.0.admission.clone()).run(request).await
+        self.dry_run().run(request).await
+    }
+
+    /// Makes this engine's checks, and previews its runs, without starting anything.
+    pub fn dry_run(&self) -> DryRun {
+        DryRun(self.0.admission.clone())
     }
 
     /// Finds the ticks that `request` asks for, and starts nothing yet.
@@ -158,6 +163,11 @@ impl Engine {
     /// [`Engine::run`].
     pub async fn backfill(&self, request: BackfillRequest) -> Result<Backfill, Error> {
         Backfill::plan(self.clone(), request).await
+    }
+
+    /// The store's backfills, which go on by themselves.
+    pub fn backfills(&self) -> Backfills {
+        Backfills(self.clone())
     }
 
     /// Loads and checks `target` from the engine's catalog, as [`Plan::load`] does.

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::actor::Actor;
 use super::admission::Admission;
+use super::backfill::BackfillKeeper;
 use super::background::Background;
 use super::clock::LeaseTerm;
 use super::datasets::Datasets;
@@ -57,6 +58,7 @@ pub(super) struct Parts {
     pub schedules: Schedules,
     pub triggers: Triggers,
     pub datasets: Datasets,
+    pub backfills: Arc<BackfillKeeper>,
     pub pools: Pools,
     pub lot: Arc<Lot>,
     pub subscriptions: Subscriptions,
@@ -256,14 +258,35 @@ impl Parts {
             });
         }
 
+        let submitter = Submitter {
+            admission: admission.clone(),
+            store: store.clone(),
+            registry: registry.clone(),
+            lifecycle: lifecycle.clone(),
+            term,
+        };
+        let host_schedules = Schedules {
+            store: schedules.clone(),
+            admission: admission.clone(),
+            sync,
+            actor: Actor::default(),
+        };
+        let backfills = Arc::new(BackfillKeeper::new(
+            submitter.clone(),
+            host_schedules.clone(),
+            monitor.clone(),
+            recovers,
+        ));
+        tasks.spawn(
+            "backfills",
+            Phase::Closing,
+            backfills.clone(),
+            BackfillKeeper::keep_going,
+        );
+
         Ok(Self {
-            submitter: Submitter {
-                admission: admission.clone(),
-                store: store.clone(),
-                registry: registry.clone(),
-                lifecycle: lifecycle.clone(),
-                term,
-            },
+            submitter,
+            backfills,
             datasets: Datasets {
                 store: store.clone(),
                 clock: clock.clone(),
@@ -282,12 +305,7 @@ impl Parts {
                 recovers,
                 last_probe: Default::default(),
             },
-            schedules: Schedules {
-                store: schedules,
-                admission: admission.clone(),
-                sync,
-                actor: Actor::default(),
-            },
+            schedules: host_schedules,
             triggers: Triggers {
                 store: triggers,
                 actor: Actor::default(),

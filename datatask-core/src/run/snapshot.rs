@@ -74,11 +74,16 @@ impl<'a> Snapshot<'a> {
             instance_of: instance.map(|instance| model.name(instance.step.into()).clone()),
             item: instance.map(|instance| instance.item.clone()),
             child: model.child(node).cloned(),
+            awaited_pools: Vec::new(),
             decidable: model.parking(node).is_some_and(|it| it.child().is_none()),
             kept: model.node(node).kept,
             failure_allowed: state == StepState::Failed
                 && model.plan.step(model.step_of(node)).allows_failure(),
         };
+        if state == StepState::Pending && extras.waiting.is_some() {
+            let pools = model.pools_of(model.step_of(node));
+            extras.awaited_pools.extend(pools.map(str::to_owned));
+        }
         extras.explanation = self.explanation(node, &extras);
         StepStatus {
             name: model.name(node).clone(),

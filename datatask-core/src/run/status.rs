@@ -112,6 +112,8 @@ pub(super) struct StepExtras {
     pub item: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_pools: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub decidable: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -176,6 +178,11 @@ impl StepStatus {
     /// The item that it is an instance for.
     pub fn item(&self) -> Option<&Value> {
         self.extras.as_ref()?.item.as_ref()
+    }
+
+    /// The pools in which it waits for a slot. It needs one in each, and any of them may be the full one.
+    pub fn awaited_pools(&self) -> &[String] {
+        self.extras.as_ref().map_or(&[], |it| &it.awaited_pools)
     }
 
     /// The run that a `pipeline` step has started.

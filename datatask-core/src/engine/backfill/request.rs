@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 
 use crate::engine::request::params_and_labels;
 use crate::{Schedule, Target};
 
 /// Which ticks that already have a run a backfill runs again. One whose run is active never is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Rerun {
     /// None of them.
@@ -21,7 +23,8 @@ pub enum Rerun {
     All,
 }
 
-/// The ticks to make up for, for [`Engine::backfill`](crate::Engine::backfill).
+/// The ticks to make up for, for [`Engine::backfill`](crate::Engine::backfill) or
+/// [`Backfills::start`](crate::Backfills::start).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct BackfillRequest {
@@ -32,6 +35,7 @@ pub struct BackfillRequest {
     pub(super) labels: BTreeMap<String, String>,
     pub(super) rerun: Rerun,
     pub(super) max_runs: usize,
+    pub(super) key: Option<String>,
 }
 
 impl BackfillRequest {
@@ -59,6 +63,7 @@ impl BackfillRequest {
             labels: BTreeMap::new(),
             rerun: Rerun::None,
             max_runs: 1,
+            key: None,
         }
     }
 
@@ -79,6 +84,13 @@ impl BackfillRequest {
     /// How many of its runs may be active at once.
     pub fn max_runs(mut self, runs: usize) -> Self {
         self.max_runs = runs;
+        self
+    }
+
+    /// An idempotency key for [`Backfills::start`](crate::Backfills::start), of up to 512 bytes.
+    /// While a backfill with this key is stored, the request returns that one and starts nothing.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
         self
     }
 }

@@ -25,6 +25,7 @@ mod state_machine;
 mod step_log;
 mod stopping;
 mod store_faults;
+mod stored_backfills;
 mod stranded;
 mod stubs;
 mod subscriptions;
