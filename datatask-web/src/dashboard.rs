@@ -4,13 +4,18 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 use datatask_core::Engine;
+use datatask_core::service::Deployer;
 
 use crate::extract::MAX_BODY;
-use crate::guard::{self, Policy, Token};
+use crate::guard::{self, Hook, Policy, Token};
 use crate::health::HealthChecks;
+use crate::index::CatalogIndex;
+use crate::people::{Proxy, TokenHash, User};
 use crate::reads::HeavyReads;
+use crate::services::Services;
 use crate::{api, assets, pages};
 
 /// The pages and the JSON API of one [`Engine`].
@@ -37,6 +42,7 @@ use crate::{api, assets, pages};
 pub struct Dashboard {
     engine: Engine,
     policy: Policy,
+    services: Services,
 }
 
 /// What every handler shares.
@@ -49,7 +55,11 @@ pub(crate) struct App {
     pub catalog_reads: Arc<HeavyReads>,
     /// Apart, so that a log page does not queue behind the readers of its run's whole status.
     pub step_reads: Arc<HeavyReads>,
+    /// Those that look at many runs, or at every dataset.
+    pub surveys: Arc<HeavyReads>,
     pub health: Arc<HealthChecks>,
+    pub index: Arc<CatalogIndex>,
+    pub services: Arc<Services>,
 }
 
 impl Dashboard {
@@ -58,6 +68,7 @@ impl Dashboard {
         Self {
             engine,
             policy: Policy::default(),
+            services: Services::default(),
         }
     }
 
@@ -67,19 +78,75 @@ impl Dashboard {
         self
     }
 
-    /// Requires this token: as `Authorization: Bearer …` from programs, and once a week from
-    /// browsers. Make it long and random, since guesses are not rate-limited.
+    /// Lets in whoever has this token, as an [admin](crate::Role::Admin) with no name. Programs send
+    /// it as `Authorization: Bearer …`, and browsers once a week. Make it long and random.
     ///
     /// White space around it is ignored. An empty token lets nobody in.
     pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.policy.token = Some(Token::new(&token.into()));
+        self.policy.authentication.token = Some(Token::new(&token.into()));
+        self
+    }
+
+    /// Lets in whoever has the token with this hash, as `user`. It is sent like the
+    /// [server's own](Self::token). A user may have several tokens.
+    ///
+    /// ```
+    /// use datatask_web::{Dashboard, Role, User};
+    ///
+    /// # fn example(dashboard: Dashboard) -> Result<Dashboard, datatask_web::ParseError> {
+    /// let hash = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad".parse()?;
+    /// let dashboard = dashboard.user(User::new("ci", Role::Operator), hash);
+    /// # Ok(dashboard) }
+    /// ```
+    pub fn user(mut self, user: User, token: TokenHash) -> Self {
+        self.policy.authentication.users.insert(token, user);
+        self
+    }
+
+    /// Lets in those whom this proxy has signed in.
+    pub fn proxy(mut self, proxy: Proxy) -> Self {
+        self.policy.authentication.proxy = Some(proxy);
+        self
+    }
+
+    /// Asks the host who has sent each request for a page or the API, given its headers and
+    /// extensions. With `None`, the request is left to the proxy and the tokens, or else refused.
+    ///
+    /// ```
+    /// use datatask_web::{Dashboard, Role, User};
+    ///
+    /// /// What the host's own middleware has put in the request.
+    /// #[derive(Clone)]
+    /// struct Employee { email: String, teams: Vec<String> }
+    ///
+    /// # fn example(dashboard: Dashboard) -> Dashboard {
+    /// dashboard.authenticate(|request| async move {
+    ///     let employee = request.extensions.get::<Employee>()?;
+    ///     Some(User::new(&employee.email, Role::Operator).with_groups(&employee.teams))
+    /// })
+    /// # }
+    /// ```
+    pub fn authenticate<F, Fut>(mut self, identify: F) -> Self
+    where
+        F: Fn(Parts) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Option<User>> + Send + 'static,
+    {
+        let hook = Hook(Arc::new(move |request| Box::pin(identify(request))));
+        self.policy.authentication.hook = Some(hook);
+        self
+    }
+
+    /// Shows how the services of this backend stand. `name` is what a manifest's `executor` calls
+    /// it, and the first is for those that name none. Nothing is ever deployed or removed.
+    pub fn deployer(mut self, name: impl Into<String>, deployer: Arc<dyn Deployer>) -> Self {
+        self.services.add(name.into(), deployer);
         self
     }
 
     /// Also answers to this name or address in the `Host` header, on any port. `"*"` is every host.
     ///
     /// Other names are refused, because any web page can make its own name resolve to this server.
-    /// With a [token](Self::token), every IP address is allowed.
+    /// With any authentication, such as a [token](Self::token), every IP address is allowed.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.policy.hosts.allow(&host.into());
         self
@@ -102,7 +169,10 @@ impl Dashboard {
             run_reads: Arc::new(HeavyReads::new()),
             catalog_reads: Arc::new(HeavyReads::new()),
             step_reads: Arc::new(HeavyReads::new()),
+            surveys: Arc::new(HeavyReads::new()),
             health: Arc::default(),
+            index: Arc::default(),
+            services: Arc::new(self.services),
         };
         api::router(&app)
             .merge(pages::router())

@@ -16,6 +16,7 @@ pub(crate) type Result<T> = std::result::Result<T, ApiError>;
 pub(crate) enum Cause {
     BadRequest,
     Unauthorized,
+    Forbidden,
     ForeignHost,
     ForeignOrigin,
     ReadOnly,
@@ -31,6 +32,7 @@ pub(crate) enum Cause {
     Internal,
     CatalogUnavailable,
     StoreUnavailable,
+    BackendUnavailable,
     ShutDown,
     Busy,
 }
@@ -48,9 +50,11 @@ impl Cause {
         match self {
             Self::BadRequest => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::ForeignHost | Self::ForeignOrigin | Self::ReadOnly | Self::NotInCatalog => {
-                StatusCode::FORBIDDEN
-            }
+            Self::Forbidden
+            | Self::ForeignHost
+            | Self::ForeignOrigin
+            | Self::ReadOnly
+            | Self::NotInCatalog => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::Conflict => StatusCode::CONFLICT,
@@ -58,9 +62,11 @@ impl Cause {
             Self::NotJson => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::Invalid | Self::GraphTooLarge => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Unreadable | Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::CatalogUnavailable | Self::StoreUnavailable | Self::ShutDown | Self::Busy => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Self::CatalogUnavailable
+            | Self::StoreUnavailable
+            | Self::BackendUnavailable
+            | Self::ShutDown
+            | Self::Busy => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }

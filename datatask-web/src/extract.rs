@@ -4,11 +4,12 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use datatask_core::RunHandle;
+use datatask_core::{Engine, RunHandle};
 use serde::de::DeserializeOwned;
 
 use crate::dashboard::App;
 use crate::error::{ApiError, Cause, Result};
+use crate::guard::Caller;
 
 pub(crate) const MAX_BODY: usize = 1 << 20;
 
@@ -59,16 +60,30 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
         let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+        serde_path_to_error::deserialize(serde_html_form::Deserializer::new(pairs))
             .map(Self)
             .map_err(|error| Cause::BadRequest.because(format!("in the query: {error}")))
     }
 }
 
-/// The run that the path names, by its id or a unique prefix.
-pub(crate) struct Run(pub RunHandle);
+/// The engine, which records what it is asked to do under the caller's name.
+pub(crate) struct Acting(pub Engine);
 
-impl FromRequestParts<App> for Run {
+impl FromRequestParts<App> for Acting {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Ok(Self(match Caller::of_request(&parts.extensions)?.name() {
+            Some(name) => app.engine.acting_as(name),
+            None => app.engine.clone(),
+        }))
+    }
+}
+
+/// The `{id}` of the path.
+pub(crate) struct Id(pub String);
+
+impl FromRequestParts<App> for Id {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
@@ -77,7 +92,20 @@ impl FromRequestParts<App> for Run {
             .map_err(|refusal| Cause::BadRequest.because(refusal.body_text()))?;
         // The host's prefix may have params too, which come first.
         let id = params.iter().last().map_or("", |(_, id)| id);
-        Ok(Self(app.engine.find_run(id).await?))
+        Ok(Self(id.to_owned()))
+    }
+}
+
+/// The run that the path names, by its id or a unique prefix. It acts under the caller's name.
+pub(crate) struct Run(pub RunHandle);
+
+impl FromRequestParts<App> for Run {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Id(id) = Id::from_request_parts(parts, app).await?;
+        let Acting(engine) = Acting::from_request_parts(parts, app).await?;
+        Ok(Self(engine.find_run(id).await?))
     }
 }
 

@@ -19,7 +19,8 @@
 //! `/jobs/api/openapi.json`. All that the pages need is compiled in.
 //!
 //! Starting a run executes code. Before anyone else can reach the router, give it a
-//! [token](Dashboard::token), or put it behind your own authentication.
+//! [token](Dashboard::token), [users](Dashboard::user), a [proxy](Dashboard::proxy) or
+//! [your own authentication](Dashboard::authenticate).
 
 mod api;
 mod assets;
@@ -29,8 +30,13 @@ mod extract;
 mod graph;
 mod guard;
 mod health;
+mod index;
 mod logs;
 mod pages;
+mod people;
 mod reads;
+mod services;
+mod survey;
 
 pub use dashboard::Dashboard;
+pub use people::{ParseError, Proxy, Role, TokenHash, User};

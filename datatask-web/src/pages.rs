@@ -2,7 +2,8 @@
 
 use axum::Router;
 use axum::extract::{OriginalUri, State};
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 
@@ -35,11 +36,10 @@ pub(crate) fn router() -> Router<App> {
 async fn shell(
     State(app): State<App>,
     OriginalUri(whole): OriginalUri,
-    own: Uri,
-    headers: HeaderMap,
+    request: Parts,
 ) -> Response {
-    let page = Html(SHELL.replace("{base}", &base(whole.path(), own.path())));
-    if app.policy.admits(&headers) {
+    let page = Html(SHELL.replace("{base}", &base(whole.path(), request.uri.path())));
+    if app.policy.authentication.identify(&request).await.is_ok() {
         return page.into_response();
     }
     (

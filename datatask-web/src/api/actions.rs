@@ -1,19 +1,22 @@
 //! Starts, cancels, abandons and retries runs, and decides their steps.
 
-use std::collections::BTreeMap;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use datatask_core::{Decision, RetryRequest, RunHandle, RunRequest, RunSummary};
+use datatask_core::definition::Task;
+use datatask_core::{Decision, RetryRequest, RunHandle, RunRequest, RunSummary, StepPreview};
 use serde::{Deserialize, Serialize};
 
 use super::runs::status_of;
+use super::texts::Texts;
 use crate::dashboard::App;
 use crate::error::{Cause, Result};
-use crate::extract::{Body, IdempotencyKey, Run};
+use crate::extract::{Acting, Body, IdempotencyKey, Run};
+use crate::guard::Caller;
+use crate::people::Role;
+use crate::reads::Document;
 
 /// It has no place for a definition: `target` is only ever looked up in the catalog.
 /// Nor has it one for a pool, which is the host's limit on its callers.
@@ -21,58 +24,58 @@ use crate::extract::{Body, IdempotencyKey, Run};
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Start {
     target: String,
-    params: Option<BTreeMap<String, Text>>,
-    labels: Option<BTreeMap<String, Text>>,
+    #[serde(default)]
+    params: Texts,
+    #[serde(default)]
+    labels: Texts,
     scheduled_time: Option<DateTime<Utc>>,
     only: Option<String>,
     priority: Option<i8>,
 }
 
-/// As in a definition, a number or a boolean stands for its text, exactly as it was written.
-#[derive(Deserialize)]
-#[serde(try_from = "Box<serde_json::value::RawValue>")]
-struct Text(String);
-
-impl TryFrom<Box<serde_json::value::RawValue>> for Text {
-    type Error = String;
-
-    fn try_from(value: Box<serde_json::value::RawValue>) -> std::result::Result<Self, String> {
-        let json = value.get();
-        match json.as_bytes() {
-            [b'"', ..] => serde_json::from_str(json)
-                .map(Self)
-                .map_err(|error| error.to_string()),
-            [b'{' | b'[' | b'n', ..] => Err("expected text, a number or a boolean".into()),
-            _ => Ok(Self(json.to_owned())),
+impl From<Start> for RunRequest {
+    fn from(start: Start) -> Self {
+        let mut request = RunRequest::new(start.target).params(start.params);
+        for (name, value) in start.labels {
+            request = request.label(name, value);
         }
+        if let Some(time) = start.scheduled_time {
+            request = request.scheduled_time(time);
+        }
+        if let Some(step) = start.only {
+            request = request.only(step);
+        }
+        if let Some(priority) = start.priority {
+            request = request.priority(priority);
+        }
+        request
     }
 }
 
 pub(super) async fn start(
-    State(app): State<App>,
+    Acting(engine): Acting,
     IdempotencyKey(key): IdempotencyKey,
     Body(start): Body<Start>,
 ) -> Result<Response> {
-    let mut request = RunRequest::new(start.target);
-    for (name, Text(value)) in start.params.unwrap_or_default() {
-        request = request.param(name, value);
-    }
-    for (name, Text(value)) in start.labels.unwrap_or_default() {
-        request = request.label(name, value);
-    }
-    if let Some(time) = start.scheduled_time {
-        request = request.scheduled_time(time);
-    }
-    if let Some(step) = start.only {
-        request = request.only(step);
-    }
-    if let Some(priority) = start.priority {
-        request = request.priority(priority);
-    }
+    let mut request = RunRequest::from(start);
     if let Some(key) = key {
         request = request.key(key);
     }
-    created(&app.engine.run(request).await?, "runs").await
+    created(&engine.run(request).await?, "runs").await
+}
+
+#[derive(Serialize)]
+struct Preview {
+    steps: Vec<StepPreview>,
+}
+
+pub(super) async fn preview(State(app): State<App>, Body(start): Body<Start>) -> Result<Response> {
+    let subject = start.target.clone();
+    let read = async move {
+        let steps = app.engine.dry_run().preview(start).await?;
+        Document::new(steps.len(), || Preview { steps }).await
+    };
+    app.catalog_reads.respond(&subject, read).await
 }
 
 #[derive(Deserialize)]
@@ -80,6 +83,8 @@ pub(super) async fn start(
 pub(super) struct Retry {
     from: Option<String>,
     executor: Option<String>,
+    #[serde(default)]
+    params: Texts,
 }
 
 pub(super) async fn retry(
@@ -95,6 +100,9 @@ pub(super) async fn retry(
         )));
     }
     let mut request = RetryRequest::new();
+    for (name, value) in retry.params {
+        request = request.param(name, value);
+    }
     if let Some(step) = retry.from {
         request = request.from_step(step);
     }
@@ -111,7 +119,14 @@ pub(super) async fn retry(
 /// this read takes no turn, for which it might be refused.
 async fn created(run: &RunHandle, runs: &str) -> Result<Response> {
     let location = [(header::LOCATION, format!("{runs}/{}", run.id()))];
-    Ok((StatusCode::CREATED, location, status_of(run).await?).into_response())
+    let replayed = (!run.was_created()).then_some([("idempotent-replayed", "true")]);
+    Ok((
+        StatusCode::CREATED,
+        location,
+        replayed,
+        status_of(run).await?,
+    )
+        .into_response())
 }
 
 #[derive(Deserialize)]
@@ -130,13 +145,18 @@ struct Abandoned {
 }
 
 /// It reads only the run's summary, which a damaged run still has.
-pub(super) async fn cancel(Run(run): Run, Body(cancel): Body<Cancel>) -> Result<Response> {
+pub(super) async fn cancel(
+    caller: Caller,
+    Run(run): Run,
+    Body(cancel): Body<Cancel>,
+) -> Result<Response> {
     if cancel.abandon && cancel.force {
         return Err(Cause::BadRequest.because(
             "in the body: give `force` for a run that has an engine, or `abandon` for one that has none",
         ));
     }
     if cancel.abandon {
+        caller.require(Role::Admin)?;
         let warnings = run.abandon().await?;
         let run = run.summary().await?;
         return Ok(Json(Abandoned { run, warnings }).into_response());
@@ -149,8 +169,8 @@ pub(super) async fn cancel(Run(run): Run, Body(cancel): Body<Cancel>) -> Result<
     Ok((StatusCode::ACCEPTED, Json(run.summary().await?)).into_response())
 }
 
-/// The API knows no users, and a name that the caller chose would prove nothing.
-const DECIDED_BY: &str = "api";
+/// For a caller whom the server knows by no name. One that they chose would prove nothing.
+const NAMELESS: &str = "api";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -167,12 +187,36 @@ enum Verdict {
     Reject,
 }
 
-pub(super) async fn decide(Run(run): Run, Body(decide): Body<Decide>) -> Result<Response> {
+pub(super) async fn decide(
+    caller: Caller,
+    Run(run): Run,
+    Body(decide): Body<Decide>,
+) -> Result<Response> {
+    if caller.role() < Role::Admin {
+        check_groups(&caller, &run, &decide.step).await?;
+    }
+    let by = caller.name().unwrap_or(NAMELESS);
     let decision = match decide.decision {
-        Verdict::Approve => Decision::approve(DECIDED_BY),
-        Verdict::Reject => Decision::reject(DECIDED_BY),
+        Verdict::Approve => Decision::approve(by),
+        Verdict::Reject => Decision::reject(by),
     };
     let decision = decision.comment(decide.comment.unwrap_or_default());
     run.decide(&decide.step, decision).await?;
     Ok((StatusCode::ACCEPTED, Json(run.summary().await?)).into_response())
+}
+
+/// The groups are those of the run's own plan, whatever its file says now.
+async fn check_groups(caller: &Caller, run: &RunHandle, step: &str) -> Result<()> {
+    let (status, plan) = (run.step(step).await?, run.plan().await?);
+    let declared = status.instance_of().unwrap_or(status.name());
+    let planned = plan.steps().find(|it| it.name() == declared);
+    match planned.map(|it| it.task()) {
+        Some(Task::Approval(approval)) if !caller.may_decide(approval.groups()) => {
+            Err(Cause::Forbidden.because(format!(
+                "the step `{step}` is decided by an admin, or by a member of: {}",
+                approval.groups().join(", ")
+            )))
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,58 +1,40 @@
 //! The JSON API. `openapi.json` describes it, and tests hold the two together.
 
 mod actions;
+mod backfills;
 mod catalog;
+mod datasets;
+mod diagram;
 mod events;
 mod graph;
+mod grid;
+mod lineage;
 mod logs;
 mod plan;
+mod pool_usage;
+mod pools;
+mod routes;
 mod runs;
 mod schedules;
+mod server;
+mod subscriptions;
+mod texts;
+mod triggers;
 
-use axum::extract::State;
+use axum::Router;
 use axum::http::{HeaderMap, HeaderValue, Method, Uri, header};
 use axum::middleware::from_fn_with_state;
-use axum::response::IntoResponse;
-use axum::routing::{MethodRouter, any, get, post};
-use axum::{Json, Router};
-use datatask_core::health::Health;
-use serde_json::{Value, json};
+use axum::routing::any;
 
 use crate::dashboard::App;
 use crate::error::{ApiError, Cause};
 use crate::guard;
 
-const OPENAPI: &str = include_str!("openapi.json");
-
-fn routes() -> Vec<(&'static str, MethodRouter<App>)> {
-    vec![
-        ("/api/info", get(info)),
-        ("/api/health", get(health)),
-        ("/api/openapi.json", get(openapi)),
-        ("/api/catalog", get(catalog::list)),
-        ("/api/plan", get(plan::of_target)),
-        ("/api/graph", get(graph::of_target)),
-        ("/api/runs", get(runs::list).post(actions::start)),
-        ("/api/runs/{id}", get(runs::status)),
-        ("/api/runs/{id}/cancel", post(actions::cancel)),
-        ("/api/runs/{id}/retry", post(actions::retry)),
-        ("/api/runs/{id}/decide", post(actions::decide)),
-        ("/api/runs/{id}/plan", get(plan::of_run)),
-        ("/api/runs/{id}/graph", get(graph::of_run)),
-        ("/api/runs/{id}/logs", get(logs::page)),
-        ("/api/runs/{id}/logs/text", get(logs::download)),
-        ("/api/runs/{id}/events", get(events::of_run)),
-        ("/api/events", get(events::of_store)),
-        ("/api/schedules", get(schedules::list)),
-        ("/api/schedules/pause", post(schedules::pause)),
-        ("/api/schedules/resume", post(schedules::resume)),
-    ]
-}
-
 pub(crate) fn router(app: &App) -> Router<App> {
     let mut router = Router::new();
-    for (path, methods) in routes() {
-        router = router.route(path, methods);
+    for route in routes::all() {
+        let check = from_fn_with_state(route.role, guard::require_role);
+        router = router.route(route.path, route.handler.route_layer(check));
     }
     router
         .method_not_allowed_fallback(wrong_method)
@@ -72,22 +54,6 @@ async fn wrong_method(method: Method, uri: Uri) -> ApiError {
     Cause::MethodNotAllowed.because(format!("{} does not take {method}", uri.path()))
 }
 
-async fn info(State(app): State<App>) -> Json<Value> {
-    Json(json!({
-        "version": env!("CARGO_PKG_VERSION"),
-        "read-only": app.policy.read_only,
-        "token-required": app.policy.token.is_some(),
-    }))
-}
-
-async fn health(State(app): State<App>) -> Json<Health> {
-    Json(app.health.next(&app.engine).await)
-}
-
-async fn openapi() -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/json")], OPENAPI)
-}
-
 /// A `Link` to this request with `key` set to `next`, if there is a next page. It is relative, so
 /// that it holds under any prefix and behind any proxy.
 fn next_page(uri: &Uri, key: &str, next: Option<String>) -> HeaderMap {
@@ -101,26 +67,4 @@ fn next_page(uri: &Uri, key: &str, next: Option<String>) -> HeaderMap {
         HeaderValue::try_from(format!("<{name}?{query}>; rel=\"next\"")).ok()
     });
     link.map(|link| (header::LINK, link)).into_iter().collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-
-    /// The integration tests go on from the document, to each path's methods and responses.
-    #[test]
-    fn the_document_lists_exactly_the_routes() {
-        let document: Value = serde_json::from_str(OPENAPI).unwrap();
-        let documented = document["paths"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(String::as_str);
-        assert_eq!(
-            documented.collect::<BTreeSet<_>>(),
-            routes().into_iter().map(|(path, _)| path).collect()
-        );
-    }
 }

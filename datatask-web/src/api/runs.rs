@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Utc};
-use datatask_core::{RunHandle, RunQuery};
+use datatask_core::{RunHandle, RunQuery, RunSummary, StepStatus};
 use serde::Deserialize;
 
 use super::next_page;
@@ -19,7 +19,8 @@ use crate::reads::Document;
 pub(super) struct Filter {
     target: Option<String>,
     state: Option<String>,
-    label: Option<String>,
+    #[serde(default)]
+    label: Vec<String>,
     id_prefix: Option<String>,
     created_from: Option<Time>,
     created_before: Option<Time>,
@@ -45,12 +46,8 @@ impl TryFrom<String> for Time {
 impl Filter {
     fn into_query(self) -> Result<RunQuery> {
         let refuse = |why: String| Cause::BadRequest.because(format!("in the query: {why}"));
-        let texts = [&self.target, &self.label, &self.id_prefix];
-        if texts
-            .into_iter()
-            .flatten()
-            .any(|text| text.contains(char::is_control))
-        {
+        let mut texts = self.target.iter().chain(&self.label).chain(&self.id_prefix);
+        if texts.any(|text| text.contains(char::is_control)) {
             return Err(refuse(
                 "no target, label or id holds a control character".into(),
             ));
@@ -59,7 +56,7 @@ impl Filter {
         for state in self.state.iter().flat_map(|states| states.split(',')) {
             query = query.state(state.parse().map_err(|error| refuse(format!("{error}")))?);
         }
-        if let Some(label) = &self.label {
+        for label in &self.label {
             let pair = label.split_once('=');
             let (key, value) = pair.ok_or_else(|| refuse("write `label` as KEY=VALUE".into()))?;
             query = query.label(key, value);
@@ -96,6 +93,43 @@ pub(super) async fn status(State(app): State<App>, Run(run): Run) -> Result<Resp
     let id = run.id().clone();
     let read = async move { status_of(&run).await };
     app.run_reads.respond(id.as_str(), read).await
+}
+
+pub(super) async fn summary(Run(run): Run) -> Result<Json<RunSummary>> {
+    Ok(Json(run.summary().await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WhichStep {
+    name: String,
+}
+
+pub(super) async fn step(
+    State(app): State<App>,
+    Run(run): Run,
+    Query(WhichStep { name }): Query<WhichStep>,
+) -> Result<Json<StepStatus>> {
+    let id = run.id().clone();
+    let read = async move { Ok(Json(run.step(&name).await?)) };
+    app.step_reads.run(id.as_str(), read).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Latest {
+    limit: Option<usize>,
+}
+
+pub(super) async fn effects(
+    Run(run): Run,
+    Query(latest): Query<Latest>,
+) -> Result<Json<Vec<RunSummary>>> {
+    let mut effects = run.effects().await?;
+    let surplus = latest
+        .limit
+        .map_or(0, |limit| effects.len().saturating_sub(limit));
+    Ok(Json(effects.split_off(surplus)))
 }
 
 pub(super) async fn status_of(run: &RunHandle) -> Result<Document> {

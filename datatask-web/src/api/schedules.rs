@@ -7,18 +7,18 @@ use serde::Deserialize;
 
 use crate::dashboard::App;
 use crate::error::Result;
-use crate::extract::{Body, Query};
+use crate::extract::{Acting, Body, Query};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Filter {
-    target: Option<String>,
+    pub target: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Which {
-    id: String,
+    pub id: String,
 }
 
 pub(super) async fn list(
@@ -33,15 +33,15 @@ pub(super) async fn list(
 }
 
 pub(super) async fn pause(
-    State(app): State<App>,
+    Acting(engine): Acting,
     Body(which): Body<Which>,
 ) -> Result<Json<ScheduleStatus>> {
-    Ok(Json(app.engine.schedules().pause(&which.id).await?))
+    Ok(Json(engine.schedules().pause(&which.id).await?))
 }
 
 pub(super) async fn resume(
-    State(app): State<App>,
+    Acting(engine): Acting,
     Body(which): Body<Which>,
 ) -> Result<Json<ScheduleStatus>> {
-    Ok(Json(app.engine.schedules().resume(&which.id).await?))
+    Ok(Json(engine.schedules().resume(&which.id).await?))
 }

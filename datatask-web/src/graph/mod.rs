@@ -1,12 +1,14 @@
-//! Draws plans.
+//! Draws plans, parts and lineage.
 
 mod drawing;
 mod layout;
+mod network;
 mod shape;
 
 use datatask_core::Plan;
 
 pub(crate) use self::drawing::Drawing;
+pub(crate) use self::network::Network;
 use self::shape::Shape;
 use crate::error::Result;
 

@@ -50,17 +50,21 @@ impl Shape {
             .map(|step| step.dependencies().map(|name| index[name]).collect())
             .collect();
         let shape = Self::boxed(&names, &parents);
-        if shape.effort > MAX_EFFORT {
+        if !shape.can_be_drawn() {
             return Err(tangled());
         }
         Ok(shape)
+    }
+
+    pub fn can_be_drawn(&self) -> bool {
+        self.effort <= MAX_EFFORT
     }
 
     pub fn is_large(&self) -> bool {
         self.effort > LARGE_EFFORT
     }
 
-    fn boxed(names: &[&str], parents: &[BTreeSet<usize>]) -> Self {
+    pub fn boxed(names: &[&str], parents: &[BTreeSet<usize>]) -> Self {
         let links =
             || (0..names.len()).flat_map(|to| parents[to].iter().map(move |&from| (from, to)));
         let mut children = vec![Vec::new(); names.len()];

@@ -1,19 +1,26 @@
 //! Decides who may ask what.
 
+mod authentication;
+mod caller;
+mod cookies;
+mod guesses;
 mod host;
 mod origin;
 pub(crate) mod session;
 mod token;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, header};
+use axum::http::HeaderValue;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use chrono::Utc;
 
+use self::authentication::Authentication;
 use self::host::Hosts;
 use crate::dashboard::App;
 use crate::error::{Cause, Result};
+use crate::people::Role;
+pub(crate) use authentication::Hook;
+pub(crate) use caller::Caller;
 pub(crate) use token::Token;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -32,27 +39,15 @@ const RESPONSE_HEADERS: [(&str, &str); 6] = [
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Policy {
     pub read_only: bool,
-    pub token: Option<Token>,
+    pub authentication: Authentication,
     pub hosts: Hosts,
 }
 
 impl Policy {
-    pub fn admits(&self, headers: &HeaderMap) -> bool {
-        let Some(token) = &self.token else {
-            return true;
-        };
-        let bearer = headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        bearer.is_some_and(|(_, given)| token.matches(given))
-            || session::is_signed_in(token, headers, Utc::now())
-    }
-
     fn check_sender(&self, request: &Request) -> Result<()> {
         let host = host::of(request);
         if let Some(host) = &host {
-            self.hosts.check(host, self.token.is_some())?;
+            self.hosts.check(host, self.authentication.is_required())?;
         }
         origin::check(request, host.as_deref())
     }
@@ -75,18 +70,27 @@ pub(crate) async fn every_request(
     response
 }
 
-/// Goes by the method, so that no route can forget it.
+/// Names the caller, and refuses changes to a read-only server by their method.
 pub(crate) async fn api_request(
     State(app): State<App>,
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    if !app.policy.admits(request.headers()) {
-        return Err(Cause::Unauthorized
-            .because("the token is missing or wrong; send it as `Authorization: Bearer TOKEN`"));
-    }
-    if app.policy.read_only && !request.method().is_safe() {
+    let (mut parts, body) = request.into_parts();
+    let caller = app.policy.authentication.identify(&parts).await?;
+    if app.policy.read_only && !parts.method.is_safe() {
         return Err(Cause::ReadOnly.because("this server is read-only"));
     }
+    parts.extensions.insert(caller);
+    Ok(next.run(Request::from_parts(parts, body)).await)
+}
+
+/// Holds a route to the role that its row of the table names.
+pub(crate) async fn require_role(
+    State(role): State<Role>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    Caller::of_request(request.extensions())?.require(role)?;
     Ok(next.run(request).await)
 }

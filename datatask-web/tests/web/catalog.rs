@@ -146,3 +146,47 @@ async fn a_schedule_shows_its_overlap_key() {
     assert_eq!(reply.each("overlap-key"), json!(["acme"]));
     assert_documented("GET /api/schedules", &reply);
 }
+
+#[tokio::test]
+async fn it_is_searched_by_description_and_label_and_browsed_by_folder() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let found = async |query| {
+        client
+            .get(&format!("/api/catalog?{query}"))
+            .await
+            .each("target")
+    };
+    assert_eq!(found("search=orders").await, json!([]));
+    let steps =
+        json!([{"name": "greet", "task": "a/say"}, {"name": "all", "pipeline": "a/sessions"}]);
+    fixture.write(
+        "b/eu/export",
+        json!({"name": "export", "labels": {"team": "finance"}, "tasks": steps}),
+    );
+    fixture.write(
+        "b/load",
+        json!({"name": "load", "description": "Copies the ORDERS."}),
+    );
+    fixture.write("bb/orders", json!({"name": "broken", "retrys": 1}));
+
+    assert_eq!(found("search=Orders").await, json!(["b/load", "bb/orders"]));
+    assert_eq!(found("search=team%3Dfin").await, json!(["b/eu/export"]));
+    assert_eq!(found("folder=b").await, json!(["b/eu/export", "b/load"]));
+    assert_eq!(found("folder=b&search=orders").await, json!(["b/load"]));
+    let folders = client.get("/api/catalog/folders").await;
+    assert_eq!(folders.each("name"), json!(["a", "b", "b/eu", "bb"]));
+    assert_eq!(folders.each("entries"), json!([5, 2, 1, 1]));
+    let uses = async |task| {
+        client
+            .get(&format!("/api/uses?task={task}"))
+            .await
+            .each("step")
+    };
+    assert_eq!(uses("a/say").await, json!(["load", "build", "greet"]));
+    assert_eq!(uses("a/sessions").await, json!(["all"]));
+
+    fixture.ran("b/load").await;
+    let bare = client.get("/api/catalog?search=copies&runs=false").await;
+    assert_eq!(bare.each("recent-runs"), json!([[]]));
+}

@@ -50,6 +50,15 @@ pub fn env(variables: &[(&str, &str)]) -> Value {
         .collect()
 }
 
+pub async fn eventually(holds: impl AsyncFn() -> bool) {
+    let poll = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(DEADLINE, poll).await.unwrap();
+}
+
 impl Fixture {
     pub async fn new() -> Self {
         Self::with(|builder| builder).await

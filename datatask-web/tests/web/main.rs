@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod backfills;
 mod browser;
 mod catalog;
 mod events;
@@ -12,6 +13,9 @@ mod guards;
 mod logs;
 mod mounting;
 mod openapi;
+mod people;
 mod runs;
 mod schema;
+mod services;
+mod surveys;
 mod waiting;

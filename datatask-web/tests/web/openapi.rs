@@ -1,15 +1,17 @@
 //! Holds the OpenAPI document to what the router does. A unit test holds its paths to the routes.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use datatask_core::health::FaultKind;
 use datatask_core::{Reason, RunRequest, RunState, Shutdown, StepState, Trigger};
+use datatask_web::Role;
 use serde_json::{Value, json};
 
 use crate::events::events;
-use crate::fixture::{Fixture, Reply};
+use crate::fixture::{Client, Fixture, Reply, eventually};
 use crate::schema::{check, resolve};
+use crate::services::OneService;
 
 static DOCUMENT: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("../../src/api/openapi.json")).unwrap());
@@ -27,6 +29,13 @@ pub fn operations(id: &str) -> Vec<String> {
 fn operation(line: &str) -> &'static Value {
     let (method, path) = line.split_once(' ').unwrap();
     &DOCUMENT["paths"][path][method.to_lowercase()]
+}
+
+pub fn role_of(line: &str) -> Role {
+    let role = operation(line)["x-role"].as_str();
+    role.unwrap_or_else(|| panic!("{line} has no rule"))
+        .parse()
+        .unwrap()
 }
 
 #[track_caller]
@@ -74,8 +83,22 @@ pub fn assert_documented(line: &str, reply: &Reply) {
 
 #[tokio::test]
 async fn every_operation_answers_as_documented() {
-    let fixture = Fixture::new().await;
-    let client = fixture.client();
+    let fixture = Fixture::with(|engine| engine.fire_schedules(true)).await;
+    fixture.write(
+        "b/load",
+        json!({"name": "load", "produces": ["raw.orders"], "consumes": ["crm"]}),
+    );
+    fixture.write(
+        "b/build",
+        json!({"name": "build", "triggers": [{"dataset": "raw.orders"}]}),
+    );
+    let dashboard = fixture
+        .dashboard()
+        .deployer("docker", Arc::new(OneService("docs:80")));
+    let client = Client(dashboard.into_router());
+    let subscriptions = fixture.engine.subscriptions();
+    let refuse = |_| async { Err("it is down".into()) };
+    subscriptions.on_run_end("audit", refuse).await.unwrap();
     fixture.engine.schedules().sync().await.unwrap();
     fixture.engine.pools().set("tenant", 1).await.unwrap();
     let yearly = datatask_core::Schedule::new("@yearly").unwrap();
@@ -91,6 +114,22 @@ async fn every_operation_answers_as_documented() {
     let nightly = json!({"id": "a/nightly"});
     let asking = crate::waiting::ask(&fixture, "Go?").await.id().to_string();
     let decision = json!({"step": "sign-off", "decision": "reject", "comment": "no"});
+    let years = json!({"target": "a/nightly", "from": "2020-01-01T00:00", "to": "2022-01-01T00:00:00Z", "rerun": "all"});
+    let backfill = client.post("/api/backfills", years.clone()).await.json();
+    let backfill = backfill["id"].as_str().unwrap();
+    let cause = fixture.ran("b/load").await;
+    let effects = format!("/api/runs/{cause}/effects");
+    eventually(async || client.get(&effects).await.text != "[]").await;
+    let build = json!({"id": "b/build"});
+    let audit = json!({"name": "audit"});
+    eventually(async || {
+        client
+            .get("/api/subscriptions")
+            .await
+            .text
+            .contains("it is down")
+    })
+    .await;
     let mut tried = BTreeSet::new();
     for (line, id, query, body) in [
         ("GET /api/info", "", "", None),
@@ -101,6 +140,66 @@ async fn every_operation_answers_as_documented() {
         ("GET /api/plan", "", "target=a/nightly", None),
         ("GET /api/plan", "", "target=a/broken", None),
         ("GET /api/graph", "", "target=a/sessions", None),
+        ("GET /api/catalog/folders", "", "", None),
+        ("GET /api/uses", "", "", None),
+        ("GET /api/service", "", "target=b/docs", None),
+        ("GET /api/diagram", "", "target=a/sessions", None),
+        ("GET /api/runs/{id}/diagram", &failed, "format=dot", None),
+        ("GET /api/runs/{id}/summary", &failed, "", None),
+        ("GET /api/runs/{id}/step", &failed, "name=load[0]", None),
+        (
+            "POST /api/preview",
+            "",
+            "",
+            Some(json!({"target": "a/sessions"})),
+        ),
+        (
+            "POST /api/prune",
+            "",
+            "",
+            Some(json!({"older-than-seconds": 3600})),
+        ),
+        (
+            "POST /api/pools/set",
+            "",
+            "",
+            Some(json!({"name": "db", "slots": 2})),
+        ),
+        ("GET /api/pools", "", "", None),
+        (
+            "POST /api/pools/remove",
+            "",
+            "",
+            Some(json!({"name": "db"})),
+        ),
+        ("GET /api/subscriptions", "", "", None),
+        ("POST /api/subscriptions/skip", "", "", Some(audit.clone())),
+        ("POST /api/subscriptions/remove", "", "", Some(audit)),
+        ("POST /api/backfills/preview", "", "", Some(years.clone())),
+        ("POST /api/backfills", "", "", Some(years)),
+        ("GET /api/backfills", "", "", None),
+        ("GET /api/backfills/{id}", backfill, "", None),
+        (
+            "POST /api/backfills/{id}/cancel",
+            backfill,
+            "",
+            Some(json!({"force": false})),
+        ),
+        ("GET /api/runs/{id}/effects", &cause, "limit=1", None),
+        ("GET /api/triggers", "", "", None),
+        ("POST /api/triggers/pause", "", "", Some(build.clone())),
+        ("POST /api/triggers/resume", "", "", Some(build)),
+        ("GET /api/datasets", "", "", None),
+        ("GET /api/datasets/history", "", "name=raw.orders", None),
+        ("GET /api/lineage", "", "", None),
+        (
+            "POST /api/datasets/remove",
+            "",
+            "",
+            Some(json!({"name": "raw.orders"})),
+        ),
+        ("GET /api/grid", "", "target=a/sessions", None),
+        ("GET /api/pools/usage", "", "", None),
         ("POST /api/runs", "", "", Some(start)),
         (
             "POST /api/runs/{id}/retry",

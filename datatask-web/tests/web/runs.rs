@@ -349,3 +349,50 @@ async fn a_run_explains_its_steps_and_names_its_executors_and_retries() {
         json!([same["id"], moved["id"]])
     );
 }
+
+#[tokio::test]
+async fn a_repeated_key_says_so_and_a_retry_takes_params() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let body = r#"{"target": "a/say", "params": {"exit": 1}, "labels": {"a": 1, "b": 2}}"#;
+    let start = async || {
+        client
+            .send("POST /api/runs", &[("idempotency-key", "k")], body)
+            .await
+    };
+    let first = start().await;
+    assert!(!first.headers.contains_key("idempotent-replayed"));
+    assert_eq!(start().await.header("idempotent-replayed"), "true");
+    for (query, expected) in [("label=a=1&label=b=2", 1), ("label=a=1&label=b=3", 0)] {
+        let found = client.get(&format!("/api/runs?{query}")).await.json();
+        assert_eq!(found.as_array().unwrap().len(), expected, "{query}");
+    }
+
+    let id = fixture.ended(&first.json()["id"]).await.id().clone();
+    let mended = json!({"params": {"exit": 0}});
+    let retry = client.post(&format!("/api/runs/{id}/retry"), mended).await;
+    assert!(fixture.ended(&retry.json()["id"]).await.is_success());
+}
+
+#[tokio::test]
+async fn a_preview_starts_nothing_and_pruning_spares_newer_runs() {
+    let fixture = Fixture::new().await;
+    let client = fixture.client();
+    let body = json!({"target": "a/say", "params": {"say": "soon"}});
+    let preview = client.post("/api/preview", body).await;
+    assert!(
+        preview.json()["steps"][0]["env"]
+            .to_string()
+            .contains("soon")
+    );
+    assert_eq!(fixture.run_count().await, 0);
+
+    fixture.ran("a/say").await;
+    sleep(Duration::from_millis(5)).await;
+    for (seconds, pruned) in [(u64::MAX, 0), (3600, 0), (0, 1)] {
+        let reply = client
+            .post("/api/prune", json!({"older-than-seconds": seconds}))
+            .await;
+        assert_eq!(reply.json(), json!({"pruned": pruned}));
+    }
+}
