@@ -10,16 +10,21 @@ use std::sync::Arc;
 
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use self::inputs::rfc3339;
 use crate::definition::template::Variable;
 use crate::definition::{EnvValue, EnvVar, Invalid, Manifest};
-use crate::id::AttemptId;
+use crate::id::{AttemptId, RunId, hex};
+use crate::report::MARKER;
 use crate::state::Trigger;
 pub(crate) use inputs::{
     BadInput, Inputs, RunFacts, RunInfo, expand_variable, to_argument, without_vars,
 };
 pub use outcome::{Outcome, Outputs};
+
+const REPORT_PREFIX: &str = "DATATASK_REPORT_PREFIX";
+const DONE: &str = "DATATASK_DONE";
 
 /// What an executor is asked to run. Cheap to clone.
 ///
@@ -35,6 +40,8 @@ struct Inner {
     folder: Option<Arc<Path>>,
     scheduled_time: DateTime<FixedOffset>,
     run: Option<Arc<RunInfo>>,
+    /// What its report prefix is made from. Absent where nobody takes its reports.
+    salt: Option<RunId>,
     /// Absent when the manifest can be used as it is.
     inputs: Option<Box<Inputs>>,
 }
@@ -56,6 +63,7 @@ impl Attempt {
         manifest: Manifest,
         folder: Option<Arc<Path>>,
         facts: &RunFacts,
+        salt: Option<RunId>,
         inputs: Option<Box<Inputs>>,
     ) -> Self {
         Self(Arc::new(Inner {
@@ -64,6 +72,7 @@ impl Attempt {
             folder,
             scheduled_time: facts.scheduled_time,
             run: facts.info.clone(),
+            salt,
             inputs,
         }))
     }
@@ -125,7 +134,8 @@ impl Attempt {
     }
 
     /// The environment, each name once, with `DATATASK_RUN_ID`, `DATATASK_STEP`, `DATATASK_ATTEMPT`
-    /// and `DATATASK_SCHEDULED_TIME`. The executor adds `DATATASK_OUTPUT` and, for a
+    /// and `DATATASK_SCHEDULED_TIME`. Under an engine it has `DATATASK_REPORT_PREFIX` too, and with
+    /// `resume` also `DATATASK_DONE`. The executor adds `DATATASK_OUTPUT` and, for a
     /// `svc-account-secret`, `DATATASK_SECRET_DIR` and `GOOGLE_APPLICATION_CREDENTIALS`.
     pub fn env(&self) -> Vec<EnvVar> {
         let id = self.id();
@@ -136,7 +146,39 @@ impl Attempt {
             EnvVar::new("DATATASK_ATTEMPT", id.number().to_string()),
             EnvVar::new("DATATASK_SCHEDULED_TIME", rfc3339(self.scheduled_time())),
         ]);
+        if let Some(prefix) = self.report_prefix().filter(|_| !self.sets(REPORT_PREFIX)) {
+            env.push(EnvVar::new(REPORT_PREFIX, prefix));
+        }
         env
+    }
+
+    /// The fingerprints in `DATATASK_DONE`: those of the [parts](crate::report) that the attempt
+    /// before this one finished. There are none unless the manifest has `resume`.
+    pub fn done(&self) -> impl Iterator<Item = &str> {
+        self.var(DONE).unwrap_or_default().split_whitespace()
+    }
+
+    /// Sets `DATATASK_DONE`, unless the definition does.
+    pub(crate) fn with_done(self, fingerprints: String) -> Self {
+        if self.sets(DONE) {
+            return self;
+        }
+        self.with_var(EnvVar::new(DONE, fingerprints))
+    }
+
+    /// What marks a line of its output as a report. A newer engine attaches to an older one's
+    /// attempts, so this never changes between releases.
+    pub(crate) fn report_prefix(&self) -> Option<String> {
+        let digest = Sha256::digest(format!("{}/{}", self.0.salt.as_ref()?, self.id()));
+        Some(format!("{MARKER}{}::", hex(&digest[..10])))
+    }
+
+    /// Gives a report prefix to one that was made with no engine.
+    #[cfg(any(test, feature = "conformance"))]
+    pub(crate) fn reporting(mut self) -> Self {
+        let Inner { id, salt, .. } = Arc::make_mut(&mut self.0);
+        salt.get_or_insert_with(|| id.run().clone());
+        self
     }
 
     /// The text that the manifest's or the step's `env` gives to `name`. A secret is not text.
@@ -159,7 +201,7 @@ impl Attempt {
     /// # Errors
     /// A manifest's `env` could not have this name or this value.
     pub fn with_env(
-        mut self,
+        self,
         name: impl Into<String>,
         value: impl Into<String>,
     ) -> Result<Self, Invalid> {
@@ -169,13 +211,21 @@ impl Attempt {
         }
         let value = to_argument(value.into().into(), &name)
             .map_err(|message| BadInput::new(format!("env.{name}"), message))?;
+        Ok(self.with_var(EnvVar::new(name, value)))
+    }
+
+    fn with_var(mut self, variable: EnvVar) -> Self {
         let Inner {
             manifest, inputs, ..
         } = Arc::make_mut(&mut self.0);
         let inputs = inputs.get_or_insert_with(|| Box::new(Inputs::literal(manifest)));
-        inputs.env.retain(|variable| variable.name() != name);
-        inputs.env.push(EnvVar::new(name, value));
-        Ok(self)
+        inputs.env.retain(|other| other.name() != variable.name());
+        inputs.env.push(variable);
+        self
+    }
+
+    fn sets(&self, name: &str) -> bool {
+        self.own_env().iter().any(|var| var.name() == name)
     }
 
     pub(crate) fn params(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -230,7 +280,9 @@ impl AttemptBuilder {
         let inputs = Inputs::resolve(&manifest, self.params, Vec::new(), &lookup)?;
         let folder = self.folder.map(Arc::from);
         let inputs = Some(Box::new(inputs));
-        Ok(Attempt::new(self.id, manifest, folder, &facts, inputs))
+        Ok(Attempt::new(
+            self.id, manifest, folder, &facts, None, inputs,
+        ))
     }
 }
 

@@ -18,6 +18,7 @@ use super::takeover::{Fit, Taken};
 use super::triggers::CAUSE_LABEL;
 use super::{Decision, Engine, Events, LogPage, LogQuery, Logs, RetryRequest};
 use crate::offload::offload;
+use crate::report::Part;
 use crate::run::{Model, Snapshot};
 use crate::store::{CancelRequest, StoredRun};
 use crate::{
@@ -190,6 +191,23 @@ impl RunHandle {
         runs.retain(|run| run.trigger() == Trigger::Event);
         runs.reverse();
         Ok(runs)
+    }
+
+    /// The [parts](crate::report) that the latest attempt of a step or instance has reported, in the
+    /// order of their first reports.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if the run has no such step.
+    pub async fn parts(&self, step: &str) -> Result<Vec<Part>, Error> {
+        self.reader().parts(&self.id, step, None).await
+    }
+
+    /// Like [`parts`](Self::parts), for the attempt of this number.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if the run has no such step, or the step no such attempt.
+    pub async fn attempt_parts(&self, step: &str, attempt: u32) -> Result<Vec<Part>, Error> {
+        self.reader().parts(&self.id, step, Some(attempt)).await
     }
 
     /// The definitions that it runs, as they were when it was created.

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use super::held::{Held, HoldId};
 use super::lifecycle::{DrainScope, Shutdown};
 use crate::Outcome;
-use crate::executor::Checkpoint;
+use crate::executor::{Checkpoint, Reports};
 use crate::run::{Machine, NodeId, Time};
 use crate::store::{CancelRequest, LogChunk, RunProgress};
 
@@ -55,12 +55,19 @@ pub(super) enum AttemptEvent {
     Started(Time),
     /// The sender is dropped once the checkpoint is stored.
     Checkpoint(Checkpoint, oneshot::Sender<()>),
-    Logs(Box<LogChunk>, LogRoom),
+    Output(Box<Output>, LogRoom),
     Ended(Option<Time>, Outcome),
     /// Its release has failed or is slow, and goes on.
     ReleaseDelayed,
     /// With why it can never be done, if so.
     Released(Option<String>),
+}
+
+/// A stretch of an attempt's output. It goes in one write, so that its cursor holds for all of it.
+pub(super) struct Output {
+    /// It has no lines if all were reports.
+    pub chunk: LogChunk,
+    pub reports: Reports,
 }
 
 /// What log lines take of the memory for logs on their way to the store: their run's, and the engine's.

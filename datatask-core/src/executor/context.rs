@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use chrono::{DateTime, Utc};
+use serde::Serialize;
 use tokio::sync::{Notify, oneshot};
 
-use super::{Checkpoint, ExecutorError, Stop, Supervisor};
+use super::{Checkpoint, ExecutorError, Reports, Sieve, Stop, Supervisor};
 use crate::LogStream;
 use crate::logs::{LogBatch, Masks};
 
@@ -35,6 +36,10 @@ pub(super) struct State {
     pub waiting: Option<String>,
     pub waiting_is_news: bool,
     pub logs: LogBatch,
+    /// Absent where nobody takes reports, which then stay in the log.
+    pub sieve: Option<Sieve>,
+    /// Taken out of `logs`, and collected with them.
+    pub reports: Reports,
     /// Lines that found `logs` full.
     pub dropped_lines: u64,
     pub checkpoints: Vec<Checkpoint>,
@@ -74,7 +79,7 @@ impl Shared {
         self.changed.notify_waiters();
     }
 
-    fn report(&self, change: impl FnOnce(&mut State)) {
+    fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.lock();
         change(&mut state);
         let supervisor = state.supervisor.take();
@@ -99,6 +104,22 @@ impl State {
     pub fn stop(&self) -> Option<Stop> {
         let overdue = self.start_is_overdue && self.started_at.is_none();
         self.stop.max(overdue.then_some(Stop::Kill))
+    }
+
+    /// The bytes of output that the supervisor has yet to collect.
+    pub fn backlog(&self) -> usize {
+        self.logs.size() + self.reports.bytes
+    }
+
+    /// Reports are taken first, since a mask could break their prefix or their JSON.
+    fn write(&mut self, mut batch: LogBatch) {
+        if self.unsupervised {
+            return;
+        }
+        if let Some(sieve) = &mut self.sieve {
+            batch = sieve.sift(batch, &self.masks, &mut self.reports);
+        }
+        self.logs.append(self.masks.hide_in_batch(batch));
     }
 }
 
@@ -167,7 +188,7 @@ impl Context {
             handle: handle.clone(),
             stored,
         };
-        self.0.report(|state| {
+        self.0.update(|state| {
             if !state.unsupervised {
                 state.checkpoints.push(checkpoint);
             }
@@ -183,7 +204,7 @@ impl Context {
     /// If it misses its `start-timeout`, it fails with the last reason given.
     pub fn waiting(&self, reason: impl Into<String>) {
         let mut reason = reason.into();
-        self.0.report(|state| {
+        self.0.update(|state| {
             state.masks.hide_in_text(&mut reason);
             state.waiting_is_news |= state.waiting.as_ref() != Some(&reason);
             state.waiting = Some(reason);
@@ -198,7 +219,7 @@ impl Context {
 
     /// Like [`started`](Self::started), with the time that the backend recorded.
     pub fn started_at(&self, time: DateTime<Utc>) {
-        self.0.report(|state| {
+        self.0.update(|state| {
             state.start_is_news |= state.waiting.take().is_some() || state.started_at.is_none();
             state.waiting_is_news = false;
             state.started_at.get_or_insert(time);
@@ -287,15 +308,26 @@ impl Context {
             .await;
     }
 
+    /// Makes a [report](crate::report): a [`PartReport`](crate::report::PartReport), or anything
+    /// else that serialises as the object that a program would print. One that is refused goes to
+    /// the log, and gives the run a warning. With no engine, all go to the log.
+    pub async fn report(&self, report: impl Serialize) {
+        let prefix = self.0.lock().sieve.as_ref().and_then(Sieve::prefix);
+        let json = serde_json::to_string(&report).unwrap_or_else(|error| error.to_string());
+        let mut batch = LogBatch::new();
+        let line = prefix.unwrap_or_default() + &json;
+        batch.push(LogStream::Stdout, self.0.now(), line.as_bytes());
+        self.write_logs(batch).await;
+    }
+
     /// Never waits. If the store is too far behind, the log says how many lines were dropped.
-    pub(super) fn log_now(&self, stream: LogStream, text: &str) {
+    pub(crate) fn log_now(&self, stream: LogStream, text: &str) {
         let batch = lines(stream, text);
-        self.0.report(|state| {
-            if state.logs.size() >= LOG_BURST {
+        self.0.update(|state| {
+            if state.backlog() >= LOG_BURST {
                 state.dropped_lines += u64::from(batch.lines);
-            } else if !state.unsupervised {
-                let batch = state.masks.hide_in_batch(batch);
-                state.logs.append(batch);
+            } else {
+                state.write(batch);
             }
         });
     }
@@ -303,16 +335,13 @@ impl Context {
     /// Writes lines and their cursor, waiting while the store is behind. If the future is dropped
     /// early, neither is written. Batches of up to a few hundred KiB keep memory low.
     pub async fn write_logs(&self, batch: LogBatch) {
-        let has_room = |state: &mut State| (state.logs.size() < LOG_BUFFER).then_some(());
+        let has_room = |state: &mut State| (state.backlog() < LOG_BUFFER).then_some(());
         self.0.until(has_room).await;
-        self.0.report(|state| {
+        self.0.update(|state| {
             if batch.cursor.is_some() {
                 state.cursor.clone_from(&batch.cursor);
             }
-            if !state.unsupervised {
-                let batch = state.masks.hide_in_batch(batch);
-                state.logs.append(batch);
-            }
+            state.write(batch);
         });
     }
 

@@ -11,6 +11,7 @@ mod layer;
 #[cfg(unix)]
 mod process;
 mod secrets;
+mod sieve;
 #[cfg(feature = "tracing-layer")]
 mod step_log;
 mod supervisor;
@@ -32,6 +33,7 @@ pub use layer::{Around, Next};
 #[cfg(unix)]
 pub use process::ProcessExecutor;
 pub use secrets::{Secret, SecretFolder, Secrets};
+pub(crate) use sieve::{Reports, Sieve};
 #[cfg(feature = "tracing-layer")]
 pub use step_log::StepLogLayer;
 pub use supervisor::{Checkpoint, Supervisor, Update};
@@ -51,7 +53,8 @@ use crate::{AttemptId, Reason};
 /// - The engine owns every deadline and retry. Watch [`Context::stop_requested`], during the launch
 ///   too, and return [`Outcome::stopped`] if that is what ended the workload. One that had already
 ///   ended keeps its true outcome, so look at it before honouring a stop.
-/// - Write all logs before returning.
+/// - Write all logs before returning, as whole lines. The context takes the job's
+///   [reports](crate::report) out of them.
 /// - Dropping the future detaches: the workload keeps running if it can be attached to again, and
 ///   otherwise ends. An engine that is cut off from its store relies on this.
 ///

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::context::WallClock;
 use super::context::{Shared, State};
-use super::{Outcome, Stop};
+use super::{Outcome, Reports, Sieve, Stop};
 use crate::LogStream;
 use crate::logs::LogBatch;
 
@@ -92,6 +92,21 @@ impl Checkpoint {
 impl Supervisor {
     /// Waits for the next update. Cancel safe; meant for one caller at a time.
     pub async fn next(&self) -> Update {
+        self.next_with_reports().await.0
+    }
+
+    /// The next update, if there is one already.
+    pub fn try_next(&self) -> Option<Update> {
+        self.try_next_with_reports().map(|(update, _)| update)
+    }
+
+    /// From now on, reports are taken out of the log.
+    pub(crate) fn use_sieve(&self, sieve: Sieve) {
+        self.0.lock().sieve = Some(sieve);
+    }
+
+    /// Reports come with [`Update::Logs`], whose batch may then have a cursor and no line.
+    pub(crate) async fn next_with_reports(&self) -> (Update, Reports) {
         poll_fn(|task| {
             let mut state = self.0.lock();
             let update = self.take_update(&mut state);
@@ -103,8 +118,7 @@ impl Supervisor {
         .await
     }
 
-    /// The next update, if there is one already.
-    pub fn try_next(&self) -> Option<Update> {
+    pub(crate) fn try_next_with_reports(&self) -> Option<(Update, Reports)> {
         self.take_update(&mut self.0.lock())
     }
 
@@ -170,17 +184,11 @@ impl Supervisor {
         self.0.lock().waiting.clone()
     }
 
-    fn take_update(&self, state: &mut State) -> Option<Update> {
-        if let Some(time) = state.started_at.filter(|_| take(&mut state.start_is_news)) {
-            return Some(Update::Started(time));
+    fn take_update(&self, state: &mut State) -> Option<(Update, Reports)> {
+        if let Some(update) = take_progress(state) {
+            return Some((update, Reports::default()));
         }
-        if take(&mut state.waiting_is_news) {
-            return state.waiting.clone().map(Update::Waiting);
-        }
-        if !state.checkpoints.is_empty() {
-            return Some(Update::Checkpoint(state.checkpoints.remove(0)));
-        }
-        if state.logs.is_empty() {
+        if state.backlog() == 0 {
             return None;
         }
         let dropped = take(&mut state.dropped_lines);
@@ -193,8 +201,19 @@ impl Supervisor {
                 .push(LogStream::System, Utc::now(), note.as_bytes());
         }
         self.0.changed.notify_waiters();
-        Some(Update::Logs(take(&mut state.logs)))
+        let logs = Update::Logs(take(&mut state.logs));
+        Some((logs, take(&mut state.reports)))
     }
+}
+
+fn take_progress(state: &mut State) -> Option<Update> {
+    if let Some(time) = state.started_at.filter(|_| take(&mut state.start_is_news)) {
+        return Some(Update::Started(time));
+    }
+    if take(&mut state.waiting_is_news) {
+        return state.waiting.clone().map(Update::Waiting);
+    }
+    (!state.checkpoints.is_empty()).then(|| Update::Checkpoint(state.checkpoints.remove(0)))
 }
 
 impl Drop for Supervisor {
@@ -204,6 +223,7 @@ impl Drop for Supervisor {
             state.unsupervised = true;
             state.checkpoints.clear();
             state.logs = LogBatch::new();
+            state.reports = Reports::default();
             drop(state);
             self.0.changed.notify_waiters();
         }

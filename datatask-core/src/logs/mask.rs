@@ -39,6 +39,10 @@ impl Masks {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn values(&self) -> impl Iterator<Item = &Finder<'static>> {
         self.0.iter().map(|mask| &mask.value)
     }

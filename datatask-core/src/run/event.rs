@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Ended, Named, Record, Then, Time};
 use crate::id::{ParseError, RunId};
+use crate::report::PartCounts;
 use crate::state::{Reason, RunState, StepState};
 
 /// Something that happened in a run, and has been stored.
@@ -121,6 +122,14 @@ pub enum EventKind {
     /// A running attempt can be followed again.
     #[non_exhaustive]
     AttemptResumed { step: String, attempt: u32 },
+    /// A running attempt has reported on its [parts](crate::RunHandle::parts), which now stand at
+    /// these counts. Reports that are stored together make one event.
+    #[non_exhaustive]
+    PartsChanged {
+        step: String,
+        attempt: u32,
+        parts: PartCounts,
+    },
     /// An attempt ended: a success if there is no `reason`. With `retry_at`, another follows.
     #[non_exhaustive]
     AttemptFinished {
@@ -137,7 +146,7 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
     use EventKind::*;
     let name = |step: &Named| step.name().to_string();
     match record {
-        Record::Created { at, target } => add(at, RunCreated { target }),
+        Record::Created { at, target, .. } => add(at, RunCreated { target }),
         Record::Warned { at, message } => add(at, Warning { message }),
         Record::Begun { at } => add(at, RunStarted {}),
         Record::Expanded { at, step, items } => add(
@@ -269,6 +278,17 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
         }
         Record::Halted { at, message, .. } => add(at, RunStopping { message }),
         Record::Finished { at, state } => add(at, RunFinished { state }),
+        Record::Checkpointed {
+            reported: Some(reported),
+            ..
+        } => add(
+            reported.at,
+            PartsChanged {
+                step: name(&reported.step),
+                attempt: reported.number.get(),
+                parts: reported.counts,
+            },
+        ),
         Record::Checkpointed { .. }
         | Record::Logged { .. }
         | Record::Released(_)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::datasets::{self, MAX_DATASETS, Publication};
 use super::gates::Gates;
 use super::record::{Ended, Halt, Record, Then, Time};
+use super::reported::{LogPlace, Reported};
 use super::rules::{self, Verdict};
 use super::values::{Values, masked_output};
 use super::{AttemptNumber, Child, Header, Model, NodeId, Parking, Remaining, Reuse, retry};
@@ -14,11 +15,14 @@ use crate::definition::Pipeline;
 use crate::id::{AttemptId, RunId};
 use crate::plan::Work;
 use crate::records::CancelRequest;
-use crate::report::DatasetReport;
+use crate::report::{DatasetReport, PartCounts, TimedReport};
 use crate::state::{Reason, RunState, StepState};
 
 /// A run with this many warnings gets no more of those that every step may cause.
 const MAX_WARNINGS: usize = 100;
+
+/// How many unsaved records are searched for one that reports can join.
+const RECENT_RECORDS: usize = 256;
 
 /// Makes a run's decisions. Its driver stores [`records`](Self::records) and acts on
 /// [`effects`](Self::effects).
@@ -98,7 +102,8 @@ impl Machine {
 
     pub fn create(&mut self, at: Time, warnings: impl IntoIterator<Item = String>) {
         let target = self.model.plan.target().to_owned();
-        self.record(Record::Created { at, target });
+        let salt = Some(RunId::random());
+        self.record(Record::Created { at, target, salt });
         for message in warnings {
             self.record(Record::Warned { at, message });
         }
@@ -298,7 +303,53 @@ impl Machine {
     }
 
     pub fn checkpointed(&mut self, node: NodeId, handle: String) {
-        self.record(Record::Checkpointed { node, handle });
+        self.record(Record::Checkpointed {
+            node,
+            handle,
+            reported: None,
+        });
+    }
+
+    /// Reports join those of their attempt that are not stored yet, and so make no event of their own.
+    pub fn parts_reported(
+        &mut self,
+        at: Time,
+        node: NodeId,
+        parts: Vec<TimedReport>,
+        log: LogPlace,
+    ) {
+        let mut new = Reported {
+            at,
+            step: self.model.named(node),
+            number: self.number(node),
+            parts,
+            counts: PartCounts::default(),
+            log,
+        };
+        new.counts = self.model.parts.add(&new).counts().clone();
+        for record in self.records.iter_mut().rev().take(RECENT_RECORDS) {
+            if let Record::Checkpointed {
+                reported: Some(unsaved),
+                ..
+            } = record
+                && unsaved.is_of_same_attempt(&new)
+            {
+                return unsaved.append(new);
+            }
+        }
+        let handle = self.model.detail(node).and_then(|it| it.handle.clone());
+        self.records.push(Record::Checkpointed {
+            node,
+            handle: handle.unwrap_or_default(),
+            reported: Some(Box::new(new)),
+        });
+    }
+
+    pub fn report_refused(&mut self, at: Time, node: NodeId, why: &str) {
+        let step = self.model.plan.step(self.model.step_of(node)).name();
+        let message =
+            format!("a report of the step `{step}` was refused, and stays in its log: {why}");
+        self.warn_once(at, message);
     }
 
     pub fn waiting(&mut self, at: Time, node: NodeId, reason: Option<String>) {

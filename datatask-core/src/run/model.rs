@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::datasets::Updated;
 use super::group::Group;
 use super::record::{Ended, Halt, Named, Record, Then, Time};
+use super::reported::{AttemptParts, RunParts};
 use super::{AttemptNumber, Header, NodeId, Parking, items};
 use crate::attempt::Outputs;
 use crate::definition::ForEach;
@@ -40,6 +41,8 @@ pub(crate) struct Model {
     retried_children: HashMap<NodeId, RunId>,
     polls: HashMap<NodeId, Polls>,
     pub(super) updated: Updated,
+    pub(super) salt: Option<RunId>,
+    pub(super) parts: RunParts,
     pub(super) messages: HashMap<NodeId, String>,
     /// In the order of their declaration.
     pub(super) failed: BTreeSet<(StepId, NodeId)>,
@@ -165,6 +168,8 @@ impl Model {
             retried_children: HashMap::new(),
             polls: HashMap::new(),
             updated: Updated::default(),
+            salt: None,
+            parts: RunParts::default(),
             messages: HashMap::new(),
             failed: BTreeSet::new(),
             has_failure: false,
@@ -190,7 +195,8 @@ impl Model {
     /// `None` if the record does not fit the run, which only damage can cause.
     pub(super) fn apply(&mut self, record: &Record) -> Option<()> {
         match record {
-            Record::Created { .. } | Record::Produced { .. } => {}
+            Record::Created { salt, .. } => self.salt.clone_from(salt),
+            Record::Produced { .. } => {}
             Record::Warned { message, .. } => self.warnings.push(message.clone()),
             Record::Begun { at } => {
                 self.state = RunState::Running;
@@ -214,7 +220,14 @@ impl Model {
                 };
                 self.polls.insert(*node, polls);
             }
-            Record::Checkpointed { node, handle } => {
+            Record::Checkpointed {
+                reported: Some(reported),
+                ..
+            } => {
+                self.attempt(reported.step.node())?;
+                self.parts.add(reported);
+            }
+            Record::Checkpointed { node, handle, .. } => {
                 self.detail_mut(*node)?.handle = Some(handle.clone())
             }
             Record::Waiting { step, reason, .. } => {
@@ -423,6 +436,16 @@ impl Model {
     /// Steps and instances together.
     pub fn size(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// What it costs to read back: its [size](Self::size), and its reports.
+    pub fn weight(&self) -> usize {
+        self.size() + self.parts.reports()
+    }
+
+    /// What the node's latest attempt has reported.
+    pub fn reported(&self, node: NodeId) -> Option<&AttemptParts> {
+        self.parts.get(node, self.attempt(node)?.number)
     }
 
     pub(super) fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {

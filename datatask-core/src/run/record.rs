@@ -10,6 +10,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::reported::Reported;
 use super::{AttemptNumber, NodeId, Parking};
 use crate::attempt::Outputs;
 use crate::format::Unreadable;
@@ -98,6 +99,9 @@ pub(crate) enum Record {
         at: Time,
         #[serde(rename = "target")]
         target: String,
+        /// What report prefixes are made from. Unlike the run's id, no job is told it.
+        #[serde(rename = "salt", default, skip_serializing_if = "Option::is_none")]
+        salt: Option<RunId>,
     },
     #[serde(rename = "warned")]
     Warned {
@@ -158,12 +162,18 @@ pub(crate) enum Record {
         #[serde(rename = "deadline")]
         deadline: Time,
     },
+    /// How far the node's attempt has got. Reports ride on this record because any run may get them,
+    /// and release 0.1.0 must still read one of format 1: it refuses an unknown record, but passes
+    /// over an unknown key, and makes no event of this one.
     #[serde(rename = "checkpointed")]
     Checkpointed {
         #[serde(rename = "node")]
         node: NodeId,
+        /// With reports it is only repeated, and is empty if there is none.
         #[serde(rename = "handle")]
         handle: String,
+        #[serde(rename = "reported", default, skip_serializing_if = "Option::is_none")]
+        reported: Option<Box<Reported>>,
     },
     /// Why the attempt waits, or that it no longer does.
     #[serde(rename = "waiting")]

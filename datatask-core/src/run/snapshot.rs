@@ -7,6 +7,7 @@ use super::status::StepExtras;
 use super::{AttemptStatus, Model, NodeId, RunStatus, RunSummary, StepStatus, Time};
 use crate::attempt::Outputs;
 use crate::plan::StepId;
+use crate::report::{Part, PartCounts};
 use crate::state::{RunState, StepState};
 
 /// Each gathered key takes room for every instance.
@@ -75,6 +76,7 @@ impl<'a> Snapshot<'a> {
             item: instance.map(|instance| instance.item.clone()),
             child: model.child(node).cloned(),
             awaited_pools: Vec::new(),
+            parts: self.part_counts(node),
             decidable: model.parking(node).is_some_and(|it| it.child().is_none()),
             kept: model.node(node).kept,
             failure_allowed: state == StepState::Failed
@@ -92,6 +94,25 @@ impl<'a> Snapshot<'a> {
             attempts: self.attempts(node),
             extras: (extras != StepExtras::default()).then(|| Box::new(extras)),
         }
+    }
+
+    /// Those of one attempt, or else of the latest. `None` if the node has no attempt of that number.
+    pub fn parts(&self, node: NodeId, number: Option<u32>) -> Option<Vec<Part>> {
+        let mut attempts = self.model.attempts(node);
+        let Some(attempt) = attempts.find(|it| number.is_none_or(|n| n == it.number.get())) else {
+            return number.is_none().then(Vec::new);
+        };
+        let reported = self.model.parts.get(node, attempt.number);
+        let end = attempt.finished_at.map(Time::to_utc);
+        Some(reported.map(|it| it.parts.list(end)).unwrap_or_default())
+    }
+
+    fn part_counts(&self, node: NodeId) -> Option<PartCounts> {
+        let counts = self.model.reported(node)?.parts.counts();
+        Some(match self.model.attempt(node)?.finished_at {
+            Some(_) => counts.after_attempt(),
+            None => counts.clone(),
+        })
     }
 
     fn attempts(&self, node: NodeId) -> Vec<AttemptStatus> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::RunSummary;
 use crate::attempt::Outputs;
 use crate::id::RunId;
+use crate::report::PartCounts;
 use crate::state::{Reason, RunState, StepState};
 
 /// A run at one moment. It serialises as its [summary](RunSummary), with `message`, `warnings`,
@@ -114,6 +115,8 @@ pub(super) struct StepExtras {
     pub child: Option<RunId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub awaited_pools: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts: Option<PartCounts>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub decidable: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -188,6 +191,11 @@ impl StepStatus {
     /// The run that a `pipeline` step has started.
     pub fn child(&self) -> Option<&RunId> {
         self.extras.as_ref()?.child.as_ref()
+    }
+
+    /// How the [parts](crate::RunHandle::parts) of its latest attempt stand, if that has reported any.
+    pub fn parts(&self) -> Option<&PartCounts> {
+        self.extras.as_ref()?.parts.as_ref()
     }
 
     /// Whether it is an approval or a wait that someone can [decide](crate::RunHandle::decide) now.

@@ -48,11 +48,14 @@ impl<'a> Values<'a> {
             inputs = Some(Box::new(self.inputs(step)?));
         }
         let name = self.model.name(self.node).clone();
+        // Release 0.1.0 stored no salt.
+        let salt = self.model.salt.as_ref().unwrap_or(&self.facts.id);
         Ok(Attempt::new(
             AttemptId::new(self.facts.id.clone(), name, number.get()),
             task.manifest.clone(),
             task.folder.clone(),
             self.facts,
+            Some(salt.clone()),
             inputs,
         ))
     }

@@ -12,7 +12,7 @@ use super::deadlines::Deadlines;
 use super::relay::Relay;
 use crate::definition::AttemptLimits;
 use crate::engine::inbox::AttemptEvent;
-use crate::executor::{Supervisor, Update};
+use crate::executor::{Sieve, Supervisor, Update};
 use crate::run::{NodeId, Time};
 use crate::{Attempt, Context, Executor};
 
@@ -43,6 +43,7 @@ impl AttemptTask {
         executor: Arc<dyn Executor>,
         attempt: Attempt,
         limits: &AttemptLimits,
+        sieve: Sieve,
         relay: Relay,
         origin: Origin,
     ) -> Box<Self> {
@@ -51,6 +52,7 @@ impl AttemptTask {
             Origin::Inherited { handle, started_at } => (Method::Attach, handle, started_at),
         };
         let (context, supervisor) = Context::resume(handle, None);
+        supervisor.use_sieve(sieve);
         if let Some(clock) = relay.outlet.clock.for_attempts() {
             supervisor.use_clock(clock);
         }
@@ -113,8 +115,8 @@ impl AttemptTask {
             if !relay.is_free() {
                 Box::pin(relay.send_logs(id)).await;
             }
-            match supervisor.try_next() {
-                Some(logs @ Update::Logs(_)) => relay.pass_on(logs),
+            match supervisor.try_next_with_reports() {
+                Some((logs @ Update::Logs(_), reports)) => relay.pass_on(logs, reports),
                 Some(_) => {}
                 None => break,
             }

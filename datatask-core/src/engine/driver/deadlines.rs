@@ -81,11 +81,11 @@ impl<'a> Deadlines<'a> {
                     }
                     self.on_deadline();
                 }
-                update = supervisor.next(), if is_free => {
+                (update, reports) = supervisor.next_with_reports(), if is_free => {
                     if let Update::Started(time) = update {
                         self.on_started(time);
                     }
-                    relay.pass_on(update);
+                    relay.pass_on(update, reports);
                 }
                 () = relay.wait_for_store(attempt.id()), if waits_for_store => {}
             }

@@ -395,14 +395,13 @@ impl Driver {
                         .push(Action::Confirm(checkpoint, storing));
                 })
             }
-            AttemptEvent::Logs(chunk, room) => {
-                self.unsaved_log_bytes += chunk.data.len();
+            AttemptEvent::Output(output, room) => {
+                self.unsaved_log_bytes += output.chunk.data.len() + output.reports.bytes;
                 if self.unsaved_log_bytes >= LOG_BYTES_TO_COMMIT {
                     self.next_commit = Commit::Now;
                 }
-                self.update(hold, Commit::Soon, |run, _| {
-                    run.machine.logged(node);
-                    run.unsaved.add_logs(*chunk, room);
+                self.update(hold, Commit::Soon, |run, now| {
+                    run.add_output(now, node, *output, room);
                 });
             }
             AttemptEvent::Ended(started, outcome) => {

@@ -6,11 +6,11 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::engine::clock::Clock;
 use crate::engine::held::{Held, RUN_LOG_BYTES};
-use crate::engine::inbox::{AttemptEvent, Inbox, LogRoom, Message};
+use crate::engine::inbox::{AttemptEvent, Inbox, LogRoom, Message, Output};
 use crate::engine::lifecycle::Lifecycle;
-use crate::executor::Update;
+use crate::executor::{Reports, Update};
 use crate::logs::LogBatch;
-use crate::run::NodeId;
+use crate::run::{LogPlace, NodeId};
 use crate::store::LogChunk;
 use crate::{AttemptId, Error, Store};
 
@@ -45,33 +45,35 @@ pub(super) struct Relay {
     lines: u64,
     bytes: u64,
     cursor: Option<String>,
-    /// Lines that wait for room on the way to the store.
-    held_back: Option<LogBatch>,
+    /// Output that waits for room on the way to the store.
+    held_back: Option<(LogBatch, Reports)>,
     /// Closes when the last checkpoint is stored.
     storing: Option<oneshot::Receiver<()>>,
 }
 
 impl Relay {
-    pub fn new(outlet: Arc<Outlet>, held: Arc<Held>, node: NodeId) -> Self {
+    pub fn new(outlet: Arc<Outlet>, held: Arc<Held>, node: NodeId, last_report: LogPlace) -> Self {
         Self {
             outlet,
             held,
             node,
-            lines: 0,
+            lines: last_report.lines,
             bytes: 0,
-            cursor: None,
+            cursor: last_report.cursor,
             held_back: None,
             storing: None,
         }
     }
 
-    /// Goes on from the stored log, and returns its cursor.
+    /// Goes on from the stored log or the last report, whichever came later, and returns its cursor.
     pub async fn resume(&mut self, attempt: &AttemptId) -> Result<Option<String>, Error> {
         let read = || async { Ok(self.outlet.store.last_log_chunk(attempt).await?) };
         if let Some(chunk) = self.outlet.lifecycle.retry_unavailable(read).await? {
-            self.lines = chunk.lines.end;
             self.bytes = chunk.offset + chunk.data.len() as u64;
-            self.cursor = chunk.cursor;
+            if chunk.lines.end > self.lines {
+                self.lines = chunk.lines.end;
+                self.cursor = chunk.cursor;
+            }
         }
         Ok(self.cursor.clone())
     }
@@ -83,7 +85,7 @@ impl Relay {
     }
 
     /// Only while it [`is_free`](Self::is_free).
-    pub fn pass_on(&mut self, update: Update) {
+    pub fn pass_on(&mut self, update: Update, reports: Reports) {
         match update {
             Update::Waiting(reason) => self.send(AttemptEvent::Waiting(reason)),
             Update::Started(time) => self.send(AttemptEvent::Started(time.into())),
@@ -92,7 +94,7 @@ impl Relay {
                 self.storing = Some(stored);
                 self.send(AttemptEvent::Checkpoint(checkpoint, storing));
             }
-            Update::Logs(batch) => self.held_back = Some(batch),
+            Update::Logs(batch) => self.held_back = Some((batch, reports)),
         }
     }
 
@@ -117,30 +119,32 @@ impl Relay {
 
     /// Sends the lines that were held back, once there is room. Cancel safe.
     pub async fn send_logs(&mut self, attempt: &AttemptId) {
-        let Some(size) = self.held_back.as_ref().map(LogBatch::size) else {
+        let Some((batch, reports)) = &self.held_back else {
             return;
         };
-        let size = size.min(RUN_LOG_BYTES) as u32;
+        let size = (batch.size() + reports.bytes).min(RUN_LOG_BYTES) as u32;
         let of_run = self.held.log_room.clone().acquire_many_owned(size).await;
         let of_engine = self.outlet.log_room.clone().acquire_many_owned(size).await;
-        if let (Some(batch), Ok(of_run), Ok(of_engine)) = (self.held_back.take(), of_run, of_engine)
+        if let (Some((batch, reports)), Ok(of_run), Ok(of_engine)) =
+            (self.held_back.take(), of_run, of_engine)
         {
-            self.send_chunk(attempt, batch, LogRoom { of_run, of_engine });
+            let chunk = self.next_chunk(attempt, batch);
+            let output = Box::new(Output { chunk, reports });
+            self.send(AttemptEvent::Output(output, LogRoom { of_run, of_engine }));
         }
     }
 
-    fn send_chunk(&mut self, attempt: &AttemptId, batch: LogBatch, room: LogRoom) {
+    fn next_chunk(&mut self, attempt: &AttemptId, batch: LogBatch) -> LogChunk {
         let (lines, offset) = (self.lines..self.lines + u64::from(batch.lines), self.bytes);
         self.lines = lines.end;
         self.bytes += batch.data.len() as u64;
         self.cursor = batch.cursor.or(self.cursor.take());
-        let chunk = LogChunk {
+        LogChunk {
             attempt: attempt.clone(),
             lines,
             offset,
             data: batch.data,
             cursor: self.cursor.clone(),
-        };
-        self.send(AttemptEvent::Logs(Box::new(chunk), room));
+        }
     }
 }

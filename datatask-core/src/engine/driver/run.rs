@@ -17,10 +17,11 @@ use super::timers::{Timer, Timers};
 use super::unsaved::{Action, Unsaved, cuts};
 use crate::engine::clock::deadline;
 use crate::engine::held::{Held, HoldId};
-use crate::engine::inbox::{Adoption, AttemptEvent, LogRoom, Message};
+use crate::engine::inbox::{Adoption, AttemptEvent, LogRoom, Message, Output};
 use crate::engine::lifecycle::DrainScope;
 use crate::engine::resources::Resources;
-use crate::run::{Attachment, Halt, Machine, NodeId, Publication, Record, Time};
+use crate::executor::Sieve;
+use crate::run::{Attachment, Halt, LogPlace, Machine, NodeId, Publication, Record, Time};
 use crate::store::{RunProgress, RunWrite};
 use crate::{Attempt, Context, Executor, Outcome, Pipeline, Reason, RunState};
 
@@ -174,8 +175,11 @@ impl Run {
     ) {
         let model = &self.machine.model;
         let limits = model.plan.limits(model.step_of(node));
-        let relay = Relay::new(outlet.clone(), self.held.clone(), node);
-        let task = AttemptTask::new(self.executor(node), attempt, &limits, relay, origin);
+        let reported = model.reported(node);
+        let sieve = Sieve::new(attempt.clone(), reported.map(|it| &it.parts));
+        let last_report = reported.map(|it| it.log.clone()).unwrap_or_default();
+        let relay = Relay::new(outlet.clone(), self.held.clone(), node, last_report);
+        let task = AttemptTask::new(self.executor(node), attempt, &limits, sieve, relay, origin);
         self.add_live(now, node, lane, task.context.clone());
         self.unsaved.actions.push(Action::Start(task));
     }
@@ -188,6 +192,24 @@ impl Run {
             task: None,
         };
         self.live.insert(node, live);
+    }
+
+    pub fn add_output(&mut self, now: Time, node: NodeId, output: Output, room: LogRoom) {
+        let Output { chunk, reports } = output;
+        if !chunk.lines.is_empty() {
+            self.machine.logged(node);
+        }
+        if !reports.parts.is_empty() {
+            let log = LogPlace {
+                lines: chunk.lines.end,
+                cursor: chunk.cursor.clone(),
+            };
+            self.machine.parts_reported(now, node, reports.parts, log);
+        }
+        for why in &reports.refusals {
+            self.machine.report_refused(now, node, why);
+        }
+        self.unsaved.add_logs(chunk, room);
     }
 
     /// Takes all that is unsaved. `None` if there is nothing to store, and nothing waits.

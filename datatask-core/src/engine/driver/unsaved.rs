@@ -36,6 +36,9 @@ impl Unsaved {
             Some(taken) => taken.merge(room),
             None => self.log_room = Some(room),
         }
+        if chunk.lines.is_empty() {
+            return;
+        }
         let mut recent = self.logs.iter_mut().rev().take(64);
         match recent.find(|earlier| earlier.attempt == chunk.attempt) {
             Some(earlier) if earlier.data.len() + chunk.data.len() <= CHUNK_BYTES => {

@@ -15,7 +15,8 @@ use crate::engine::lifecycle::{Lifecycle, Phase};
 use crate::engine::overlap::EVERY_RUN;
 use crate::engine::registry::Registry;
 use crate::offload::{LARGE, offload};
-use crate::run::{NodeId, Parking, Snapshot};
+use crate::report::Part;
+use crate::run::{Model, NodeId, Parking, Snapshot};
 use crate::store::StoredRun;
 use crate::{Error, Plan, RunId, RunQuery, RunStatus, RunSummary, StepStatus, Store};
 
@@ -108,18 +109,42 @@ impl RunReader {
         id: &RunId,
         name: &str,
     ) -> Result<(NodeId, Option<Parking>, StepStatus), Error> {
+        let step = self.inspect_step(id, name, |model, node| {
+            let status = Snapshot::of(model).step(node);
+            (node, model.parking(node).cloned(), status)
+        });
+        step.await
+    }
+
+    /// Those of one attempt, or else of the latest.
+    pub async fn parts(
+        &self,
+        id: &RunId,
+        step: &str,
+        attempt: Option<u32>,
+    ) -> Result<Vec<Part>, Error> {
+        let parts = self.inspect_step(id, step, move |model, node| {
+            Snapshot::of(model).parts(node, attempt)
+        });
+        parts.await?.ok_or_else(|| {
+            let number = attempt.unwrap_or_default();
+            Error::NotFound(format!("the step {step:?} has no attempt {number}"))
+        })
+    }
+
+    async fn inspect_step<T: Send + 'static>(
+        &self,
+        id: &RunId,
+        name: &str,
+        look: impl FnOnce(&Model, NodeId) -> T + Send + 'static,
+    ) -> Result<T, Error> {
         let name = name.to_owned();
-        let step = self.inspect(id, move |cached| {
+        let found = self.inspect(id, move |cached| {
             let model = &cached.loaded.model;
             let missing = || Error::NotFound(model.plan.no_such_step(&name));
-            let node = model.find(&name).ok_or_else(missing)?;
-            Ok((
-                node,
-                model.parking(node).cloned(),
-                Snapshot::of(model).step(node),
-            ))
+            Ok(look(model, model.find(&name).ok_or_else(missing)?))
         });
-        step.await?
+        found.await?
     }
 
     /// Oldest first. They are found by the target and the scheduled time that they share with it.
@@ -190,7 +215,7 @@ impl RunReader {
                 steps: None,
             },
         };
-        let size = cached.loaded.model.size();
+        let size = cached.loaded.model.weight();
         let (result, cached) = offload(size, move || (look(&mut cached), cached)).await;
         if size >= LARGE {
             *guard = Some(cached);

@@ -5,7 +5,7 @@ use super::{Check, Suite, checks};
 use crate::LogStream;
 
 /// Some container runtimes drop the end of a burst that is written just before an exit.
-const LINGER: &str = "sleep 3";
+pub const LINGER: &str = "sleep 3";
 
 pub fn checks(_: &Suite) -> Vec<Check> {
     checks![

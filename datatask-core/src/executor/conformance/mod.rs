@@ -16,6 +16,7 @@ mod inputs;
 mod logs;
 mod record;
 mod recovery;
+mod reports;
 mod results;
 mod secrets;
 mod stopping;
@@ -154,6 +155,7 @@ impl Suite {
             results::checks,
             logs::checks,
             inputs::checks,
+            reports::checks,
             secrets::checks,
             stopping::checks,
             recovery::checks,

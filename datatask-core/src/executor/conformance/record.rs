@@ -4,7 +4,8 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 
-use crate::executor::{Outcome, Update};
+use crate::executor::{Outcome, Reports, Update};
+use crate::report::{Part, Parts};
 use crate::{LogLine, LogStream};
 
 /// What an executor has reported of one attempt: what an engine would have stored.
@@ -16,6 +17,9 @@ pub struct Record {
     pub(super) transient_errors: Vec<String>,
     /// The outcome, or the text of a permanent error.
     pub(super) end: Option<Result<Outcome, String>>,
+    pub(super) parts: Parts,
+    /// Why marked lines were left in the log.
+    pub(super) refusals: Vec<String>,
     waiting: Vec<String>,
     started_at: Option<DateTime<Utc>>,
     lines: Vec<LogLine>,
@@ -80,7 +84,16 @@ impl Record {
         self.text(LogStream::Stdout)
     }
 
-    pub(super) fn note(&mut self, update: &Update) {
+    /// The parts that the job has reported, each as it last was.
+    pub fn parts(&self) -> Vec<Part> {
+        self.parts.list(None)
+    }
+
+    pub(super) fn note(&mut self, update: &Update, reports: Reports) {
+        for report in &reports.parts {
+            self.parts.add(report);
+        }
+        self.refusals.extend(reports.refusals);
         match update {
             Update::Waiting(reason) => self.waiting.push(reason.clone()),
             Update::Started(time) => self.started_at = self.started_at.or(Some(*time)),
@@ -104,6 +117,8 @@ impl fmt::Debug for Record {
             .field("waiting", &self.waiting)
             .field("checkpoints", &self.checkpoints)
             .field("transient_errors", &self.transient_errors)
+            .field("parts", self.parts.counts())
+            .field("refusals", &self.refusals)
             .field("line_count", &self.lines.len())
             .field("last_lines", &last)
             .finish_non_exhaustive()

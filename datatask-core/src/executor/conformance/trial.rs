@@ -11,15 +11,17 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::Record;
-use crate::executor::{Attempt, Context, Executor, Outcome, Stop, Supervisor, Update};
+use crate::executor::{
+    Attempt, Context, Executor, Outcome, Reports, Sieve, Stop, Supervisor, Update,
+};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
 const PAUSE_BEFORE_ATTACHING: Duration = Duration::from_millis(500);
 
 /// One attempt, running in the background of a test.
 ///
-/// As an engine would, it collects logs, stores checkpoints, and attaches again after a transient
-/// error. It never releases the attempt. Dropping it detaches.
+/// As an engine would, it collects logs and reports, stores checkpoints, and attaches again after
+/// a transient error. It never releases the attempt. Dropping it detaches.
 ///
 /// ```
 /// use datatask_core::executor::conformance::Trial;
@@ -52,7 +54,7 @@ impl Trial {
     pub fn builder(executor: impl Executor, attempt: Attempt) -> TrialBuilder {
         TrialBuilder {
             executor: Box::new(executor),
-            attempt,
+            attempt: attempt.reporting(),
             checkpoints: Checkpoints::Confirm,
             stop: None,
             patience: DEFAULT_PATIENCE,
@@ -174,6 +176,7 @@ impl TrialBuilder {
     fn spawn(self, record: Record, is_new: bool) -> Trial {
         let (context, supervisor) =
             Context::resume(record.handle.clone(), record.log_cursor.clone());
+        supervisor.use_sieve(Sieve::new(self.attempt.clone(), Some(&record.parts)));
         let supervisor = Arc::new(supervisor);
         if let Some(stop) = self.stop {
             supervisor.stop(stop);
@@ -195,9 +198,9 @@ impl TrialBuilder {
         is_new: bool,
     ) {
         let mut unanswered = Vec::new();
-        let mut collect = |update: Update| {
+        let mut collect = |(update, reports): (Update, Reports)| {
             record.send_modify(|record| {
-                record.note(&update);
+                record.note(&update, reports);
                 if let Update::Checkpoint(checkpoint) = update
                     && self.checkpoints != Checkpoints::Refuse
                 {
@@ -212,11 +215,11 @@ impl TrialBuilder {
         let mut work = pin!(self.follow(context, &record, is_new));
         let end = loop {
             tokio::select! {
-                update = supervisor.next() => collect(update),
+                update = supervisor.next_with_reports() => collect(update),
                 end = &mut work => break end,
             }
         };
-        std::iter::from_fn(|| supervisor.try_next()).for_each(collect);
+        std::iter::from_fn(|| supervisor.try_next_with_reports()).for_each(collect);
         let end = end.map(|outcome| supervisor.redact(outcome));
         record.send_modify(|record| record.end = Some(end));
     }

@@ -39,7 +39,9 @@ pub async fn launch(
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .process_group(0)
-        .env_remove("DATATASK_SECRET_DIR");
+        .env_remove("DATATASK_SECRET_DIR")
+        .env_remove("DATATASK_REPORT_PREFIX")
+        .env_remove("DATATASK_DONE");
     if clears_env {
         command.env_clear();
     }

@@ -12,7 +12,7 @@ use datatask_core::{
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Life;
+use super::{Life, variable};
 
 const CALL: Duration = Duration::from_millis(7);
 
@@ -21,6 +21,8 @@ const CALL: Duration = Duration::from_millis(7);
 pub struct Job {
     pub time: Duration,
     pub lines: u32,
+    /// Printed before those, each `@` as its report prefix.
+    pub prints: Vec<String>,
     pub outcome: Outcome,
     /// Why it can never start.
     pub stuck: Option<String>,
@@ -32,6 +34,7 @@ impl Job {
         let mut job = Self {
             time: Duration::from_secs(1),
             lines: 0,
+            prints: Vec::new(),
             outcome: Outcome::exited(0),
             stuck: None,
         };
@@ -165,7 +168,10 @@ impl Client {
     }
 
     async fn launch(&self, attempt: Attempt, context: Context) -> Result<Outcome, ExecutorError> {
-        let (id, job) = (attempt.id(), (self.backend.script)(&attempt));
+        let (id, mut job) = (attempt.id(), (self.backend.script)(&attempt));
+        for line in &mut job.prints {
+            *line = line.replace('@', &variable(&attempt, "DATATASK_REPORT_PREFIX").unwrap());
+        }
         self.call(|state| {
             state
                 .history
@@ -210,8 +216,9 @@ impl Client {
         let written = context
             .log_cursor()
             .map_or(0, |cursor| cursor.parse().unwrap());
-        for line in written..=job.lines {
-            let due = started + job.time * (line + 1) / (job.lines + 1);
+        let lines = job.prints.len() as u32 + job.lines;
+        for line in written..=lines {
+            let due = started + job.time * (line + 1) / (lines + 1);
             tokio::select! {
                 biased;
                 () = sleep_until(due) => self.call(|_| ()).await?,
@@ -220,13 +227,11 @@ impl Client {
                     return Ok(Outcome::stopped());
                 }
             }
-            if line < job.lines {
+            if line < lines {
+                let printed = job.prints.get(line as usize).cloned();
+                let text = printed.unwrap_or_else(|| format!("line {line}"));
                 let mut batch = LogBatch::new();
-                batch.push(
-                    LogStream::Stdout,
-                    Utc::now(),
-                    format!("line {line}").as_bytes(),
-                );
+                batch.push(LogStream::Stdout, Utc::now(), text.as_bytes());
                 batch.set_cursor((line + 1).to_string());
                 context.write_logs(batch).await;
             }

@@ -6,9 +6,11 @@ mod faulty_store;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use datatask_core::definition::EnvValue;
 use datatask_core::store::RunWrite;
 use datatask_core::{
-    Engine, EngineBuilder, LogQuery, MemoryStore, Pipeline, RunHandle, RunId, RunStatus, Store,
+    Attempt, Engine, EngineBuilder, LogQuery, MemoryStore, Pipeline, RunHandle, RunId, RunStatus,
+    Store,
 };
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -168,6 +170,15 @@ pub async fn log_text(run: &RunHandle, query: LogQuery) -> Vec<String> {
         lines.push(item.unwrap().1.text().into_owned());
     }
     lines
+}
+
+/// The text of one of the variables that the attempt's program gets.
+pub fn variable(attempt: &Attempt, name: &str) -> Option<String> {
+    let found = attempt.env().into_iter().find(|it| it.name() == name)?;
+    match found.value() {
+        EnvValue::Text(text) => Some(text.clone()),
+        _ => None,
+    }
 }
 
 pub async fn seconds(count: u64) {
