@@ -25,6 +25,7 @@ pub use outcome::{Outcome, Outputs};
 
 const REPORT_PREFIX: &str = "DATATASK_REPORT_PREFIX";
 const DONE: &str = "DATATASK_DONE";
+const PRODUCES: &str = "DATATASK_PRODUCES";
 
 /// What an executor is asked to run. Cheap to clone.
 ///
@@ -42,6 +43,9 @@ struct Inner {
     run: Option<Arc<RunInfo>>,
     /// What its report prefix is made from. Absent where nobody takes its reports.
     salt: Option<RunId>,
+    /// The entries of `produces` that admit the datasets which it reports.
+    patterns: Box<[String]>,
+    done: Box<str>,
     /// Absent when the manifest can be used as it is.
     inputs: Option<Box<Inputs>>,
 }
@@ -64,6 +68,7 @@ impl Attempt {
         folder: Option<Arc<Path>>,
         facts: &RunFacts,
         salt: Option<RunId>,
+        patterns: Box<[String]>,
         inputs: Option<Box<Inputs>>,
     ) -> Self {
         Self(Arc::new(Inner {
@@ -73,6 +78,8 @@ impl Attempt {
             scheduled_time: facts.scheduled_time,
             run: facts.info.clone(),
             salt,
+            patterns,
+            done: Box::default(),
             inputs,
         }))
     }
@@ -134,8 +141,8 @@ impl Attempt {
     }
 
     /// The environment, each name once, with `DATATASK_RUN_ID`, `DATATASK_STEP`, `DATATASK_ATTEMPT`
-    /// and `DATATASK_SCHEDULED_TIME`. Under an engine it has `DATATASK_REPORT_PREFIX` too, and with
-    /// `resume` also `DATATASK_DONE`. The executor adds `DATATASK_OUTPUT` and, for a
+    /// and `DATATASK_SCHEDULED_TIME`. It also has those of [reports](crate::report) that apply:
+    /// `DATATASK_REPORT_PREFIX`, `DATATASK_DONE` and `DATATASK_PRODUCES`. The executor adds `DATATASK_OUTPUT` and, for a
     /// `svc-account-secret`, `DATATASK_SECRET_DIR` and `GOOGLE_APPLICATION_CREDENTIALS`.
     pub fn env(&self) -> Vec<EnvVar> {
         let id = self.id();
@@ -146,8 +153,19 @@ impl Attempt {
             EnvVar::new("DATATASK_ATTEMPT", id.number().to_string()),
             EnvVar::new("DATATASK_SCHEDULED_TIME", rfc3339(self.scheduled_time())),
         ]);
-        if let Some(prefix) = self.report_prefix().filter(|_| !self.sets(REPORT_PREFIX)) {
-            env.push(EnvVar::new(REPORT_PREFIX, prefix));
+        let (patterns, resumes) = (self.patterns(), self.manifest().resume());
+        // A definition's own value wins, since these names were once free.
+        for (name, value) in [
+            (REPORT_PREFIX, self.report_prefix()),
+            (DONE, resumes.then(|| self.0.done.to_string())),
+            (
+                PRODUCES,
+                (!patterns.is_empty()).then(|| patterns.join("\n")),
+            ),
+        ] {
+            if let Some(value) = value.filter(|_| !self.sets(name)) {
+                env.push(EnvVar::new(name, value));
+            }
         }
         env
     }
@@ -155,15 +173,23 @@ impl Attempt {
     /// The fingerprints in `DATATASK_DONE`: those of the [parts](crate::report) that the attempt
     /// before this one finished. There are none unless the manifest has `resume`.
     pub fn done(&self) -> impl Iterator<Item = &str> {
-        self.var(DONE).unwrap_or_default().split_whitespace()
+        self.var(DONE).unwrap_or(&self.0.done).split_whitespace()
     }
 
-    /// Sets `DATATASK_DONE`, unless the definition does.
-    pub(crate) fn with_done(self, fingerprints: String) -> Self {
-        if self.sets(DONE) {
-            return self;
-        }
-        self.with_var(EnvVar::new(DONE, fingerprints))
+    pub(crate) fn set_done(&mut self, fingerprints: String) {
+        Arc::make_mut(&mut self.0).done = fingerprints.into();
+    }
+
+    pub(crate) fn patterns(&self) -> &[String] {
+        &self.0.patterns
+    }
+
+    /// Stands for what it is told to do, and on what. The image is left to the job's fingerprints.
+    pub(crate) fn inputs_digest(&self, executor: impl Serialize) -> String {
+        let (params, volumes) = (Vec::from_iter(self.params()), self.manifest().volumes());
+        let (cmd, args, env) = (self.cmd(), self.args(), self.own_env());
+        let inputs = serde_json::json!([cmd, args, env, params, volumes, executor]);
+        hex(&Sha256::digest(inputs.to_string())[..16])
     }
 
     /// What marks a line of its output as a report. A newer engine attaches to an older one's
@@ -201,7 +227,7 @@ impl Attempt {
     /// # Errors
     /// A manifest's `env` could not have this name or this value.
     pub fn with_env(
-        self,
+        mut self,
         name: impl Into<String>,
         value: impl Into<String>,
     ) -> Result<Self, Invalid> {
@@ -211,17 +237,13 @@ impl Attempt {
         }
         let value = to_argument(value.into().into(), &name)
             .map_err(|message| BadInput::new(format!("env.{name}"), message))?;
-        Ok(self.with_var(EnvVar::new(name, value)))
-    }
-
-    fn with_var(mut self, variable: EnvVar) -> Self {
         let Inner {
             manifest, inputs, ..
         } = Arc::make_mut(&mut self.0);
         let inputs = inputs.get_or_insert_with(|| Box::new(Inputs::literal(manifest)));
-        inputs.env.retain(|other| other.name() != variable.name());
-        inputs.env.push(variable);
-        self
+        inputs.env.retain(|variable| variable.name() != name);
+        inputs.env.push(EnvVar::new(name, value));
+        Ok(self)
     }
 
     fn sets(&self, name: &str) -> bool {
@@ -280,8 +302,11 @@ impl AttemptBuilder {
         let inputs = Inputs::resolve(&manifest, self.params, Vec::new(), &lookup)?;
         let folder = self.folder.map(Arc::from);
         let inputs = Some(Box::new(inputs));
+        let produces = manifest.datasets().produces.iter();
+        let patterns = produces.filter(|it| it.is_pattern());
+        let patterns = patterns.map(|it| it.name().to_owned()).collect();
         Ok(Attempt::new(
-            self.id, manifest, folder, &facts, None, inputs,
+            self.id, manifest, folder, &facts, None, patterns, inputs,
         ))
     }
 }

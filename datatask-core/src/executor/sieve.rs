@@ -6,12 +6,12 @@ use memchr::memmem;
 
 use super::Attempt;
 use crate::logs::{Frame, LogBatch, Masks, frames};
-use crate::report::{MARKER, PartReport, Parts, Report, TimedReport};
+use crate::report::{DatasetReport, MARKER, PartReport, Parts, Report, TimedReport};
 
 /// With the prefix, and without the newline.
 const MAX_LINE_BYTES: usize = 16 << 10;
 const MAX_PARTS: usize = 20_000;
-/// Of all an attempt's reports about parts, which its run's journal keeps.
+/// Of all an attempt's reports, which its run's journal keeps.
 const MAX_REPORTED_BYTES: usize = 64 << 20;
 
 /// Later refusals only stay in the log.
@@ -22,6 +22,7 @@ const MAX_REFUSAL_CHARS: usize = 300;
 #[derive(Default)]
 pub(crate) struct Reports {
     pub parts: Vec<TimedReport>,
+    pub datasets: Vec<DatasetReport>,
     /// Why marked lines were left in the log. An attempt gives each reason once.
     pub refusals: Vec<String>,
     /// The size of the lines that were taken.
@@ -88,26 +89,35 @@ impl Sieve {
         }
         match Report::read(json, masks)? {
             Report::Part(report) => {
-                self.count(&report)?;
+                self.count_bytes(report.size())?;
+                self.count_part(&report)?;
                 reports.parts.push(TimedReport(line.time, report));
+            }
+            Report::Dataset(report) => {
+                report.check(self.attempt.patterns())?;
+                self.count_bytes(json.len())?;
+                reports.datasets.push(report);
             }
         }
         reports.bytes += line.bytes.len();
         Ok(())
     }
 
-    fn count(&mut self, report: &PartReport) -> Result<(), &'static str> {
-        let bytes = self.reported_bytes + report.size();
-        if bytes > MAX_REPORTED_BYTES {
+    fn count_bytes(&mut self, bytes: usize) -> Result<(), &'static str> {
+        if self.reported_bytes + bytes > MAX_REPORTED_BYTES {
             return Err("the attempt is over the limit of 64 MiB of reports; report less often");
         }
+        self.reported_bytes += bytes;
+        Ok(())
+    }
+
+    fn count_part(&mut self, report: &PartReport) -> Result<(), &'static str> {
         if !self.part_ids.contains(&report.id) {
             if self.part_ids.len() >= MAX_PARTS {
                 return Err("the attempt is over the limit of 20,000 parts; report larger ones");
             }
             self.part_ids.insert(report.id.clone());
         }
-        self.reported_bytes = bytes;
         Ok(())
     }
 

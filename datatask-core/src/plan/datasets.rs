@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::{Plan, StepId};
-use crate::definition::datasets::{matches, validate_name};
-use crate::definition::{DatasetKeys, Produces, quoted};
-use crate::report::{DatasetReport, Subject};
+use crate::definition::datasets::matches;
+use crate::definition::{DatasetKeys, Produces};
 
 #[derive(Clone, Copy)]
 pub(crate) struct StepDatasets<'a>([&'a DatasetKeys; 2]);
@@ -46,24 +45,5 @@ impl<'a> StepDatasets<'a> {
             .filter(fits)
             .max_by_key(closeness)?
             .max_age()
-    }
-
-    /// The error says why the job may not report this.
-    #[allow(dead_code)]
-    pub fn admit(self, report: &DatasetReport) -> Result<(), String> {
-        let (name, is_admitted) = match &report.subject {
-            Subject::Dataset(name) => (name, self.patterns().any(|it| matches(it, name))),
-            Subject::Exposure(name) => (name, self.patterns().next().is_some()),
-            Subject::Target(_) => return Err("write `part`, `dataset` or `exposure`".to_owned()),
-        };
-        let mut names = std::iter::once(name).chain(&report.from);
-        names.try_for_each(|name| validate_name(name))?;
-        if !is_admitted {
-            return Err(format!(
-                "`produces` does not admit {}; add a name that ends in `*`, such as `main.*`",
-                quoted(name)
-            ));
-        }
-        Ok(())
     }
 }

@@ -5,20 +5,26 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-/// It is read from a report's line, and is part of the journal: a stored format.
+use crate::definition::datasets::{matches, validate_name};
+use crate::definition::quoted;
+
+/// News of a dataset, for [`Context::report`](crate::Context::report). It serialises as the object
+/// that a program would print.
+// Journals hold it, so its JSON is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct DatasetReport {
+#[must_use]
+pub struct DatasetReport {
     #[serde(flatten)]
-    pub subject: Subject,
+    pub(crate) subject: Subject,
     /// The datasets that it is made from.
     #[serde(rename = "from", default, skip_serializing_if = "Vec::is_empty")]
-    pub from: Vec<String>,
+    pub(crate) from: Vec<String>,
     #[serde(
         rename = "metrics",
         default,
         skip_serializing_if = "BTreeMap::is_empty"
     )]
-    pub metrics: BTreeMap<String, Number>,
+    pub(crate) metrics: BTreeMap<String, Number>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,7 +40,48 @@ pub(crate) enum Subject {
 }
 
 impl DatasetReport {
-    pub fn new(subject: Subject) -> Self {
+    /// Says that the dataset `name` has been updated. An entry of the step's `produces` that ends
+    /// in `*` must match it.
+    pub fn dataset(name: impl Into<String>) -> Self {
+        Self::new(Subject::Dataset(name.into()))
+    }
+
+    /// Names something outside that reads datasets, such as a dashboard. It only draws lineage.
+    pub fn exposure(name: impl Into<String>) -> Self {
+        Self::new(Subject::Exposure(name.into()))
+    }
+
+    /// Adds to `from`: the datasets that it is made from.
+    pub fn made_from(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.from.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a metric of this update.
+    pub fn metric(mut self, name: impl Into<String>, value: impl Into<Number>) -> Self {
+        self.metrics.insert(name.into(), value.into());
+        self
+    }
+
+    /// The error says why a job whose `produces` has these patterns may not report this.
+    pub(crate) fn check(&self, patterns: &[String]) -> Result<(), String> {
+        let (name, is_admitted) = match &self.subject {
+            Subject::Dataset(name) => (name, patterns.iter().any(|it| matches(it, name))),
+            Subject::Exposure(name) => (name, !patterns.is_empty()),
+            Subject::Target(name) => (name, false),
+        };
+        let mut names = std::iter::once(name).chain(&self.from);
+        names.try_for_each(|name| validate_name(name))?;
+        if !is_admitted {
+            return Err(format!(
+                "`produces` does not admit {}; add a name that ends in `*`, such as `main.*`",
+                quoted(name)
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn new(subject: Subject) -> Self {
         Self {
             subject,
             from: Vec::new(),

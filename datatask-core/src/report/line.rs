@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::PartReport;
+use super::{DatasetReport, PartReport};
 use crate::logs::Masks;
 
 /// How every attempt's prefix starts, so that other output is passed over without working one out.
@@ -15,6 +15,7 @@ type Object = Map<String, Value>;
 
 pub(crate) enum Report {
     Part(PartReport),
+    Dataset(DatasetReport),
 }
 
 impl Report {
@@ -37,6 +38,12 @@ impl Report {
             != 1
         {
             return Err("it must have one of the keys `part`, `dataset` and `exposure`".to_owned());
+        }
+        if !object.contains_key("part") {
+            // A journal has that kind of subject too, which is not for a job to name.
+            object.remove("target");
+            let report = serde_json::from_value(object.into());
+            return report.map(Self::Dataset).map_err(|error| error.to_string());
         }
         let report: PartReport =
             serde_json::from_value(object.into()).map_err(|error| error.to_string())?;

@@ -28,7 +28,8 @@ mod part;
 mod part_report;
 mod parts;
 
-pub(crate) use dataset::{DatasetReport, Subject};
+pub use dataset::DatasetReport;
+pub(crate) use dataset::Subject;
 pub(crate) use line::{MARKER, Report};
 pub use part::{Part, PartCounts, PartState};
 pub use part_report::PartReport;

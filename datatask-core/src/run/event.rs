@@ -156,7 +156,9 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
                 instances: items.len(),
             },
         ),
-        Record::Launched { at, step, number } => add(
+        Record::Launched {
+            at, step, number, ..
+        } => add(
             at,
             AttemptLaunched {
                 step: name(&step),
@@ -290,6 +292,7 @@ fn describe(record: Record, add: &mut impl FnMut(Time, EventKind)) {
             },
         ),
         Record::Checkpointed { .. }
+        | Record::Inherited { .. }
         | Record::Logged { .. }
         | Record::Released(_)
         | Record::RetriesChild { .. }

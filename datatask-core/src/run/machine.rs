@@ -7,6 +7,8 @@ use super::datasets::{self, MAX_DATASETS, Publication};
 use super::gates::Gates;
 use super::record::{Ended, Halt, Record, Then, Time};
 use super::reported::{LogPlace, Reported};
+use super::resume::Resumption;
+use super::reuse::Progress;
 use super::rules::{self, Verdict};
 use super::values::{Values, masked_output};
 use super::{AttemptNumber, Child, Header, Model, NodeId, Parking, Remaining, Reuse, retry};
@@ -270,7 +272,15 @@ impl Machine {
         match self.values(node).attempt(number) {
             Ok(attempt) => {
                 let step = self.model.named(node);
-                self.record(Record::Launched { at, step, number });
+                let (needs, manifest) = (&self.header.needs, attempt.manifest());
+                let executor = || needs.executors.get_key_value(needs.executor_of(manifest));
+                let inputs = manifest.resume().then(|| attempt.inputs_digest(executor()));
+                self.record(Record::Launched {
+                    at,
+                    step,
+                    number,
+                    inputs,
+                });
                 Some(attempt)
             }
             Err(error) => {
@@ -289,6 +299,12 @@ impl Machine {
             handle: model.detail(node).and_then(|detail| detail.handle.clone()),
             started_at: model.attempt(node).and_then(|attempt| attempt.started_at),
         })
+    }
+
+    /// What the node's latest attempt may build on.
+    pub fn resumption(&self, node: NodeId) -> Option<Resumption> {
+        let retried = self.header.retry_of.as_ref();
+        Resumption::of(&self.model, node, &self.facts.id, retried)
     }
 
     /// What to make the child of a parked `pipeline` step from.
@@ -410,8 +426,7 @@ impl Machine {
         reason
     }
 
-    /// Takes reports that the step [admits](crate::plan::StepDatasets::admit). A repeat changes nothing.
-    #[allow(dead_code)]
+    /// Takes reports that the step admits. A repeat changes nothing.
     pub fn datasets_reported(&mut self, at: Time, node: NodeId, mut reports: Vec<DatasetReport>) {
         let (updated, step) = (&self.model.updated, self.model.step_of(node));
         reports.retain(|report| updated.get(step, &report.subject) != Some(report));
@@ -547,8 +562,10 @@ impl Machine {
                 masked: kept.masked,
             });
         }
-        if let Some(child) = reuse.and_then(|reuse| reuse.take_child(&self.model, node)) {
-            self.record(Record::RetriesChild { node, child });
+        match reuse.and_then(|reuse| reuse.take_progress(&self.model, node)) {
+            Some(Progress::Child(child)) => self.record(Record::RetriesChild { node, child }),
+            Some(Progress::Parts(handover)) => self.record(Record::Inherited { node, handover }),
+            None => {}
         }
         match rules::judge(self.values(node)) {
             Verdict::End(state, why) => self.settle(at, node, state, why),

@@ -9,6 +9,7 @@ use super::datasets::Updated;
 use super::group::Group;
 use super::record::{Ended, Halt, Named, Record, Then, Time};
 use super::reported::{AttemptParts, RunParts};
+use super::resume::Resumes;
 use super::{AttemptNumber, Header, NodeId, Parking, items};
 use crate::attempt::Outputs;
 use crate::definition::ForEach;
@@ -43,6 +44,7 @@ pub(crate) struct Model {
     pub(super) updated: Updated,
     pub(super) salt: Option<RunId>,
     pub(super) parts: RunParts,
+    pub(super) resumes: Resumes,
     pub(super) messages: HashMap<NodeId, String>,
     /// In the order of their declaration.
     pub(super) failed: BTreeSet<(StepId, NodeId)>,
@@ -170,6 +172,7 @@ impl Model {
             updated: Updated::default(),
             salt: None,
             parts: RunParts::default(),
+            resumes: Resumes::default(),
             messages: HashMap::new(),
             failed: BTreeSet::new(),
             has_failure: false,
@@ -203,10 +206,21 @@ impl Model {
                 self.started_at = Some(*at);
             }
             Record::Expanded { step, items, .. } => self.expand(step, items)?,
-            Record::Launched { at, step, number } => {
+            Record::Launched {
+                at,
+                step,
+                number,
+                inputs,
+            } => {
                 self.add_attempt(step.node(), *number)?.launched_at = Some(*at);
                 self.nodes[step.node().index()].launched = true;
                 self.unreleased += 1;
+                if let Some(inputs) = inputs.clone() {
+                    self.resumes.inputs.insert((step.node(), *number), inputs);
+                }
+            }
+            Record::Inherited { node, handover } => {
+                self.resumes.inherited.insert(*node, handover.clone());
             }
             Record::Parked { at, step, parking } => self.park(*at, step.node(), parking)?,
             Record::RetriesChild { node, child } => {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::reported::Reported;
+use super::resume::Handover;
 use super::{AttemptNumber, NodeId, Parking};
 use crate::attempt::Outputs;
 use crate::format::Unreadable;
@@ -135,6 +136,17 @@ pub(crate) enum Record {
         step: Named,
         #[serde(rename = "n")]
         number: AttemptNumber,
+        /// With `resume`: the digest of its inputs.
+        #[serde(rename = "inputs", default, skip_serializing_if = "Option::is_none")]
+        inputs: Option<String>,
+    },
+    /// The node's first attempt may build on this, from the run that is retried.
+    #[serde(rename = "inherited")]
+    Inherited {
+        #[serde(rename = "node")]
+        node: NodeId,
+        #[serde(rename = "handover")]
+        handover: Handover,
     },
     /// A step that runs no job began to wait. That is its one attempt, which needs no release.
     #[serde(rename = "parked")]

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::model::{Produced, Role};
+use super::resume::Handover;
 use super::{Model, NodeId};
 use crate::definition::{Invalid, RunIf, Task};
 use crate::id::RunId;
@@ -24,10 +25,17 @@ pub(crate) struct Reuse {
     has_same_inputs: Vec<bool>,
     /// Earlier instances that may be kept, by step and the item's JSON. Equal items match in order.
     instances: HashMap<(StepId, String), VecDeque<NodeId>>,
-    /// Likewise, the children of those that are not kept.
-    children: HashMap<(StepId, String), VecDeque<RunId>>,
+    /// Likewise, those that are not kept.
+    unfinished: HashMap<(StepId, String), VecDeque<NodeId>>,
     /// By `for-each` step: whether it has the same instances, with the same results.
     same_groups: HashMap<StepId, bool>,
+}
+
+/// What a node that is not kept can still go on from.
+pub(super) enum Progress {
+    /// The earlier child, whose successes its own child may keep.
+    Child(RunId),
+    Parts(Handover),
 }
 
 impl Reuse {
@@ -64,7 +72,7 @@ impl Reuse {
             unusable,
             has_same_inputs: vec![false; plan.len()],
             instances: HashMap::new(),
-            children: HashMap::new(),
+            unfinished: HashMap::new(),
             same_groups: HashMap::new(),
         })
     }
@@ -91,27 +99,34 @@ impl Reuse {
         Some(self.earlier.produced(old).cloned().unwrap_or_default())
     }
 
-    /// For a node that keeps nothing: the earlier child, whose successes its own child may keep.
-    pub(super) fn take_child(&mut self, model: &Model, node: NodeId) -> Option<RunId> {
+    /// For a node that keeps nothing.
+    pub(super) fn take_progress(&mut self, model: &Model, node: NodeId) -> Option<Progress> {
         let step = model.step_of(node);
-        model.plan.child(step)?;
-        match model.role(node) {
-            Role::Instance(it) => self
-                .children
-                .get_mut(&(step, it.item.to_string()))?
-                .pop_front(),
-            Role::Group(_) => None,
-            Role::Single => {
-                let old = self.earlier_step_to_keep(model, step)?;
-                self.child_to_retry(old.into())
-            }
+        let has_child = model.plan.child(step).is_some();
+        if !has_child && !model.plan.task(step).manifest.resume() {
+            return None;
         }
-    }
-
-    /// If the node never began, it is the child that it would have retried.
-    fn child_to_retry(&self, old: NodeId) -> Option<RunId> {
-        let child = self.earlier.child(old).or(self.earlier.retried_child(old));
-        child.filter(|_| self.from_instance != Some(old)).cloned()
+        let old = match model.role(node) {
+            Role::Instance(it) => self
+                .unfinished
+                .get_mut(&(step, it.item.to_string()))?
+                .pop_front()?,
+            Role::Group(_) => return None,
+            Role::Single => self.earlier_step_to_keep(model, step)?.into(),
+        };
+        let earlier = &self.earlier;
+        if self.from_instance == Some(old) {
+            None
+        } else if has_child {
+            // If the node never began, it is the child that it would have retried.
+            let child = earlier.child(old).or(earlier.retried_child(old));
+            child.cloned().map(Progress::Child)
+        } else if earlier.state_of(old) == StepState::Succeeded {
+            // It runs again for its outputs, which a job that skips everything would not give.
+            None
+        } else {
+            Handover::of(earlier, old, earlier.attempt(old)?.number).map(Progress::Parts)
+        }
     }
 
     fn earlier_step_to_keep(&mut self, model: &Model, step: StepId) -> Option<StepId> {
@@ -137,8 +152,8 @@ impl Reuse {
             let key = (step, instance.item.to_string());
             if self.may_keep(node) {
                 self.instances.entry(key).or_default().push_back(node);
-            } else if let Some(child) = self.child_to_retry(node) {
-                self.children.entry(key).or_default().push_back(child);
+            } else {
+                self.unfinished.entry(key).or_default().push_back(node);
             }
         }
     }

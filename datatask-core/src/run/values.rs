@@ -56,6 +56,7 @@ impl<'a> Values<'a> {
             task.folder.clone(),
             self.facts,
             Some(salt.clone()),
+            plan.datasets(step).patterns().map(str::to_owned).collect(),
             inputs,
         ))
     }

@@ -10,11 +10,12 @@ use tracing::{Span, info_span};
 use super::call::{Call, Method};
 use super::deadlines::Deadlines;
 use super::relay::Relay;
+use super::resume;
 use crate::definition::AttemptLimits;
 use crate::engine::inbox::AttemptEvent;
 use crate::executor::{Sieve, Supervisor, Update};
-use crate::run::{NodeId, Time};
-use crate::{Attempt, Context, Executor};
+use crate::run::{NodeId, Resumption, Time};
+use crate::{Attempt, Context, Executor, LogStream};
 
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -35,6 +36,7 @@ pub(super) struct AttemptTask {
     timeout: Option<Duration>,
     start_timeout: Duration,
     first_call: Method,
+    pub resumption: Option<Box<Resumption>>,
 }
 
 impl AttemptTask {
@@ -68,6 +70,7 @@ impl AttemptTask {
             timeout: limits.timeout,
             start_timeout: limits.start_timeout.unwrap_or(START_TIMEOUT),
             first_call,
+            resumption: None,
         })
     }
 
@@ -80,7 +83,23 @@ impl AttemptTask {
         info_span!(parent: run, "attempt", step = id.step(), attempt = id.number())
     }
 
+    /// Also before attaching, since an attempt that has no checkpoint is then launched.
+    async fn resume(&mut self, resumption: Resumption) {
+        let (store, run) = (&*self.relay.outlet.store, &self.relay.held.record);
+        match resume::done(store, run, resumption).await {
+            Ok(done) => self.attempt.set_done(done),
+            Err(why) if self.first_call == Method::Run => {
+                let note = format!("not resuming: {why}");
+                self.context.log_now(LogStream::System, &note);
+            }
+            Err(_) => {}
+        }
+    }
+
     pub async fn run(mut self: Box<Self>) {
+        if let Some(resumption) = self.resumption.take() {
+            Box::pin(self.resume(*resumption)).await;
+        }
         let this = &mut *self;
         let (relay, supervisor, id) = (&mut this.relay, &this.supervisor, this.attempt.id());
         let call = Call {

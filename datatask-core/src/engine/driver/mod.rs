@@ -11,6 +11,7 @@ mod parked;
 mod permits;
 mod relay;
 mod release;
+mod resume;
 mod run;
 mod slots;
 mod timers;

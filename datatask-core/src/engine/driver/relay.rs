@@ -21,7 +21,7 @@ const LOG_BYTES_IN_FLIGHT: usize = 2 * RUN_LOG_BYTES;
 pub(super) struct Outlet {
     pub inbox: Inbox,
     pub clock: Clock,
-    store: Arc<dyn Store>,
+    pub store: Arc<dyn Store>,
     lifecycle: Lifecycle,
     log_room: Arc<Semaphore>,
 }
@@ -40,7 +40,7 @@ impl Outlet {
 
 pub(super) struct Relay {
     pub outlet: Arc<Outlet>,
-    held: Arc<Held>,
+    pub held: Arc<Held>,
     pub node: NodeId,
     lines: u64,
     bytes: u64,

@@ -179,7 +179,9 @@ impl Run {
         let sieve = Sieve::new(attempt.clone(), reported.map(|it| &it.parts));
         let last_report = reported.map(|it| it.log.clone()).unwrap_or_default();
         let relay = Relay::new(outlet.clone(), self.held.clone(), node, last_report);
-        let task = AttemptTask::new(self.executor(node), attempt, &limits, sieve, relay, origin);
+        let mut task =
+            AttemptTask::new(self.executor(node), attempt, &limits, sieve, relay, origin);
+        task.resumption = self.machine.resumption(node).map(Box::new);
         self.add_live(now, node, lane, task.context.clone());
         self.unsaved.actions.push(Action::Start(task));
     }
@@ -205,6 +207,9 @@ impl Run {
                 cursor: chunk.cursor.clone(),
             };
             self.machine.parts_reported(now, node, reports.parts, log);
+        }
+        if !reports.datasets.is_empty() {
+            self.machine.datasets_reported(now, node, reports.datasets);
         }
         for why in &reports.refusals {
             self.machine.report_refused(now, node, why);

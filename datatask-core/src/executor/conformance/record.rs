@@ -5,7 +5,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 
 use crate::executor::{Outcome, Reports, Update};
-use crate::report::{Part, Parts};
+use crate::report::{DatasetReport, Part, Parts};
 use crate::{LogLine, LogStream};
 
 /// What an executor has reported of one attempt: what an engine would have stored.
@@ -18,6 +18,7 @@ pub struct Record {
     /// The outcome, or the text of a permanent error.
     pub(super) end: Option<Result<Outcome, String>>,
     pub(super) parts: Parts,
+    pub(super) datasets: Vec<DatasetReport>,
     /// Why marked lines were left in the log.
     pub(super) refusals: Vec<String>,
     waiting: Vec<String>,
@@ -93,6 +94,7 @@ impl Record {
         for report in &reports.parts {
             self.parts.add(report);
         }
+        self.datasets.extend(reports.datasets);
         self.refusals.extend(reports.refusals);
         match update {
             Update::Waiting(reason) => self.waiting.push(reason.clone()),

@@ -4,7 +4,7 @@ use super::case::{Case, assert_exited, assert_lines};
 use super::logs::LINGER;
 use super::{Check, FixedSecret, Record, Suite, checks};
 use crate::LogStream;
-use crate::report::{Part, PartReport};
+use crate::report::{DatasetReport, Part, PartReport};
 
 /// Defines `report PART KEYS`, which prints one.
 const REPORT: &str =
@@ -15,6 +15,8 @@ pub fn checks(suite: &Suite) -> Vec<Check> {
         reports_on_either_stream_leave_the_log,
         a_report_may_fill_16_kib,
         the_next_attempt_is_told_what_is_done,
+        what_is_done_may_fill_100_kib,
+        a_dataset_counts_only_if_it_is_admitted,
         attaching_loses_and_repeats_no_report if suite.reattaches,
         secrets_are_masked_in_reports if suite.has_secret && suite.masks_secrets,
     ]
@@ -77,16 +79,44 @@ async fn the_next_attempt_is_told_what_is_done(case: &Case) {
             report $table '"state":"succeeded"'
         done"#
     );
-    let first = case.run(case.script(&script)).await;
+    let job = || case.script(&script).resume(true);
+    let first = case.run(job()).await;
     assert_exited(&first, 1);
     assert_eq!(first.parts.done(), "v1-a v1-b");
 
-    let attempt = case.attempt(case.script(&script));
-    let attempt = attempt.with_done(first.parts.done());
+    let mut attempt = case.attempt(job());
+    attempt.set_done(first.parts.done());
     let second = case.trial(&attempt).run().finish().await;
     assert_exited(&second, 0);
     assert_lines(&second.stdout(), ["building c"]);
     assert_eq!(second.parts.done(), "v1-a v1-b v1-c");
+}
+
+async fn what_is_done_may_fill_100_kib(case: &Case) {
+    let job = case.script(r#"set -- $DATATASK_DONE; echo "$# ${#DATATASK_DONE} $1""#);
+    let mut attempt = case.attempt(job.resume(true));
+    attempt.set_done(["$$(a)0123456789"; 6400].join(" "));
+    let record = case.trial(&attempt).run().finish().await;
+    assert_exited(&record, 0);
+    assert_lines(&record.stdout(), ["6400 102399 $$(a)0123456789"]);
+}
+
+async fn a_dataset_counts_only_if_it_is_admitted(case: &Case) {
+    let script = r#"echo "$DATATASK_PRODUCES"
+        for name in main.a other.b; do
+            printf '%s{"dataset":"%s","from":["raw.a"]}\n' "$DATATASK_REPORT_PREFIX" $name
+        done"#;
+    let job = case.script(script).produces(["main.*", "raw.*"]);
+    let record = case.run(job).await;
+    assert_exited(&record, 0);
+    let admitted = DatasetReport::dataset("main.a").made_from(["raw.a"]);
+    assert_eq!(record.datasets, [admitted]);
+    assert_eq!(record.refusals.len(), 1, "{record:#?}");
+    let log = record.stdout();
+    assert!(
+        matches!(&log[..], [a, b, c] if a == "main.*" && b == "raw.*" && c.contains("other.b")),
+        "{log:?}"
+    );
 }
 
 /// The job prints nothing else, so only reports move its cursor.

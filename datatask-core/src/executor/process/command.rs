@@ -41,7 +41,8 @@ pub async fn launch(
         .process_group(0)
         .env_remove("DATATASK_SECRET_DIR")
         .env_remove("DATATASK_REPORT_PREFIX")
-        .env_remove("DATATASK_DONE");
+        .env_remove("DATATASK_DONE")
+        .env_remove("DATATASK_PRODUCES");
     if clears_env {
         command.env_clear();
     }

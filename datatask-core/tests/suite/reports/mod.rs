@@ -1,8 +1,10 @@
 //! Reports, parts and resuming.
 
+mod datasets;
 mod parts;
 mod recovery;
 mod refusals;
+mod resume;
 
 use datatask_core::report::Part;
 use datatask_core::{Engine, Manifest, RunHandle};
