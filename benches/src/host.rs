@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::measure::{memory_of, percentile};
 use crate::serve::{SCHEDULES, crontab};
-use crate::{log_page, neighbours, queued};
+use crate::{log_page, neighbours, parts, queued};
 
 pub const RUNS_AT_ONCE: usize = 1000;
 pub const STEPS_A_RUN: usize = 10;
@@ -38,6 +38,8 @@ pub enum Task {
     CountSchedules { file: PathBuf },
     #[command(hide = true)]
     CountLogLines { file: PathBuf },
+    #[command(hide = true)]
+    ReportParts { file: PathBuf, pause: String },
     #[command(hide = true)]
     HoldQueuedRuns,
     #[command(hide = true)]
@@ -85,6 +87,9 @@ impl Task {
                 let id = runs.first().context("there is no run")?.id();
                 let run = engine.find_run(id.as_str()).await?;
                 println!("{}", run.log_page("s0", 1, 0, 1).await?.total());
+            }
+            Self::ReportParts { file, pause } => {
+                println!("{}", parts::cpu_seconds(&file, &pause).await?)
             }
             Self::HoldQueuedRuns => println!("{}", queued::percent_of_a_core().await?),
             Self::StoreLargeRun { file } => println!("{}", log_page::store_run(&file).await?),

@@ -10,6 +10,7 @@ mod log_page;
 mod logs;
 mod measure;
 mod neighbours;
+mod parts;
 mod processes;
 mod queued;
 mod report;
@@ -66,6 +67,8 @@ enum Benchmark {
     Serve,
     /// A step that writes 1 GiB of logs
     Logs,
+    /// What a job that reports 5,000 parts costs the engine
+    Parts,
     /// What 1,000 queued runs cost while nothing happens
     Queued,
     /// Log pages of a 100,000-step run, through `serve`
@@ -90,6 +93,7 @@ impl Benchmark {
             Self::Postgres => stored::on_postgres(),
             Self::Serve => serve::at_rest(),
             Self::Logs => logs::gibibyte(),
+            Self::Parts => parts::five_thousand(),
             Self::Queued => queued::at_rest(),
             Self::LogPage => log_page::of_large_run(),
             Self::Neighbours => neighbours::beside_each_load(),
