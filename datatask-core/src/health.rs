@@ -4,12 +4,12 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::state::worded_enum;
 
 /// The faults that were found at one moment. It serialises as `ok` and `faults`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Health {
     ok: bool,
     faults: Vec<Fault>,
@@ -37,7 +37,7 @@ impl Health {
 }
 
 /// One thing that is wrong, and how to mend it. It serialises with a key for each method.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     kind: FaultKind,
     subject: String,

@@ -33,6 +33,7 @@
 //! | Run a pipeline in another, or wait for a run, a time or a person | [`Step::pipeline`], [`Wait`] and [`Approval`] |
 //! | Limit work across replicas, or for each tenant | [`Pools`] |
 //! | React to each event, or to the end of each run | [`Subscriptions`] |
+//! | Tell someone of failures, late ticks and stale data | [`alert`], and the crate `datatask-notify` |
 //! | Stop without harming a step | [`Engine::drain`] |
 //! | Test pipelines and schedules | [`testing`] and [`EngineBuilder::simulated_clock`] |
 //! | Find out what is wrong | [`Engine::health`] |
@@ -103,8 +104,8 @@ pub use load::{CrossCheck, Target};
 pub use logs::LogLine;
 pub use plan::{Plan, PlannedStep};
 pub use run::{
-    AttemptStatus, Cause, Event, EventCursor, EventKind, RunStatus, RunSummary, StepPreview,
-    StepStatus,
+    AttemptStatus, Cause, Event, EventCursor, EventKind, RunStatus, RunSummary, StepLineage,
+    StepPreview, StepStatus,
 };
 pub use state::{LogStream, Reason, RunState, StepState, Trigger};
 pub use state_machine::StateMachine;

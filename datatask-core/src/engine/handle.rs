@@ -22,7 +22,8 @@ use crate::report::Part;
 use crate::run::{Model, Snapshot};
 use crate::store::{CancelRequest, StoredRun};
 use crate::{
-    AttemptId, Error, Plan, RunId, RunQuery, RunState, RunStatus, RunSummary, StepStatus, Trigger,
+    AttemptId, Error, Plan, RunId, RunQuery, RunState, RunStatus, RunSummary, StepLineage,
+    StepStatus, Trigger,
 };
 
 const NAME_TIMEOUT: Duration = Duration::from_secs(2);
@@ -208,6 +209,14 @@ impl RunHandle {
     /// [`Error::NotFound`] if the run has no such step, or the step no such attempt.
     pub async fn attempt_parts(&self, step: &str, attempt: u32) -> Result<Vec<Part>, Error> {
         self.reader().parts(&self.id, step, Some(attempt)).await
+    }
+
+    /// The datasets that a step has read and written. An instance has those of its whole step.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if the run has no such step.
+    pub async fn lineage(&self, step: &str) -> Result<StepLineage, Error> {
+        self.reader().lineage(&self.id, step).await
     }
 
     /// The definitions that it runs, as they were when it was created.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
+use super::alerts::missing_raiser;
 use super::background::catch_panic;
 use super::clock::LeaseTerm;
 use super::lifecycle::{Lifecycle, Phase};
@@ -120,6 +121,7 @@ impl HealthCheck {
             self.takeover.clock.now(),
         );
         faults.extend(subscriptions.iter().filter_map(|it| it.fault(now)));
+        faults.extend(missing_raiser(&subscriptions));
         Ok(faults)
     }
 

@@ -2,6 +2,7 @@
 
 mod actor;
 mod admission;
+mod alerts;
 mod backfill;
 mod background;
 mod builder;
@@ -9,6 +10,7 @@ mod clock;
 mod datasets;
 mod driver;
 mod dry_run;
+mod gauges;
 mod handle;
 mod health;
 mod held;
@@ -32,6 +34,7 @@ mod resources;
 mod retention;
 mod schedules;
 mod shared_state;
+mod standing;
 mod submission;
 mod submit;
 mod subscriptions;
@@ -52,6 +55,7 @@ use self::submission::Submission;
 use self::submit::Submitted;
 use crate::health::Health;
 use crate::{Catalog, Error, EventCursor, Executor, Plan, RunId, RunQuery, RunSummary, Target};
+pub use alerts::{Alert, AlertKind, AlertStatus, Alerts, Delivery, DeliveryState, Filter};
 pub use backfill::{Backfill, BackfillRequest, BackfillState, BackfillStatus, Backfills, Rerun};
 pub use builder::EngineBuilder;
 pub use datasets::{DatasetConsumer, DatasetStatus, DatasetUpdate, Datasets};
@@ -65,6 +69,7 @@ pub use request::{RetryRequest, RunRequest};
 #[cfg(test)]
 pub(crate) use schedules::Spec as ScheduleSpec;
 pub use schedules::{ScheduleRequest, ScheduleStatus, Schedules};
+pub use standing::{Late, RunResult, Standing};
 pub use subscriptions::{SubscriptionStatus, Subscriptions};
 pub use triggers::{TriggerStatus, Triggers};
 
@@ -275,6 +280,26 @@ impl Engine {
     /// The store's subscriptions, for reacting to each event or to the end of each run.
     pub fn subscriptions(&self) -> Subscriptions {
         self.0.subscriptions.clone()
+    }
+
+    /// The store's [alerts](crate::alert).
+    pub fn alerts(&self) -> Alerts {
+        self.0.alerts.clone()
+    }
+
+    /// How each schedule and trigger is doing, ordered by id. It reads the store once or twice for each.
+    pub async fn standings(&self) -> Result<Vec<Standing>, Error> {
+        self.0.gauges.standings.list().await
+    }
+
+    /// Sets the gauges of the `metrics` recorder that come from the store: each target's last result,
+    /// stale datasets, stranded runs and the like. Call it before each scrape. It answers within five
+    /// seconds, and reads the store at most that often.
+    ///
+    /// # Errors
+    /// The store could not be read in time. The gauges keep their values.
+    pub async fn update_metrics(&self) -> Result<(), Error> {
+        self.0.gauges.update().await
     }
 
     /// Takes over, once, every run whose engine has died, and returns them.

@@ -7,11 +7,13 @@ use tokio::sync::{mpsc, watch};
 
 use super::actor::Actor;
 use super::admission::Admission;
+use super::alerts::{Alerts, Conditions};
 use super::backfill::BackfillKeeper;
 use super::background::Background;
 use super::clock::LeaseTerm;
 use super::datasets::Datasets;
 use super::driver::{Driver, DriverParts};
+use super::gauges::Gauges;
 use super::health::HealthCheck;
 use super::inbox::{Inbox, Message};
 use super::leases::LeaseKeeper;
@@ -26,6 +28,7 @@ use super::recovery::Recovery;
 use super::registry::Registry;
 use super::retention::Pruner;
 use super::schedules::{ScheduleStore, ScheduleSync, Scheduler, Schedules, Timetable};
+use super::standing::Standings;
 use super::submit::Submitter;
 use super::subscriptions::Subscriptions;
 use super::takeover::Takeover;
@@ -62,6 +65,8 @@ pub(super) struct Parts {
     pub pools: Pools,
     pub lot: Arc<Lot>,
     pub subscriptions: Subscriptions,
+    pub alerts: Alerts,
+    pub gauges: Arc<Gauges>,
 }
 
 impl Parts {
@@ -117,7 +122,28 @@ impl Parts {
             term,
             abandon_after: settings.abandon_after,
         });
+        let standings = Arc::new(Standings {
+            kept_before: Default::default(),
+            store: store.clone(),
+            admission: admission.clone(),
+            schedules: Schedules {
+                store: schedules.clone(),
+                admission: admission.clone(),
+                sync: sync.clone(),
+                actor: Actor::default(),
+            },
+            triggers: Triggers {
+                store: triggers.clone(),
+                actor: Actor::default(),
+            },
+            datasets: Datasets {
+                store: store.clone(),
+                clock: clock.clone(),
+                environment: resources.environment.clone(),
+            },
+        });
         let pruner = Arc::new(Pruner {
+            standings: standings.clone(),
             store: store.clone(),
             clock: clock.clone(),
             monitor: monitor.clone(),
@@ -265,15 +291,9 @@ impl Parts {
             lifecycle: lifecycle.clone(),
             term,
         };
-        let host_schedules = Schedules {
-            store: schedules.clone(),
-            admission: admission.clone(),
-            sync,
-            actor: Actor::default(),
-        };
         let backfills = Arc::new(BackfillKeeper::new(
             submitter.clone(),
-            host_schedules.clone(),
+            standings.schedules.clone(),
             monitor.clone(),
             recovers,
         ));
@@ -284,14 +304,29 @@ impl Parts {
             BackfillKeeper::keep_going,
         );
 
+        let pools = Pools {
+            sizes: admission.pools.clone(),
+            claims: broker.claims.clone(),
+        };
+        let subscriptions = Subscriptions::new(reader.clone(), term);
+        let conditions = Conditions {
+            standings: standings.clone(),
+            takeover: takeover.clone(),
+            admission: admission.clone(),
+        };
+        let alerts = Alerts::new(conditions, subscriptions.clone(), monitor.clone());
+        let gauges = Arc::new(Gauges {
+            reader: reader.clone(),
+            standings: standings.clone(),
+            pools: pools.clone(),
+            monitor: monitor.clone(),
+            lease: term.ttl(),
+            shown: Arc::default(),
+        });
         Ok(Self {
             submitter,
             backfills,
-            datasets: Datasets {
-                store: store.clone(),
-                clock: clock.clone(),
-                environment: resources.environment.clone(),
-            },
+            datasets: standings.datasets.clone(),
             health: HealthCheck {
                 store,
                 resources: resources.clone(),
@@ -305,16 +340,12 @@ impl Parts {
                 recovers,
                 last_probe: Default::default(),
             },
-            schedules: host_schedules,
-            triggers: Triggers {
-                store: triggers,
-                actor: Actor::default(),
-            },
-            pools: Pools {
-                sizes: admission.pools.clone(),
-                claims: broker.claims.clone(),
-            },
-            subscriptions: Subscriptions::new(reader.clone(), term),
+            schedules: standings.schedules.clone(),
+            triggers: standings.triggers.clone(),
+            pools,
+            subscriptions,
+            alerts,
+            gauges,
             lifecycle,
             registry,
             admission,

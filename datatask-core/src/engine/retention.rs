@@ -11,6 +11,7 @@ use super::actor::Cancellers;
 use super::clock::Clock;
 use super::monitor::Monitor;
 use super::periods::Periods;
+use super::standing::Standings;
 use super::subscriptions::StoredSubscription;
 use super::triggers::TriggerStore;
 use crate::health::{Fault, FaultKind};
@@ -28,6 +29,7 @@ pub(super) struct Pruner {
     pub clock: Clock,
     pub monitor: Arc<Monitor>,
     pub triggers: Arc<TriggerStore>,
+    pub standings: Arc<Standings>,
 }
 
 impl Pruner {
@@ -38,6 +40,7 @@ impl Pruner {
             .spare_unhandled(before.max(DateTime::UNIX_EPOCH))
             .await?;
         Periods(&*self.store).keep_results(before).await?;
+        self.standings.keep_results(before).await?;
         let count = self.store.prune(before).await?;
         Cancellers(&*self.store).prune(before).await?;
         Ok(count)

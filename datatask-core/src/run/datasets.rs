@@ -29,6 +29,10 @@ impl Updated {
         self.0.get(&step)?.get(subject)
     }
 
+    pub fn reports(&self, step: StepId) -> impl Iterator<Item = &DatasetReport> {
+        self.0.get(&step).into_iter().flat_map(BTreeMap::values)
+    }
+
     pub fn count(&self, step: StepId) -> usize {
         self.0.get(&step).map_or(0, BTreeMap::len)
     }

@@ -18,7 +18,7 @@ use crate::offload::{LARGE, offload};
 use crate::report::Part;
 use crate::run::{Model, NodeId, Parking, Snapshot};
 use crate::store::StoredRun;
-use crate::{Error, Plan, RunId, RunQuery, RunStatus, RunSummary, StepStatus, Store};
+use crate::{Error, Plan, RunId, RunQuery, RunStatus, RunSummary, StepLineage, StepStatus, Store};
 
 pub(in crate::engine) struct RunReader {
     pub store: Arc<dyn Store>,
@@ -145,6 +145,10 @@ impl RunReader {
             Ok(look(model, model.find(&name).ok_or_else(missing)?))
         });
         found.await?
+    }
+
+    pub async fn lineage(&self, id: &RunId, step: &str) -> Result<StepLineage, Error> {
+        self.inspect_step(id, step, StepLineage::new).await
     }
 
     /// Oldest first. They are found by the target and the scheduled time that they share with it.

@@ -125,13 +125,11 @@ impl ScheduleStatus {
     }
 
     /// Its definition's `deadline`.
-    #[allow(dead_code)]
     pub(crate) fn deadline(&self) -> Option<Duration> {
         self.deadline
     }
 
     /// Only later ticks can be late.
-    #[allow(dead_code)]
     pub(crate) fn counts_from(&self) -> Option<DateTime<Utc>> {
         self.counts_from
     }

@@ -1,111 +1,95 @@
-//! Hands one subscription's events to its handler, each until it is taken.
+//! One engine's tenure of a subscription: how far it has got, and each item until it is taken.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::future::BoxFuture;
-use tokio::sync::Notify;
+use futures_util::{FutureExt, TryFutureExt};
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::stored::{Progress, Stuck};
+use crate::EventCursor;
 use crate::engine::background::catch_panic;
 use crate::engine::lifecycle::Phase;
-use crate::engine::read::{Feed, RunReader};
+use crate::engine::read::RunReader;
 use crate::sync::lock;
-use crate::{Error, Event, EventCursor, EventKind};
 
 /// A handler that takes longer shows in health. It is not stopped.
 const SLOW: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 const MAX_MESSAGE_CHARS: usize = 1000;
 
-pub(super) type Handled = BoxFuture<'static, Result<(), String>>;
+pub(in crate::engine) type HandlerError = Box<dyn std::error::Error + Send + Sync>;
+pub(in crate::engine) type Handler<T> =
+    Box<dyn Fn(T) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
-pub(super) enum Handler {
-    Events(Box<dyn Fn(Event) -> Handled + Send + Sync>),
-    RunEnds(Box<dyn Fn(crate::RunSummary) -> Handled + Send + Sync>),
+pub(in crate::engine) fn boxed<T, Fut>(
+    handler: impl Fn(T) -> Fut + Send + Sync + 'static,
+) -> Handler<T>
+where
+    Fut: Future<Output = Result<(), HandlerError>> + Send + 'static,
+{
+    Box::new(move |item| handler(item).map_err(|error| format!("{error:#}")).boxed())
 }
 
-/// One engine's tenure of a subscription.
-pub(super) struct Delivery<'a> {
-    pub name: &'a str,
-    pub handler: &'a Handler,
+/// What an engine does while it holds a subscription. The future is dropped when it loses that.
+#[async_trait]
+pub(in crate::engine) trait Consumer: Send + Sync + 'static {
+    /// Returns once the engine has stopped, and all that can be handled has been.
+    async fn consume(&self, delivery: &Delivery<'_>);
+}
+
+pub(in crate::engine) struct Delivery<'a> {
+    name: &'a str,
     pub reader: &'a Arc<RunReader>,
     /// Ahead of what is stored.
-    pub progress: Mutex<Progress>,
-    pub changed: Notify,
+    progress: Mutex<Progress>,
+    pub(super) stored: watch::Sender<Progress>,
+    /// Signalled when the progress should be stored soon.
+    pub(super) changed: Notify,
+    /// Signalled when it must be stored at once.
+    pub(super) urgent: Notify,
 }
 
-impl Delivery<'_> {
-    /// Returns once the engine has stopped, and all that can be handled has been.
-    pub async fn run(&self) {
-        let reader = self.reader;
-        let mut feed = self.feed();
-        loop {
-            let committed = reader.registry.next_commit();
-            let is_last_look = reader.lifecycle.has_reached(Phase::Stopped);
-            match feed.try_next().await {
-                Ok(Some(event)) => {
-                    if !self.deliver(event).await {
-                        return;
-                    }
-                }
-                Ok(None) => {
-                    self.pass(feed.cursor());
-                    if is_last_look {
-                        return;
-                    }
-                    reader.pause_for_events(committed).await;
-                }
-                Err(Error::Lagged) => self.note_gap(),
-                Err(error) => {
-                    let past = self.cursor_past(&error, &feed).await;
-                    self.note_stuck(error.to_string(), past);
-                    if !self.pause(LONGEST_BACKOFF).await {
-                        return;
-                    }
-                    feed = self.feed();
-                }
-            }
+impl<'a> Delivery<'a> {
+    pub(super) fn new(name: &'a str, reader: &'a Arc<RunReader>, progress: Progress) -> Self {
+        Self {
+            name,
+            reader,
+            stored: watch::Sender::new(progress.clone()),
+            progress: Mutex::new(progress),
+            changed: Notify::new(),
+            urgent: Notify::new(),
         }
     }
 
-    fn feed(&self) -> Feed {
-        let (reader, cursor) = (self.reader.clone(), lock(&self.progress).cursor);
-        let mut feed = match self.handler {
-            Handler::Events(_) => Feed::new(reader, cursor),
-            Handler::RunEnds(_) => Feed::of_run_ends(reader, cursor),
-        };
-        feed.report_all_pruning();
-        feed
+    pub fn progress(&self) -> Progress {
+        lock(&self.progress).clone()
     }
 
-    /// A cursor that is ahead of a store which was restored goes on from that store's end.
-    async fn cursor_past(&self, error: &Error, feed: &Feed) -> EventCursor {
-        if let Error::Conflict(_) = error
-            && let Ok(page) = self.reader.store.feed(0, 0).await
-        {
-            return EventCursor::after_entry(page.head);
-        }
-        feed.cursor()
-    }
-
-    /// Says whether it did, and did not give up because the engine has stopped.
-    async fn deliver(&self, event: Event) -> bool {
-        let Some(past) = event.cursor() else {
-            return true;
-        };
+    /// Calls the handler until it takes `what`, which ends at `past`. Says whether it did, and did not
+    /// give up because the engine has stopped.
+    pub async fn deliver<F>(
+        &self,
+        what: impl Fn() -> String,
+        past: EventCursor,
+        call: impl Fn() -> F,
+    ) -> bool
+    where
+        F: Future<Output = Result<(), String>>,
+    {
         let backoff = ExponentialBuilder::new().with_max_delay(LONGEST_BACKOFF);
         let mut delays = backoff.without_max_times().build();
         loop {
-            let mut call = pin!(catch_panic(self.call(&event)));
+            let mut call = pin!(catch_panic(async { call().await }));
             let result = match timeout(SLOW, &mut call).await {
                 Ok(result) => result,
                 Err(_) => {
-                    let run = event.run();
-                    self.note_stuck(format!("its handler hangs on an event of run {run}"), past);
+                    self.note_stuck(format!("its handler hangs on {}", what()), past);
                     call.await
                 }
             };
@@ -116,9 +100,7 @@ impl Delivery<'_> {
                 }
                 Err(error) => {
                     let error: String = error.chars().take(MAX_MESSAGE_CHARS).collect();
-                    let run = event.run();
-                    let message = format!("its handler fails on an event of run {run}: {error}");
-                    self.note_stuck(message, past);
+                    self.note_stuck(format!("its handler fails on {}: {error}", what()), past);
                 }
             }
             if !self.pause(delays.next().unwrap_or(LONGEST_BACKOFF)).await {
@@ -127,38 +109,45 @@ impl Delivery<'_> {
         }
     }
 
-    async fn call(&self, event: &Event) -> Result<(), String> {
-        match (self.handler, event.kind()) {
-            (Handler::Events(handle), _) => handle(event.clone()).await,
-            (Handler::RunEnds(handle), EventKind::RunFinished { .. }) => {
-                let read = || self.reader.stored_run(event.run());
-                match self.reader.retry_unavailable(read).await {
-                    Ok(run) => handle(crate::RunSummary::new(run)).await,
-                    Err(Error::NotFound(_)) => {
-                        self.note_gap();
-                        Ok(())
-                    }
-                    Err(error) => Err(error.to_string()),
-                }
-            }
-            (Handler::RunEnds(_), _) => Ok(()),
-        }
+    /// Shows that what ends at `past` cannot be read, and waits until it is time to try again. Says
+    /// whether that time came before the engine stopped.
+    pub async fn wait_at_unreadable(&self, message: String, past: EventCursor) -> bool {
+        self.note_stuck(message, past);
+        self.pause(LONGEST_BACKOFF).await
     }
 
     /// Says whether it lasted, and was not cut short because the engine has stopped.
-    async fn pause(&self, time: Duration) -> bool {
+    pub async fn pause(&self, time: Duration) -> bool {
         tokio::select! {
             () = sleep(time) => true,
             () = self.reader.lifecycle.reached(Phase::Stopped) => false,
         }
     }
 
-    fn pass(&self, cursor: EventCursor) {
+    pub fn pass(&self, cursor: EventCursor) {
         let mut progress = lock(&self.progress);
         let was_stuck = progress.stuck.take().is_some();
         if std::mem::replace(&mut progress.cursor, cursor) != cursor || was_stuck {
             self.changed.notify_one();
         }
+    }
+
+    /// Changes the progress, and returns once that is stored: whoever goes on will know of it.
+    pub async fn store(&self, change: impl FnOnce(&mut Progress)) {
+        change(&mut lock(&self.progress));
+        let (wanted, mut stored) = (self.progress(), self.stored.subscribe());
+        self.urgent.notify_one();
+        // The sender is ours, so this cannot fail.
+        let _ = stored.wait_for(|stored| *stored == wanted).await;
+    }
+
+    pub fn note_gap(&self) {
+        tracing::warn!(
+            subscription = self.name,
+            "events were pruned before it read them"
+        );
+        lock(&self.progress).gap = Some(self.reader.clock.now());
+        self.changed.notify_one();
     }
 
     fn note_stuck(&self, message: String, past: EventCursor) {
@@ -167,14 +156,5 @@ impl Delivery<'_> {
             tracing::warn!(subscription = self.name, "{}", stuck.message);
             self.changed.notify_one();
         }
-    }
-
-    fn note_gap(&self) {
-        tracing::warn!(
-            subscription = self.name,
-            "events were pruned before it read them"
-        );
-        lock(&self.progress).gap = Some(self.reader.clock.now());
-        self.changed.notify_one();
     }
 }

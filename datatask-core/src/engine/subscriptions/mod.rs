@@ -1,6 +1,7 @@
 //! Named cursors on the store's events, each handled by one engine at a time.
 
 mod delivery;
+mod events;
 mod stored;
 mod worker;
 
@@ -9,13 +10,12 @@ use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use futures_util::{FutureExt, TryFutureExt};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use self::delivery::{Handled, Handler};
-use self::stored::{Progress, key};
+use self::stored::key;
 use self::worker::Worker;
+use super::alerts;
 use super::clock::LeaseTerm;
 use super::lifecycle::Phase;
 use super::read::RunReader;
@@ -23,9 +23,9 @@ use super::shared_state;
 use super::submission::check_name;
 use crate::sync::lock;
 use crate::{Error, Event, EventCursor, RunSummary};
-pub(super) use stored::Stored as StoredSubscription;
-
-type HandlerError = Box<dyn std::error::Error + Send + Sync>;
+pub(super) use delivery::{Consumer, Delivery, Handler, HandlerError, boxed};
+pub(super) use events::EventHandler;
+pub(super) use stored::{Progress, Stored as StoredSubscription};
 
 /// The subscriptions in an engine's store. Each is a name, and a cursor on the store's events.
 ///
@@ -79,7 +79,8 @@ impl Subscriptions {
         F: Fn(Event) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), HandlerError>> + Send + 'static,
     {
-        self.subscribe(name, Handler::Events(boxed(handler))).await
+        self.subscribe(name, EventHandler::Events(boxed(handler)))
+            .await
     }
 
     /// Like [`on_event`](Self::on_event), with the summary of each run that ends.
@@ -88,7 +89,8 @@ impl Subscriptions {
         F: Fn(RunSummary) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), HandlerError>> + Send + 'static,
     {
-        self.subscribe(name, Handler::RunEnds(boxed(handler))).await
+        self.subscribe(name, EventHandler::RunEnds(boxed(handler)))
+            .await
     }
 
     /// Every subscription in the store, ordered by name.
@@ -108,33 +110,26 @@ impl Subscriptions {
     /// # Errors
     /// [`Error::Conflict`] if it is not stuck.
     pub async fn skip(&self, name: &str) -> Result<(), Error> {
-        let (store, key) = (&*self.reader.store, self.key(name)?);
-        while let Some(stored) = shared_state::read(store, &key).await? {
-            let mut progress: Progress = shared_state::decode(&stored)?;
-            let Some(stuck) = progress.stuck.take() else {
-                let message = format!("the subscription {name:?} is not stuck on any event");
-                return Err(Error::Conflict(message));
-            };
-            progress.cursor = stuck.past;
-            let write = shared_state::put(&key, stored.version, &progress);
-            if store.write_values(&[write]).await?.is_some() {
-                if let Some(worker) = lock(&self.workers).get(name) {
-                    worker.edited.notify_one();
-                }
-                return Ok(());
-            }
+        if self.edit(name, Progress::skip).await? {
+            return Ok(());
         }
-        Err(Error::NotFound(format!(
-            "there is no subscription {name:?}"
-        )))
+        let message = format!("the subscription {name:?} is not stuck on any event");
+        Err(Error::Conflict(message))
     }
 
     /// Deletes a subscription's cursor, which ends its handlers in every engine, and says whether
     /// there was one. Do so for one that is no longer wanted, since it holds up pruning.
     pub async fn remove(&self, name: &str) -> Result<bool, Error> {
-        let removed = shared_state::remove(&*self.reader.store, &self.key(name)?).await?;
-        if let Some(worker) = lock(&self.workers).remove(name) {
-            worker.edited.notify_one();
+        let removed = self.delete(name).await?;
+        // Alerts are raised only for as long as someone subscribes to them.
+        if alerts::subscriber_of(name).is_some() {
+            let others = StoredSubscription::all(&*self.reader.store).await?;
+            if others
+                .iter()
+                .all(|it| alerts::subscriber_of(&it.name).is_none())
+            {
+                self.delete(alerts::RAISER).await?;
+            }
         }
         Ok(removed)
     }
@@ -150,18 +145,29 @@ impl Subscriptions {
         Ok(key(name))
     }
 
-    async fn subscribe(&self, name: &str, handler: Handler) -> Result<(), Error> {
-        self.create(&self.key(name)?).await?;
+    async fn subscribe(&self, name: &str, handler: EventHandler) -> Result<(), Error> {
+        if name == alerts::RAISER || alerts::subscriber_of(name).is_some() {
+            let message =
+                format!("the subscription {name:?} belongs to the alerts; take another name");
+            return Err(Error::Conflict(message));
+        }
+        self.create_at_end(name).await?;
+        self.start(name, handler)
+    }
+
+    /// Runs `consumer` whenever this engine holds the subscription, which must be stored already.
+    pub(super) fn start(&self, name: &str, consumer: impl Consumer) -> Result<(), Error> {
         let running = self.running.subscribe();
         self.reader.lifecycle.refuse_from(Phase::Closing)?;
-        let worker = Arc::new(Worker::new(name, handler, self.reader.clone(), self.term));
+        let worker = Arc::new(Worker::new(
+            name,
+            Box::new(consumer),
+            self.reader.clone(),
+            self.term,
+        ));
         match lock(&self.workers).entry(name.to_owned()) {
             Entry::Vacant(entry) => entry.insert(worker.clone()),
-            Entry::Occupied(_) => {
-                return Err(Error::Conflict(format!(
-                    "this engine handles the subscription {name:?} already; give each handler a name of its own"
-                )));
-            }
+            Entry::Occupied(_) => return Err(handled_already(name)),
         };
         let workers = self.workers.clone();
         tokio::spawn(async move {
@@ -172,30 +178,66 @@ impl Subscriptions {
         Ok(())
     }
 
-    /// Does nothing if it is there already.
-    async fn create(&self, key: &str) -> Result<(), Error> {
-        let store = &self.reader.store;
-        let progress = Progress {
-            cursor: EventCursor::after_entry(store.feed(0, 0).await?.head),
-            holder: None,
-            seen: self.reader.clock.now(),
-            stuck: None,
-            gap: None,
-        };
-        store
-            .write_values(&[shared_state::put(key, 0, &progress)])
-            .await?;
+    /// Fails as [`start`](Self::start) would if this engine has a consumer for it.
+    pub(super) fn refuse_second_handler(&self, name: &str) -> Result<(), Error> {
+        if lock(&self.workers).contains_key(name) {
+            return Err(handled_already(name));
+        }
         Ok(())
+    }
+
+    /// Stores one that starts with the next event, unless it is there already.
+    pub(super) async fn create_at_end(&self, name: &str) -> Result<(), Error> {
+        let cursor = EventCursor::after_entry(self.reader.store.feed(0, 0).await?.head);
+        let progress = Progress::new(cursor, self.reader.clock.now());
+        self.create(name, &progress).await
+    }
+
+    /// Does nothing if it is there already.
+    pub(super) async fn create(&self, name: &str, progress: &Progress) -> Result<(), Error> {
+        let write = shared_state::put(self.key(name)?, 0, progress);
+        self.reader.store.write_values(&[write]).await?;
+        Ok(())
+    }
+
+    /// Stores what `change` makes of it, if that says that it changed anything, and says the same.
+    pub(super) async fn edit(
+        &self,
+        name: &str,
+        change: impl Fn(&mut Progress) -> bool,
+    ) -> Result<bool, Error> {
+        let (store, key) = (&*self.reader.store, self.key(name)?);
+        while let Some(stored) = shared_state::read(store, &key).await? {
+            let mut progress = shared_state::decode(&stored)?;
+            if !change(&mut progress) {
+                return Ok(false);
+            }
+            let write = shared_state::put(&key, stored.version, &progress);
+            if store.write_values(&[write]).await?.is_some() {
+                if let Some(worker) = lock(&self.workers).get(name) {
+                    worker.edited.notify_one();
+                }
+                return Ok(true);
+            }
+        }
+        Err(Error::NotFound(format!(
+            "there is no subscription {name:?}"
+        )))
+    }
+
+    async fn delete(&self, name: &str) -> Result<bool, Error> {
+        let removed = shared_state::remove(&*self.reader.store, &self.key(name)?).await?;
+        if let Some(worker) = lock(&self.workers).remove(name) {
+            worker.edited.notify_one();
+        }
+        Ok(removed)
     }
 }
 
-fn boxed<T, Fut>(
-    handler: impl Fn(T) -> Fut + Send + Sync + 'static,
-) -> Box<dyn Fn(T) -> Handled + Send + Sync>
-where
-    Fut: Future<Output = Result<(), HandlerError>> + Send + 'static,
-{
-    Box::new(move |item| handler(item).map_err(|error| format!("{error:#}")).boxed())
+fn handled_already(name: &str) -> Error {
+    Error::Conflict(format!(
+        "this engine handles the subscription {name:?} already; give each handler a name of its own"
+    ))
 }
 
 impl fmt::Debug for Subscriptions {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::SecondsFormat;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::alerts::Mailbox;
 use crate::engine::read::Feed;
 use crate::engine::shared_state;
 use crate::format::Unreadable;
@@ -22,7 +23,7 @@ const GAP_SHOWS_FOR: Duration = Duration::from_hours(24);
 const UNATTENDED_AFTER: Duration = Duration::from_mins(5);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(in crate::engine) struct Progress {
     /// All that is before it has been handled.
     #[serde(rename = "cursor")]
     pub cursor: EventCursor,
@@ -36,11 +37,14 @@ pub(super) struct Progress {
     /// When it last found that events were pruned before it read them.
     #[serde(rename = "gap")]
     pub gap: Option<Time>,
+    /// Set if it follows the alerts, and not the events. Its cursor's entry is then an alert's position.
+    #[serde(rename = "alerts", default, skip_serializing_if = "Option::is_none")]
+    pub alerts: Option<Mailbox>,
 }
 
 /// An engine holds a subscription until another has seen its version stand for `lease`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Holder {
+pub(in crate::engine) struct Holder {
     #[serde(rename = "engine")]
     pub engine: String,
     #[serde(rename = "lease-ms")]
@@ -48,7 +52,7 @@ pub(super) struct Holder {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stuck {
+pub(in crate::engine) struct Stuck {
     #[serde(rename = "message")]
     pub message: String,
     /// Just after what it is stuck on.
@@ -57,12 +61,37 @@ pub(super) struct Stuck {
 }
 
 pub(in crate::engine) struct Stored {
-    pub(super) name: String,
-    pub(super) progress: Result<Progress, Unreadable>,
+    pub name: String,
+    pub progress: Result<Progress, Unreadable>,
 }
 
 pub(super) fn key(name: &str) -> String {
     format!("{PREFIX}{name}")
+}
+
+impl Progress {
+    pub fn new(cursor: EventCursor, now: Time) -> Self {
+        Self {
+            cursor,
+            holder: None,
+            seen: now,
+            stuck: None,
+            gap: None,
+            alerts: None,
+        }
+    }
+
+    /// Passes over what it is stuck on, and says whether it was stuck.
+    pub fn skip(&mut self) -> bool {
+        let Some(Stuck { past, .. }) = self.stuck.take() else {
+            return false;
+        };
+        if let Some(mailbox) = &mut self.alerts {
+            mailbox.note_skipped(self.cursor.entry + 1..=past.entry);
+        }
+        self.cursor = past;
+        true
+    }
 }
 
 impl Holder {
@@ -124,7 +153,7 @@ impl Stored {
 
     /// When the oldest event that it has yet to handle happened.
     pub async fn oldest_pending(&self, store: &dyn Store) -> Result<Option<Time>, StoreError> {
-        let Ok(progress) = &self.progress else {
+        let Ok(progress @ Progress { alerts: None, .. }) = &self.progress else {
             return Ok(None);
         };
         Feed::time_after(store, progress.cursor).await

@@ -1,18 +1,17 @@
 //! Takes a subscription when no other engine holds it, and keeps its lease and its cursor stored.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::delivery::{Delivery, Handler};
+use super::delivery::{Consumer, Delivery};
 use super::stored::{Holder, Progress, key};
 use crate::engine::clock::LeaseTerm;
 use crate::engine::lifecycle::Phase;
 use crate::engine::read::RunReader;
 use crate::engine::shared_state::{self, in_time};
-use crate::sync::lock;
 use crate::{Error, RunId};
 
 /// The cursor is stored no more often, so a crash repeats at most this much of the work.
@@ -24,7 +23,7 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(2);
 
 pub(super) struct Worker {
     name: String,
-    handler: Handler,
+    consumer: Box<dyn Consumer>,
     reader: Arc<RunReader>,
     term: LeaseTerm,
     holder: Holder,
@@ -33,7 +32,7 @@ pub(super) struct Worker {
 }
 
 enum Look {
-    Taken(Tenure, Progress),
+    Taken(Tenure, Box<Progress>),
     Held,
     Removed,
 }
@@ -45,14 +44,19 @@ struct Tenure {
 }
 
 impl Worker {
-    pub fn new(name: &str, handler: Handler, reader: Arc<RunReader>, term: LeaseTerm) -> Self {
+    pub fn new(
+        name: &str,
+        consumer: Box<dyn Consumer>,
+        reader: Arc<RunReader>,
+        term: LeaseTerm,
+    ) -> Self {
         let holder = Holder {
             engine: RunId::random().to_string(),
             lease_ms: term.ttl().as_millis() as u64,
         };
         Self {
             name: name.to_owned(),
-            handler,
+            consumer,
             reader,
             term,
             holder,
@@ -71,7 +75,7 @@ impl Worker {
                 () = self.stopped_for(TIME_TO_LEAVE) => return,
             };
             match look {
-                Ok(Look::Taken(tenure, progress)) => self.hold(tenure, progress).await,
+                Ok(Look::Taken(tenure, progress)) => self.hold(tenure, *progress).await,
                 Ok(Look::Removed) => return,
                 Ok(Look::Held) => self.pause().await,
                 Err(error) => {
@@ -115,7 +119,7 @@ impl Worker {
         }
         progress.holder = Some(self.holder.clone());
         Ok(match self.save(stored.version, progress.clone()).await? {
-            Some(tenure) => Look::Taken(tenure, progress),
+            Some(tenure) => Look::Taken(tenure, Box::new(progress)),
             None => Look::Held,
         })
     }
@@ -123,19 +127,13 @@ impl Worker {
     /// Delivers events until the subscription is changed by another, or may be taken by one. A handler
     /// that is under way is dropped then.
     async fn hold(&self, mut tenure: Tenure, progress: Progress) {
-        let delivery = Delivery {
-            name: &self.name,
-            handler: &self.handler,
-            reader: &self.reader,
-            progress: Mutex::new(progress),
-            changed: Notify::new(),
-        };
+        let delivery = Delivery::new(&self.name, &self.reader, progress);
         tokio::select! {
-            () = delivery.run() => {}
+            () = self.consumer.consume(&delivery) => {}
             () = self.keep_saving(&mut tenure, &delivery) => return,
             () = self.stopped_for(TIME_TO_FINISH) => {}
         }
-        let progress = lock(&delivery.progress).clone();
+        let progress = delivery.progress();
         if !matches!(
             timeout(TIME_TO_LEAVE, self.leave(progress)).await,
             Ok(Ok(()))
@@ -151,21 +149,26 @@ impl Worker {
             tokio::select! {
                 () = sleep_until(renewal) => {}
                 () = self.edited.notified() => {}
-                () = delivery.changed.notified() => {
-                    sleep_until(renewal.min(tenure.asked_at + SAVE_PAUSE)).await;
-                }
+                () = delivery.urgent.notified() => {}
+                () = async {
+                    delivery.changed.notified().await;
+                    sleep_until(tenure.asked_at + SAVE_PAUSE).await;
+                } => {}
             }
             let save = async {
                 loop {
-                    let progress = lock(&delivery.progress).clone();
-                    match self.save(tenure.version, progress).await {
-                        Ok(saved) => return saved,
+                    let progress = delivery.progress();
+                    match self.save(tenure.version, progress.clone()).await {
+                        Ok(saved) => return saved.zip(Some(progress)),
                         Err(_) => sleep(self.term.poll()).await,
                     }
                 }
             };
             match timeout_at(tenure.asked_at + self.term.safe(), save).await {
-                Ok(Some(saved)) => *tenure = saved,
+                Ok(Some((saved, progress))) => {
+                    *tenure = saved;
+                    delivery.stored.send_replace(progress);
+                }
                 _ => return,
             }
         }
@@ -181,6 +184,7 @@ impl Worker {
                 progress.cursor = known.cursor;
                 progress.stuck = None;
             }
+            progress.alerts = known.alerts;
             if known.holder.as_ref() != Some(&self.holder)
                 || self.save(stored.version, progress.clone()).await?.is_some()
             {
