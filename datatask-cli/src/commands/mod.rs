@@ -4,12 +4,14 @@ mod approve;
 mod backfill;
 mod build;
 mod cancel;
+mod datasets;
 mod doctor;
 mod follow;
 mod graph;
 mod init;
 mod list;
 mod logs;
+mod parts;
 mod pool;
 mod preview;
 mod prune;
@@ -70,6 +72,10 @@ pub enum Command {
     Status(status::Status),
     /// Print a run's logs; with a STEP, bare
     Logs(logs::Logs),
+    /// List the parts that a step has reported, such as dbt's models and tests
+    Parts(parts::Parts),
+    /// List the datasets, with when each was updated and whether it is stale
+    Datasets(datasets::Datasets),
     /// Run again what did not succeed, with the files as they are now
     Retry(retry::Retry),
     /// Stop a run, or abandon one that no engine can take
@@ -126,6 +132,8 @@ impl Command {
             Self::Runs(command) => command.execute(global).await,
             Self::Status(command) => command.execute(global).await,
             Self::Logs(command) => command.execute(global).await,
+            Self::Parts(command) => command.execute(global).await,
+            Self::Datasets(command) => command.execute(global).await,
             Self::Retry(command) => command.execute(global).await,
             Self::Cancel(command) => command.execute(global).await,
             Self::Approve(command) => command.execute(global).await,

@@ -199,6 +199,7 @@ fn detail(step: &StepStatus) -> String {
         parts.push("allowed to fail".to_owned());
     }
     parts.extend(report::explanation(step));
+    parts.extend(step.parts().map(|counts| format!("parts: {counts}")));
     if let Some(child) = step.child()
         && !parts.iter().any(|part| part.contains(child.as_str()))
     {

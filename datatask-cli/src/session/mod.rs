@@ -1,5 +1,6 @@
 //! What commands work on: an engine in this process, or a server. Commands do not tell them apart.
 
+mod datasets;
 mod definitions;
 mod pools;
 mod run;
@@ -17,6 +18,7 @@ use crate::args::Global;
 use crate::failure::{Failure, Result};
 use crate::host::{Host, State, local_user};
 use crate::remote::{NO_QUERY, RemoteRun, Server};
+pub use datasets::Datasets;
 pub use definitions::{Definitions, Listed};
 pub use pools::Pools;
 pub use run::{LogPage, LogSelection, PAST_ANY_LINE, Run};

@@ -1,5 +1,6 @@
 //! One run, in the local store or on a server.
 
+use datatask_core::report::Part;
 use datatask_core::{
     AttemptId, Decision, Engine, Event, LogLine, LogQuery, RunHandle, RunId, RunStatus, RunSummary,
     StepStatus,
@@ -78,6 +79,19 @@ impl Run {
         match self {
             Self::Local { handle, .. } => Ok(handle.step(name).await?),
             Self::Remote(run) => run.step(name).await,
+        }
+    }
+
+    /// Those of one attempt, or else of the latest.
+    pub async fn parts(&self, step: &str, attempt: Option<u32>) -> Result<Vec<Part>> {
+        match (self, attempt) {
+            (Self::Local { handle, .. }, None) => Ok(handle.parts(step).await?),
+            (Self::Local { handle, .. }, Some(n)) => Ok(handle.attempt_parts(step, n).await?),
+            (Self::Remote(run), _) => {
+                let mut query = vec![("step", step.to_owned())];
+                query.extend(attempt.map(|n| ("attempt", n.to_string())));
+                run.get("parts", &query).await
+            }
         }
     }
 

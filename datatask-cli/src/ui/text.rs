@@ -59,10 +59,10 @@ pub fn log_line(line: &str) -> Cow<'_, str> {
 /// The colour of a run's or a step's state.
 pub fn state_color(state: &str) -> Color {
     match state {
-        "succeeded" | "active" | "ready" => Color::Green,
-        "failed" | "broken" | "not ready" => Color::Red,
+        "succeeded" | "active" | "ready" | "fresh" => Color::Green,
+        "failed" | "broken" | "not ready" | "stale" => Color::Red,
         "running" => Color::Cyan,
-        "blocked" | "cancelled" | "paused" => Color::Yellow,
+        "blocked" | "cancelled" | "paused" | "warned" => Color::Yellow,
         _ => Color::Color256(245),
     }
 }

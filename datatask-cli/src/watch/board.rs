@@ -83,6 +83,9 @@ impl Board {
                 self.update(step, Some(now), note);
             }
             EventKind::AttemptResumed { step, .. } => self.update(step, None, String::new()),
+            EventKind::PartsChanged { step, parts, .. } => {
+                self.update(step, None, parts.to_string())
+            }
             EventKind::AttemptWaiting { step, message, .. } => {
                 self.update(step, None, message.clone())
             }

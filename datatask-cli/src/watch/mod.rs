@@ -4,6 +4,7 @@ mod board;
 mod children;
 mod chunks;
 mod order;
+pub mod parts;
 mod printer;
 pub mod report;
 mod stall;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use datatask_core::{AttemptStatus, Reason, RunState, RunStatus, StepState, StepStatus};
 
+use super::parts;
 use crate::failure::Result;
 use crate::host::{command_line, executing_command_line};
 use crate::session::Run;
@@ -46,6 +47,13 @@ pub fn leaves(status: &RunStatus) -> impl Iterator<Item = &StepStatus> {
         .filter(move |step| !expanded.contains(step.name()))
 }
 
+/// Those that were not allowed to.
+pub fn failed_steps(status: &RunStatus) -> Vec<&StepStatus> {
+    leaves(status)
+        .filter(|step| step.state() == StepState::Failed && !step.failure_allowed())
+        .collect()
+}
+
 /// Such as `2 succeeded, 1 failed`.
 pub fn tally(status: &RunStatus) -> String {
     let mut counts: Vec<(&str, usize)> = Vec::new();
@@ -77,15 +85,13 @@ pub fn outcome(status: &RunStatus) {
     ui::action(text::state_color(state), "Finished", rest);
 }
 
-/// Unless it succeeded: the steps that failed, why, their last lines, and how to go on.
+/// Unless it succeeded: the steps that failed, why, their last lines and failed parts, and how to go on.
 pub async fn failure(run: &Run, status: &RunStatus) {
     if status.is_success() {
         return;
     }
     Stream::Err.write("\n");
-    let failed: Vec<_> = leaves(status)
-        .filter(|step| step.state() == StepState::Failed && !step.failure_allowed())
-        .collect();
+    let failed = failed_steps(status);
     for step in failed.iter().take(FAILURES_SHOWN) {
         let explanation = explanation(step).unwrap_or_default();
         ui::error(format_args!(
@@ -94,6 +100,9 @@ pub async fn failure(run: &Run, status: &RunStatus) {
         ));
         if let Err(failure) = last_lines(run, step).await {
             ui::warning(format_args!("cannot read its log: {}", failure.message()));
+        }
+        if let Err(failure) = parts::name_failed(run, step).await {
+            ui::warning(format_args!("cannot read its parts: {}", failure.message()));
         }
         if let Some(child) = step.child() {
             let status = command_line(&["status", child.as_str()]);

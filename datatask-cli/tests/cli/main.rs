@@ -13,6 +13,7 @@ mod postgres;
 mod processes;
 #[cfg(target_os = "linux")]
 mod replicas;
+mod reports;
 mod retries;
 mod running;
 mod schedules;

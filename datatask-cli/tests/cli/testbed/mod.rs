@@ -2,6 +2,7 @@
 
 mod crashes;
 mod images;
+mod reports;
 mod services;
 
 use std::process::Command;
