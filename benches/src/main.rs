@@ -2,6 +2,7 @@
 //!
 //! It only starts other processes and times them, so that each has a peak memory of its own.
 
+mod alerts;
 mod containers;
 mod graphs;
 mod host;
@@ -65,6 +66,8 @@ enum Benchmark {
     Postgres,
     /// `serve`, idle and with 10,000 schedules
     Serve,
+    /// From a failure to its alert at a webhook
+    Alerts,
     /// A step that writes 1 GiB of logs
     Logs,
     /// What a job that reports 5,000 parts costs the engine
@@ -92,6 +95,7 @@ impl Benchmark {
             Self::Sqlite => stored::on_sqlite(),
             Self::Postgres => stored::on_postgres(),
             Self::Serve => serve::at_rest(),
+            Self::Alerts => alerts::to_webhook(),
             Self::Logs => logs::gibibyte(),
             Self::Parts => parts::five_thousand(),
             Self::Queued => queued::at_rest(),

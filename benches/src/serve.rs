@@ -69,10 +69,17 @@ pub struct Server {
 
 impl Server {
     pub fn start(workspace: &Workspace) -> Result<Self> {
+        Self::start_with(workspace, &[])
+    }
+
+    pub fn start_with(workspace: &Workspace, options: &[&str]) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let mut command = workspace.cli()?;
         command.args(["serve", "--executor", "process", "--listen"]);
-        command.arg(address.to_string()).stdin(Stdio::null());
+        command
+            .arg(address.to_string())
+            .args(options)
+            .stdin(Stdio::null());
         let log = workspace.root().join("serve.log");
         command.stdout(Stdio::null());
         let process = command.stderr(std::fs::File::create(&log)?).spawn()?;

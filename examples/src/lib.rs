@@ -3,6 +3,7 @@
 /// The programs in these pages are compiled as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/alerts.md")]
 #[doc = include_str!("../../docs/embedding.md")]
 #[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/schedules.md")]

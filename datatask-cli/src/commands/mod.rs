@@ -1,5 +1,6 @@
 //! The commands: a module holds each one's options and its work.
 
+mod alerts;
 mod approve;
 mod backfill;
 mod build;
@@ -99,6 +100,8 @@ pub enum Command {
     /// List, unblock and remove the subscriptions to the store's events
     #[command(subcommand)]
     Subscription(subscription::Subscription),
+    /// List the alerts with their delivery, or send a test
+    Alerts(alerts::Alerts),
     /// Fire schedules, recover runs and serve the dashboard. SIGTERM detaches
     Serve(serve::Serve),
     /// Build and push the image of each task that has code/Dockerfile
@@ -144,6 +147,7 @@ impl Command {
             Self::Backfill(command) => command.execute(global).await,
             Self::Pool(command) => command.execute(global).await,
             Self::Subscription(command) => command.execute(global).await,
+            Self::Alerts(command) => command.execute(global).await,
             Self::Serve(command) => command.execute(global).await,
             Self::Build(command) => command.execute(global).await,
             Self::Deploy(command) => command.execute(global).await,

@@ -157,7 +157,11 @@ impl Execution {
     }
 
     async fn executor(&self, backend: Backend) -> Result<Arc<dyn Executor>> {
-        self.backends.executor(backend, self.scope()).await
+        let executor = self.backends.executor(backend, self.scope()).await?;
+        Ok(match self.settings.lineage() {
+            Some(lineage) => Arc::new(lineage.namespace().pass_to_jobs(executor)),
+            None => executor,
+        })
     }
 
     fn scope(&self) -> Option<&str> {

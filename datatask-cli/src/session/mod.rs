@@ -1,5 +1,6 @@
 //! What commands work on: an engine in this process, or a server. Commands do not tell them apart.
 
+mod alerts;
 mod datasets;
 mod definitions;
 mod pools;
@@ -18,6 +19,7 @@ use crate::args::Global;
 use crate::failure::{Failure, Result};
 use crate::host::{Host, State, local_user};
 use crate::remote::{NO_QUERY, RemoteRun, Server};
+pub use alerts::Alerts;
 pub use datasets::Datasets;
 pub use definitions::{Definitions, Listed};
 pub use pools::Pools;

@@ -1,6 +1,7 @@
 //! Runs the `datatask` binary as its users do.
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
 mod bad_input;
 mod configuration;
 mod definitions;

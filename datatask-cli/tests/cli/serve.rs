@@ -49,7 +49,7 @@ impl Server {
         response.split_once(' ').unwrap().1.to_owned()
     }
 
-    fn get(&self, path: &str) -> String {
+    pub fn get(&self, path: &str) -> String {
         self.ask(&format!("GET {path}"), "Accept: */*", "")
     }
 

@@ -1,6 +1,9 @@
 //! The configuration file: defaults for the commands' options, with pools, vars and environments.
 
+mod notify;
 mod options;
+mod secret;
+mod typed;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -14,12 +17,20 @@ use serde_json::json;
 
 use super::values;
 use crate::failure::{Failure, Result};
+use notify::{HeartbeatSettings, LineageSettings, Receiver};
 use options::{OptionValues, Options};
 use yaml::{Member, Mistake, Node, Value};
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_PROBLEMS: usize = 100;
-const OWN_KEYS: [&str; 3] = ["pools", "vars", "environments"];
+const OWN_KEYS: [&str; 6] = [
+    "pools",
+    "vars",
+    "notify",
+    "heartbeat",
+    "openlineage",
+    "environments",
+];
 
 /// With no file, it is empty.
 #[derive(Default)]
@@ -36,6 +47,12 @@ pub struct Settings {
     pub environment: Option<String>,
     pub pools: BTreeMap<String, usize>,
     pub vars: BTreeMap<String, String>,
+    /// The file's own, from which its paths lead.
+    pub folder: PathBuf,
+    // An environment replaces each of these whole, if it has the key.
+    notify: Option<Vec<Receiver>>,
+    heartbeat: Option<Option<HeartbeatSettings>>,
+    openlineage: Option<Option<LineageSettings>>,
 }
 
 impl Config {
@@ -87,6 +104,9 @@ impl Config {
             settings.options.extend(layer.options);
             settings.pools.extend(layer.pools);
             settings.vars.extend(layer.vars);
+            settings.notify = layer.notify.or(settings.notify);
+            settings.heartbeat = layer.heartbeat.or(settings.heartbeat);
+            settings.openlineage = layer.openlineage.or(settings.openlineage);
         }
         Ok(settings)
     }
@@ -112,6 +132,18 @@ impl Config {
 impl Settings {
     pub fn apply_to(&self, command: Command) -> Command {
         options::with_defaults(command, &self.options)
+    }
+
+    pub fn receivers(&self) -> &[Receiver] {
+        self.notify.as_deref().unwrap_or_default()
+    }
+
+    pub fn heartbeat(&self) -> Option<&HeartbeatSettings> {
+        self.heartbeat.as_ref()?.as_ref()
+    }
+
+    pub fn lineage(&self) -> Option<&LineageSettings> {
+        self.openlineage.as_ref()?.as_ref()
     }
 
     /// Gives the file's sizes to the shared pools that have none in the store.
@@ -173,7 +205,10 @@ impl Reader<'_> {
 
     /// `parent` is the path of an environment, or empty at the top.
     fn settings(&mut self, node: &Node, parent: &str) -> Settings {
-        let mut settings = Settings::default();
+        let mut settings = Settings {
+            folder: self.folder.to_owned(),
+            ..Settings::default()
+        };
         for member in self.accept(parent, members(node)).unwrap_or_default() {
             let path = if parent.is_empty() {
                 member.key.clone()
@@ -223,6 +258,9 @@ impl Reader<'_> {
                     }
                 }
             }
+            "notify" => settings.notify = Some(Receiver::read_all(node)?),
+            "heartbeat" => settings.heartbeat = Some(typed::read(node)?),
+            "openlineage" => settings.openlineage = Some(typed::read(node)?),
             "pools" | "pool" if matches!(node.value, Value::Null) => {}
             "pools" | "pool" => {
                 for (place, word) in options::words(node, true)? {
@@ -246,9 +284,17 @@ impl Reader<'_> {
         let typed: String = key.trim_start_matches('-').chars().take(50).collect();
         let typed = typed.to_lowercase();
         let known = self.options.names().chain(OWN_KEYS);
-        match known.map(|name| (strsim::osa_distance(&typed, name), name)).min() {
-            Some((distance, name)) if distance <= name.len().div_ceil(3) => format!("unknown key; did you mean `{name}`?"),
-            _ => "unknown key; write `pools`, `vars`, `environments` or the name of an option that `datatask COMMAND --help` lists".to_owned(),
+        match known
+            .map(|name| (strsim::osa_distance(&typed, name), name))
+            .min()
+        {
+            Some((distance, name)) if distance <= name.len().div_ceil(3) => {
+                format!("unknown key; did you mean `{name}`?")
+            }
+            _ => format!(
+                "unknown key; write `{}` or the name of an option that `datatask COMMAND --help` lists",
+                OWN_KEYS.join("`, `")
+            ),
         }
     }
 }

@@ -27,13 +27,13 @@ impl Mistake {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub place: Place,
     pub value: Value,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Value {
     Null,
     Text(String),
@@ -41,7 +41,7 @@ pub enum Value {
     Map(Vec<Member>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Member {
     pub key: String,
     pub place: Place,

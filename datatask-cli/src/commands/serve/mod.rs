@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod monitoring;
+mod notifying;
 mod stopping;
 
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -22,6 +23,7 @@ use crate::host::{Execution, Host, State, Workspace};
 use crate::signals::Signals;
 use crate::{http, ui};
 use monitoring::Metrics;
+use notifying::Notifying;
 
 #[derive(Args)]
 pub struct Serve {
@@ -93,6 +95,7 @@ impl Serve {
             );
             return Err(Failure::invalid(message).hint("give --token-file, or set DATATASK_TOKEN"));
         }
+        let notifying = Notifying::read(&args::settings())?;
         descriptors::raise_limit();
         let workspace = Workspace::fetch(global).await?;
         let state = State::locate(global)?;
@@ -121,6 +124,7 @@ impl Serve {
             .open(builder.recover(true).fire_schedules(self.schedules))
             .await?;
         let work = async |host: &Host| {
+            notifying.start(&host.engine).await?;
             let router = self
                 .dashboard(&host.anonymous, token)
                 .merge(metrics.routes(&host.engine));

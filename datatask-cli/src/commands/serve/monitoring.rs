@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use datatask_core::Engine;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
@@ -40,16 +41,21 @@ impl Metrics {
     }
 
     pub fn routes(self, engine: &Engine) -> Router {
-        let engine = engine.clone();
-        let metrics = move || {
-            std::future::ready((
-                [(CONTENT_TYPE, "text/plain; version=0.0.4")],
-                self.0.render(),
-            ))
-        };
+        let (probed, scraped) = (engine.clone(), engine.clone());
         Router::new()
-            .route("/healthz", get(move || health(engine)))
-            .route("/metrics", get(metrics))
+            .route("/healthz", get(move || health(probed)))
+            .route("/metrics", get(move || self.scrape(scraped)))
+    }
+
+    /// It answers while the store is unavailable too, since that is when it is needed.
+    async fn scrape(self, engine: Engine) -> impl IntoResponse {
+        if let Err(error) = engine.update_metrics().await {
+            tracing::warn!(%error, "the gauges from the store keep their values");
+        }
+        (
+            [(CONTENT_TYPE, "text/plain; version=0.0.4")],
+            self.0.render(),
+        )
     }
 }
 
