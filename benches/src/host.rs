@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::measure::{memory_of, percentile};
 use crate::serve::{SCHEDULES, crontab};
-use crate::{log_page, neighbours, parts, queued};
+use crate::{log_page, neighbours, parts, queued, waiting};
 
 pub const RUNS_AT_ONCE: usize = 1000;
 pub const STEPS_A_RUN: usize = 10;
@@ -42,6 +42,8 @@ pub enum Task {
     ReportParts { file: PathBuf, pause: String },
     #[command(hide = true)]
     HoldQueuedRuns,
+    #[command(hide = true)]
+    Wait { part: waiting::Part },
     #[command(hide = true)]
     StoreLargeRun { file: PathBuf },
     #[command(hide = true)]
@@ -92,6 +94,7 @@ impl Task {
                 println!("{}", parts::cpu_seconds(&file, &pause).await?)
             }
             Self::HoldQueuedRuns => println!("{}", queued::percent_of_a_core().await?),
+            Self::Wait { part } => println!("{}", serde_json::to_string(&part.measure().await?)?),
             Self::StoreLargeRun { file } => println!("{}", log_page::store_run(&file).await?),
             Self::RunBeside { load } => {
                 let times = neighbours::time_runs_beside(load).await?;

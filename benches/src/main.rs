@@ -17,6 +17,7 @@ mod queued;
 mod report;
 mod serve;
 mod stored;
+mod waiting;
 mod work;
 mod workspace;
 mod yaml;
@@ -74,6 +75,8 @@ enum Benchmark {
     Parts,
     /// What 1,000 queued runs cost while nothing happens
     Queued,
+    /// Triggers, waits, 10,000 parked runs and child runs, on SQLite
+    Waiting,
     /// Log pages of a 100,000-step run, through `serve`
     LogPage,
     /// A one-step run beside each of six heavy loads in its engine
@@ -99,6 +102,7 @@ impl Benchmark {
             Self::Logs => logs::gibibyte(),
             Self::Parts => parts::five_thousand(),
             Self::Queued => queued::at_rest(),
+            Self::Waiting => waiting::rows(),
             Self::LogPage => log_page::of_large_run(),
             Self::Neighbours => neighbours::beside_each_load(),
             Self::Yaml => yaml::validate(),

@@ -79,6 +79,8 @@ pub struct NewRun {
     pub progress: RunProgress,
     /// An idempotency key, unique among stored runs. At most 1,024 bytes.
     pub key: Option<String>,
+    /// The run whose child it is, which keeps it from being pruned. A child has no key.
+    pub parent: Option<RunId>,
     /// The definitions that it runs. May be large.
     pub plan: Vec<u8>,
     /// Its journal's first entry.
@@ -92,6 +94,7 @@ impl NewRun {
             record,
             progress,
             key: None,
+            parent: None,
             plan: Vec::new(),
             entry: Vec::new(),
         }

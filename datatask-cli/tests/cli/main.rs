@@ -22,6 +22,7 @@ mod serve;
 mod subscriptions;
 mod support;
 mod testbed;
+mod trigger_replicas;
 mod triggers;
 mod waiting;
 mod yaml;

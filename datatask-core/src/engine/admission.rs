@@ -425,6 +425,7 @@ impl Admission {
             record,
             progress,
             key: submission.key,
+            parent: machine.header.parent.as_ref().map(|it| it.run.clone()),
             plan: plan.sources().encode()?,
             entry: Record::encode(&std::mem::take(&mut machine.records)),
         };

@@ -203,3 +203,30 @@ impl<'a> Line<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use chrono::TimeDelta;
+
+    use super::*;
+
+    #[test]
+    fn a_full_queue_takes_no_new_time_but_still_folds_one_that_it_has() {
+        let time = |minute| DateTime::UNIX_EPOCH + TimeDelta::minutes(minute);
+        let queued = Vec::from_iter((0..1000).map(|minute| ActiveRun {
+            id: RunId::random(),
+            target: String::new(),
+            overlap_key: None,
+            is_leased: true,
+            is_running: false,
+            scheduled_time: time(minute),
+            origin: Origin::Event { coalesces: false },
+        }));
+        let place = |runs, minute| {
+            Line::of(runs, None).place_event(Overlap::Queue, time(minute), false, &HashSet::new())
+        };
+        assert!(matches!(place(&queued[1..], 1000), EventPlace::Run(_)));
+        assert!(matches!(place(&queued, 1000), EventPlace::Full));
+        assert!(matches!(place(&queued, 7), EventPlace::Folded));
+    }
+}

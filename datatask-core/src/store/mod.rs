@@ -137,7 +137,8 @@ pub trait Store: Send + Sync + 'static {
     async fn last_log_chunk(&self, attempt: &AttemptId) -> Result<Option<LogChunk>, StoreError>;
 
     /// Deletes the closed runs that finished before `before`, with their journals, logs and keys,
-    /// and counts them. Each run goes atomically; the whole need not.
+    /// and counts them. Each run goes atomically; the whole need not. In a store that
+    /// [keeps values](Self::keeps_values), a run stays for as long as its `parent` does.
     async fn prune(&self, before: DateTime<Utc>) -> Result<u64, StoreError>;
 
     /// Stores a schedule if its `version` is the stored one, or is 0 and there is none, and says

@@ -82,6 +82,15 @@ struct Run<'a> {
     plan: Span,
 }
 
+/// A child has no key, so the column names its parent, for pruning to read.
+fn request_key(run: &NewRun) -> Option<String> {
+    let of_child = |parent| format!("parent:{parent}:{}", run.record.id);
+    run.key
+        .as_deref()
+        .map(index_key)
+        .or_else(|| run.parent.as_ref().map(of_child))
+}
+
 /// The runs, their headers and entries, and their plans.
 pub(super) fn new_runs(runs: &[NewRun]) -> sqlx::Result<[Param; 3]> {
     let small_bytes = |run: &NewRun| run.record.header.len() + run.entry.len();
@@ -95,7 +104,7 @@ pub(super) fn new_runs(runs: &[NewRun]) -> sqlx::Result<[Param; 3]> {
             progress: (&run.progress).into(),
             created_at: record.created_at.timestamp_micros(),
             scheduled_time: record.scheduled_time.timestamp_micros(),
-            request_key: run.key.as_deref().map(index_key),
+            request_key: request_key(run),
             target_key: index_key(&record.target),
             target: escape(&record.target),
             labels: json(&record.labels)?,

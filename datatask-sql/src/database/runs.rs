@@ -115,7 +115,8 @@ impl<B: Backend> Database<B> {
             let params = vec![before.into(), Param::Int(PRUNE_BATCH)];
             let deleted = self.write(Write::Prune, params).await?.len() as u64;
             count += deleted;
-            if deleted < PRUNE_BATCH as u64 {
+            // Deleting a parent lets its children go in the next batch.
+            if deleted == 0 {
                 return Ok(count);
             }
             // Other processes poll for SQLite's lock, and get it only if it is free at times.

@@ -153,7 +153,10 @@ DECLARE
     last_deleted bigint := 0;
 BEGIN
     FOR expired IN
-        SELECT position FROM runs WHERE NOT open AND finished_at < cutoff
+        SELECT position FROM runs WHERE NOT open AND finished_at < cutoff AND (
+            SELECT parent.position FROM runs parent
+            WHERE runs.request_key LIKE 'parent:%' AND parent.id = split_part(runs.request_key, ':', 2)
+        ) IS NULL
         ORDER BY finished_at LIMIT most FOR UPDATE SKIP LOCKED
     LOOP
         WITH deleted AS (DELETE FROM journal WHERE run = expired RETURNING position)

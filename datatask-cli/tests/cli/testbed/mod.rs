@@ -1,5 +1,6 @@
 //! On the testbed's real Docker and Kubernetes: `eval "$(.ci/testbed env)"`.
 
+mod children;
 mod crashes;
 mod images;
 mod reports;

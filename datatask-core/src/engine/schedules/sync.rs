@@ -18,7 +18,7 @@ use crate::engine::submission::MAX_KEY_BYTES;
 use crate::engine::triggers::{self, Declared, TriggerStore};
 use crate::health::{Fault, FaultKind};
 use crate::sync::lock;
-use crate::{Catalog, CrossCheck, Definition, Error, Invalid, Plan, Reference, Trigger};
+use crate::{Catalog, CrossCheck, Definition, Error, Invalid, Plan, Reference, Target, Trigger};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -292,7 +292,12 @@ impl ScheduleSync {
             Box::new(spec.in_lowest_format())
         });
         let checked = async {
-            let plan = Plan::load(catalog, entry).await?;
+            // Triggers are checked against each other by reference, which an entry lacks.
+            let target = match spec {
+                Some(_) => Target::from(entry),
+                None => Target::from(reference),
+            };
+            let plan = Plan::load(catalog, target).await?;
             let sample = match &spec {
                 Some(spec) => {
                     spec.submission(plan.clone(), Trigger::Schedule, self.schedules.clock.utc())

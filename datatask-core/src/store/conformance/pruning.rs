@@ -8,6 +8,7 @@ checks![
     only_closed_runs_that_finished_before_the_time_are_pruned,
     a_pruned_run_leaves_nothing_behind,
     pruning_deletes_and_counts_any_number_of_runs,
+    a_child_stays_for_as_long_as_its_parent,
 ];
 
 async fn only_closed_runs_that_finished_before_the_time_are_pruned(store: &Case) -> Checked {
@@ -62,5 +63,29 @@ async fn pruning_deletes_and_counts_any_number_of_runs(store: &Case) -> Checked 
     assert_eq!(store.prune(time(1)).await?, 130);
     assert_eq!(store.runs(&RunQuery::new()).await?, []);
     assert_eq!(store.feed(0, 10).await?.entries, []);
+    Ok(())
+}
+
+async fn a_child_stays_for_as_long_as_its_parent(store: &Case) -> Checked {
+    store.create(&["parent"]).await?;
+    for (run, parent) in [
+        ("child", "parent"),
+        ("twin", "parent"),
+        ("grandchild", "child"),
+        ("orphan", "gone"),
+    ] {
+        let mut new = new_run(run);
+        new.parent = Some(id(parent));
+        assert_eq!(store.create_run(&new, LONG).await?, id(run));
+        store.apply(end(run, 1, 0, false)).await?;
+    }
+    store.apply(end("parent", 1, 10, false)).await?;
+    let early = store.prune(time(5)).await?;
+    // A store that keeps no values is given no children, and need not know of them.
+    assert!(
+        early == 1 || !store.keeps_values(),
+        "{early} runs were pruned"
+    );
+    assert_eq!(store.prune(time(11)).await?, 5 - early);
     Ok(())
 }

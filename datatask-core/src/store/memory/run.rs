@@ -4,6 +4,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use tokio::time::Instant;
 
 use super::journal::Journal;
+use crate::RunId;
 use crate::store::{NewRun, RunProgress, RunQuery, RunRecord, StoredRun};
 
 pub(super) struct Run {
@@ -11,6 +12,7 @@ pub(super) struct Run {
     pub progress: RunProgress,
     pub position: u64,
     pub key: Option<String>,
+    pub parent: Option<RunId>,
     pub plan: Vec<u8>,
     pub journal: Journal,
     pub epoch: u64,
@@ -30,6 +32,7 @@ impl Run {
             progress: RunProgress::new(new.progress.state),
             position,
             key: new.key.clone(),
+            parent: new.parent.clone(),
             plan: new.plan.clone(),
             journal: Journal::default(),
             epoch: 1,

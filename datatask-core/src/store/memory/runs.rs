@@ -167,9 +167,18 @@ impl Runs {
     }
 
     pub fn prune(&mut self, before: DateTime<Utc>) -> u64 {
+        let is_due = |run: &Run| {
+            !run.progress.open
+                && run
+                    .progress
+                    .finished_at
+                    .is_some_and(|time| time < to_micros(before))
+        };
         let (old, kept): (VecDeque<_>, _) = self.closed.iter().partition(|(position, _)| {
-            let finished = self.by_position[position].progress.finished_at;
-            finished.is_some_and(|time| time < to_micros(before))
+            let run = &*self.by_position[position];
+            // Bounded, though only a caller's mistake could make parents a circle.
+            let line = std::iter::successors(Some(run), |run| self.get(run.parent.as_ref()?));
+            line.take(self.by_position.len()).all(is_due)
         });
         self.closed = kept;
         old.iter().for_each(|&closed| self.delete(closed));

@@ -1,6 +1,8 @@
+mod actors;
 mod approvals;
 mod backfill;
 mod children;
+mod datasets;
 mod dates;
 mod deadlines;
 mod draining;
@@ -29,6 +31,7 @@ mod stored_backfills;
 mod stranded;
 mod stubs;
 mod subscriptions;
+mod triggers;
 mod values;
 mod vars;
 mod waits;

@@ -1,6 +1,7 @@
 //! Seeded random runs, with crashes, checked against the promises. `DATATASK_SEEDS` multiplies
 //! how many there are.
 
+mod chains;
 mod families;
 mod permanent;
 mod promises;
