@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use datatask_core::report::{PartReport, PartState};
 use datatask_core::{
-    Engine, LogQuery, Manifest, Pipeline, RetryRequest, RunHandle, RunRequest, RunState,
+    Attempt, Context, Engine, Failure, Functions, LogQuery, Manifest, Pipeline, RetryRequest,
+    RunHandle, RunRequest, RunState, Trigger,
 };
 use serde_json::{Value, json};
 
@@ -369,4 +371,28 @@ async fn only_whole_fingerprints_of_finished_parts_are_told_up_to_100_kib() {
     ended(&world.engine().await, only(json!({"retries": 1}))).await;
     let expected: Vec<_> = (0..400).map(fingerprint).collect();
     assert!(*told.lock().unwrap() == expected.join(" "));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_function_resumes_as_a_program_does() {
+    async fn copy(attempt: Attempt, context: Context) -> Result<(), Failure> {
+        for table in ["a", "b", "c"] {
+            let part = PartReport::new(table).fingerprint(table);
+            if attempt.done().any(|done| done == table) {
+                context.report(part.kept()).await;
+            } else if table == "c" && attempt.trigger() != Trigger::Retry {
+                return Err("the source is down".into());
+            } else {
+                context.report(part.state(PartState::Succeeded)).await;
+            }
+        }
+        Ok(())
+    }
+    let engine = Engine::builder(Functions::new().add("build", copy));
+    let run = ended(&engine.start().await.unwrap(), only(json!({}))).await;
+    let retry = retried(&run, RetryRequest::new()).await;
+    assert!(retry.status().await.unwrap().is_success());
+    let parts = retry.parts("build").await.unwrap();
+    let kept: Vec<_> = parts.iter().map(|it| it.kept()).collect();
+    assert_eq!(kept, [true, true, false]);
 }
