@@ -125,7 +125,11 @@ impl Parts {
         let standings = Arc::new(Standings {
             kept_before: Default::default(),
             store: store.clone(),
-            admission: admission.clone(),
+            clock: clock.clone(),
+            environment: resources
+                .environment
+                .clone()
+                .filter(|_| settings.fire_schedules),
             schedules: Schedules {
                 store: schedules.clone(),
                 admission: admission.clone(),

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use self::results::Results;
-use super::admission::Admission;
+use super::clock::Clock;
 use super::{Datasets, Schedules, Triggers};
 use crate::health::{Fault, FaultKind};
 use crate::sync::lock;
@@ -135,7 +135,10 @@ pub(super) fn data_time(run: &RunSummary) -> DateTime<Utc> {
 
 pub(super) struct Standings {
     pub store: Arc<dyn Store>,
-    pub admission: Arc<Admission>,
+    pub clock: Clock,
+    /// Whose runs count. Schedules belong to the environment that fires them, so an engine that fires
+    /// none cannot tell, and counts every run.
+    pub environment: Option<String>,
     pub schedules: Schedules,
     pub triggers: Triggers,
     pub datasets: Datasets,
@@ -162,7 +165,7 @@ impl Standings {
     }
 
     pub async fn list(&self) -> Result<Vec<Standing>, Error> {
-        let (results, now) = (&self.results().await?, self.admission.clock.utc());
+        let (results, now) = (&self.results().await?, self.clock.utc());
         let standing = |watched: Watched| async move {
             let last = results.latest(&watched).await?;
             Ok(Standing {
@@ -208,7 +211,7 @@ impl Standings {
         if !self.store.keeps_values() || Some(before) < *lock(&self.kept_before) {
             return Ok(());
         }
-        let mut kept_before = self.admission.clock.utc();
+        let mut kept_before = self.clock.utc();
         let (results, all) = (self.results().await?, self.watched().await?);
         for watched in &all {
             let last = results.latest(watched).await?;
@@ -226,10 +229,6 @@ impl Standings {
     }
 
     async fn results(&self) -> Result<Results<'_>, Error> {
-        Results::read(
-            &*self.store,
-            self.admission.resources.environment.as_deref(),
-        )
-        .await
+        Results::read(&*self.store, self.environment.as_deref()).await
     }
 }

@@ -155,3 +155,22 @@ async fn a_success_for_a_later_time_covers_a_tick_and_one_for_an_earlier_time_do
     minutes(60).await;
     assert_eq!(inbox.titles(), ["daily is late for 2027-01-11 05:00 UTC"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_environment_that_fires_no_schedule_counts_the_runs_of_the_one_that_does() {
+    let world = World::new();
+    let host = |name| simulated(&world, "2027-01-10T04:00:00Z").environment(name);
+    let prod = host("prod")
+        .catalog(daily("ok", json!({})))
+        .fire_schedules(true);
+    let (prod, dev) = (
+        prod.start().await.unwrap(),
+        host("dev").start().await.unwrap(),
+    );
+    let inbox = Inbox::of(&dev).await;
+    minutes(4 * 60).await;
+    assert_eq!(inbox.titles(), NONE);
+
+    run(&dev, task("daily", "fail")).await;
+    assert!(!prod.standings().await.unwrap()[0].is_failing());
+}
