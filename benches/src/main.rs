@@ -4,6 +4,7 @@
 
 mod alerts;
 mod containers;
+mod dbt;
 mod graphs;
 mod host;
 mod http;
@@ -61,6 +62,8 @@ enum Benchmark {
     Containers,
     /// A chain of 20 pods, beside Jobs awaited with kubectl; needs KUBECONFIG
     Pods,
+    /// A reported `dbt build`, beside a plain one; needs DOCKER_HOST and datatask-dbt:1
+    Dbt,
     /// 100,000 runs, 1,000 at once, on SQLite; then `runs` and `status` on that store
     Sqlite,
     /// 100,000 runs, 1,000 at once, on PostgreSQL; needs DATATASK_TEST_POSTGRES
@@ -95,6 +98,7 @@ impl Benchmark {
             Self::OneStep => processes::one_step(),
             Self::Containers => containers::on_docker(image),
             Self::Pods => containers::on_kubernetes(image),
+            Self::Dbt => dbt::beside_plain_build(),
             Self::Sqlite => stored::on_sqlite(),
             Self::Postgres => stored::on_postgres(),
             Self::Serve => serve::at_rest(),

@@ -8,6 +8,8 @@ use datatask_k8s::KubernetesExecutor;
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::stage::EXAMPLES;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Backend {
     Process,
@@ -79,8 +81,16 @@ impl Drop for Volume {
     }
 }
 
+/// Returns its standard output.
 #[track_caller]
-pub fn succeed(command: &mut Command) {
+pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn inside_testbed(program: &str) -> Command {
+    let mut testbed = Command::new(format!("{EXAMPLES}/../.ci/testbed"));
+    testbed.args(["inside", program]);
+    testbed
 }

@@ -5,7 +5,9 @@
 mod backend;
 mod cookbook;
 mod dbt;
+mod git;
 mod quickstart;
+mod shop;
 mod stage;
 
 /// Makes a test of each `async fn(Backend)` for each executor.

@@ -30,6 +30,9 @@ async fn every_sample_can_be_planned() {
     let references = stage.engine.catalog().list().await.unwrap();
     assert!(references.len() > 10, "{references:?}");
     for reference in references {
-        stage.engine.plan(reference).await.unwrap();
+        // A service is deployed, and has no plan.
+        if reference.to_string() != "shop/site" {
+            stage.engine.plan(reference).await.unwrap();
+        }
     }
 }

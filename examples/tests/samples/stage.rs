@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use datatask_core::{Directory, Engine, LogQuery, RunHandle, RunRequest, RunStatus, StepStatus};
+use datatask_core::{
+    Directory, Engine, EngineBuilder, LogQuery, RunHandle, RunRequest, RunStatus, StepStatus,
+};
 use futures_util::TryStreamExt;
 use tempfile::TempDir;
 
@@ -21,11 +23,26 @@ pub struct Stage {
 
 impl Stage {
     pub async fn new(backend: Backend) -> Self {
+        Self::over(copy_of("workspace"), backend.engine().await).await
+    }
+
+    /// Leaves out the cookbook, whose schedule would fire too.
+    pub async fn with_triggers(backend: Backend) -> Self {
         let workspace = copy_of("workspace");
+        fs::remove_dir_all(workspace.path().join("cookbook")).unwrap();
+        let stage = Self::over(workspace, backend.engine().await.fire_schedules(true)).await;
+        stage.engine.schedules().sync().await.unwrap();
+        stage
+    }
+
+    async fn over(workspace: TempDir, engine: EngineBuilder) -> Self {
         let catalog = Directory::new(workspace.path());
-        let engine = backend.engine().await.catalog(catalog).start().await;
-        let engine = engine.unwrap();
+        let engine = engine.catalog(catalog).start().await.unwrap();
         Self { engine, workspace }
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        fs::write(self.workspace.path().join(file), text).unwrap();
     }
 
     #[track_caller]
@@ -41,6 +58,18 @@ impl Stage {
     pub async fn run(&self, target: &str, params: &[(&str, &str)]) -> Ended {
         Ended::of(self.start(target, params).await).await
     }
+}
+
+pub async fn eventually<T>(mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let found = async {
+        loop {
+            if let Some(found) = look().await {
+                return found;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, found).await.unwrap()
 }
 
 pub fn copy_of(folder: &str) -> TempDir {
