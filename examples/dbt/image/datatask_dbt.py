@@ -22,7 +22,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
-from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -701,12 +700,10 @@ class Log:
             level = "error"
         elif level != "none" and arguments.flag("--debug"):
             level = "debug"
-        self.hidden = tuple(takewhile(level.__ne__, self.LEVELS))
+        self.hidden = self.LEVELS[: self.LEVELS.index(level)] if level in self.LEVELS else ()
         self.format = (arguments.value("--log-format") or "default").lower()
         self.reset = "\x1b[0m" if arguments.flag("--use-colors", default=True) else ""
-
-    def is_valid(self) -> bool:
-        return self.hidden != self.LEVELS and self.format in ("default", "text", "debug", "json")
+        self.is_valid = level in self.LEVELS and self.format in ("default", "text", "debug", "json")
 
     def show(self, info: Json, line: str) -> None:
         is_print = info["name"] in ("PrintEvent", "ShowNode", "CompiledNode")
@@ -994,7 +991,7 @@ def main() -> int:
         is_reported = arguments.command in COMMANDS and not arguments.flag("--help")
         is_wanted = state or environment.get("DATATASK_REPORT_PREFIX")
         # dbt has its own words for a wrong log option.
-        if not (is_reported and is_wanted and Log(arguments).is_valid()):
+        if not (is_reported and is_wanted and Log(arguments).is_valid):
             if not state:
                 os.rmdir(scratch)
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
