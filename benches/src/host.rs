@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::measure::{memory_of, percentile};
 use crate::serve::{SCHEDULES, crontab};
-use crate::{log_page, neighbours, parts, queued, waiting};
+use crate::{log_page, neighbours, pages, parts, queued, waiting};
 
 pub const RUNS_AT_ONCE: usize = 1000;
 pub const STEPS_A_RUN: usize = 10;
@@ -46,6 +46,8 @@ pub enum Task {
     Wait { part: waiting::Part },
     #[command(hide = true)]
     StoreLargeRun { file: PathBuf },
+    #[command(hide = true)]
+    StoreHistory { workspace: PathBuf, file: PathBuf },
     #[command(hide = true)]
     RunBeside { load: neighbours::Load },
 }
@@ -96,6 +98,9 @@ impl Task {
             Self::HoldQueuedRuns => println!("{}", queued::percent_of_a_core().await?),
             Self::Wait { part } => println!("{}", serde_json::to_string(&part.measure().await?)?),
             Self::StoreLargeRun { file } => println!("{}", log_page::store_run(&file).await?),
+            Self::StoreHistory { workspace, file } => {
+                println!("{}", pages::store_history(&workspace, &file).await?)
+            }
             Self::RunBeside { load } => {
                 let times = neighbours::time_runs_beside(load).await?;
                 println!("{}", serde_json::to_string(&times)?);

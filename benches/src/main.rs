@@ -3,6 +3,7 @@
 //! It only starts other processes and times them, so that each has a peak memory of its own.
 
 mod alerts;
+mod browser;
 mod containers;
 mod dbt;
 mod graphs;
@@ -12,6 +13,7 @@ mod log_page;
 mod logs;
 mod measure;
 mod neighbours;
+mod pages;
 mod parts;
 mod processes;
 mod queued;
@@ -82,6 +84,8 @@ enum Benchmark {
     Waiting,
     /// Log pages of a 100,000-step run, through `serve`
     LogPage,
+    /// The dashboard's pages in Chromium, with 100,000 runs stored; needs chromedriver
+    Pages,
     /// A one-step run beside each of six heavy loads in its engine
     Neighbours,
     /// `validate` on 100,000 steps of YAML
@@ -108,6 +112,7 @@ impl Benchmark {
             Self::Queued => queued::at_rest(),
             Self::Waiting => waiting::rows(),
             Self::LogPage => log_page::of_large_run(),
+            Self::Pages => pages::on_long_history(),
             Self::Neighbours => neighbours::beside_each_load(),
             Self::Yaml => yaml::validate(),
         }

@@ -13,6 +13,7 @@ use crate::extract::MAX_BODY;
 use crate::guard::{self, Hook, Policy, Token};
 use crate::health::HealthChecks;
 use crate::index::CatalogIndex;
+use crate::overview::Approvals;
 use crate::people::{Proxy, TokenHash, User};
 use crate::reads::HeavyReads;
 use crate::services::Services;
@@ -59,6 +60,7 @@ pub(crate) struct App {
     pub surveys: Arc<HeavyReads>,
     pub health: Arc<HealthChecks>,
     pub index: Arc<CatalogIndex>,
+    pub approvals: Arc<Approvals>,
     pub services: Arc<Services>,
 }
 
@@ -172,6 +174,7 @@ impl Dashboard {
             surveys: Arc::new(HeavyReads::new()),
             health: Arc::default(),
             index: Arc::default(),
+            approvals: Arc::default(),
             services: Arc::new(self.services),
         };
         api::router(&app)

@@ -32,6 +32,7 @@ mod guard;
 mod health;
 mod index;
 mod logs;
+mod overview;
 mod pages;
 mod people;
 mod reads;

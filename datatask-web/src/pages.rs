@@ -7,11 +7,12 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 
+use crate::assets;
 use crate::dashboard::App;
 
 const SHELL: &str = include_str!("../assets/shell.html");
 
-const PAGES: [&str; 10] = [
+const PAGES: [&str; 17] = [
     "/",
     "/catalog",
     "/catalog/",
@@ -22,6 +23,13 @@ const PAGES: [&str; 10] = [
     "/runs/{id}/",
     "/schedules",
     "/schedules/",
+    "/datasets",
+    "/datasets/",
+    "/datasets/{*name}",
+    "/alerts",
+    "/alerts/",
+    "/pools",
+    "/pools/",
 ];
 
 pub(crate) fn router() -> Router<App> {
@@ -38,7 +46,8 @@ async fn shell(
     OriginalUri(whole): OriginalUri,
     request: Parts,
 ) -> Response {
-    let page = Html(SHELL.replace("{base}", &base(whole.path(), request.uri.path())));
+    let shell = SHELL.replace("{assets}", &assets::FOLDER);
+    let page = Html(shell.replace("{base}", &base(whole.path(), request.uri.path())));
     if app.policy.authentication.identify(&request).await.is_ok() {
         return page.into_response();
     }

@@ -13,7 +13,23 @@ export class ApiError extends Error {
 }
 
 /** What `api/info` said. @type {import("./types.js").Info} */
-export const server = { version: "", "read-only": true, "token-required": false };
+export const server = {
+  version: "",
+  "read-only": true,
+  "token-required": false,
+  role: "viewer",
+  user: null,
+  session: false,
+};
+
+const ROLES = ["viewer", "operator", "admin"];
+
+/** It only hides controls: the server checks each request itself. @param {import("./types.js").Role} role */
+export const may = (role) => ROLES.indexOf(server.role) >= ROLES.indexOf(role);
+
+/** @param {string[]} [groups] Those that an approval asks. */
+export const mayDecide = (groups = []) =>
+  may("admin") || (may("operator") && (!groups.length || groups.some((group) => server.user?.groups.includes(group))));
 
 /** @param {string} path @param {RequestInit} [options] @returns {Promise<Response>} */
 export async function request(path, options) {
@@ -35,6 +51,12 @@ export const get = async (path, query) => (await request(url(`api/${path}`, quer
 export async function getPage(path, query) {
   const response = await request(url(`api/${path}`, query));
   return { items: await response.json(), hasMore: /rel="next"/.test(response.headers.get("link") ?? "") };
+}
+
+/** Schedules and triggers, by id. @param {string} [target] @returns {Promise<import("./types.js").Starter[]>} */
+export async function getStarters(target) {
+  const lists = await Promise.all([get("schedules", { target }), get("triggers", { target })]);
+  return lists.flat().sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
 /** @param {object} body @param {string} [key] An idempotency key. @returns {RequestInit} */

@@ -3,7 +3,7 @@
 /** @typedef {Node | string | number | null | undefined | false | readonly any[]} Child */
 /** @typedef {Record<string, any>} Attributes */
 
-const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit"];
+const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown"];
 
 /**
  * `key` gives an element an identity for `patch`, and `style` is an object of CSS properties.

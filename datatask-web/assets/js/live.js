@@ -11,6 +11,9 @@ const PASSING = ["shut-down", "store-unavailable"];
 /** Whether a list of runs would show it. @param {RunEvent} event */
 export const isOfWholeRun = (event) => event.type.startsWith("run-");
 
+/** @param {RunEvent} event */
+export const isOfDatasets = (event) => event.type === "datasets-updated";
+
 /**
  * A browser allows six connections to a server, so a hidden tab gives its own up.
  * @param {(event?: RunEvent) => void} onChange Called with no event when anything may have changed.

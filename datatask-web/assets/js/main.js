@@ -4,9 +4,9 @@ import { codeOf, get, messageOf, server } from "./api.js";
 import { patch } from "./dom.js";
 import { follow } from "./live.js";
 import { signIn } from "./pages/sign-in.js";
-import { watchHealth } from "./parts/health.js";
-import { empty } from "./parts/notices.js";
-import { topBar } from "./parts/top-bar.js";
+import { watchHealth } from "./ui/health.js";
+import { empty } from "./ui/notices.js";
+import { topBar } from "./ui/top-bar.js";
 import { startRouter } from "./router.js";
 
 const main = /** @type {HTMLElement} */ (document.getElementById("main"));

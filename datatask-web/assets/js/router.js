@@ -4,12 +4,17 @@ import { codeOf, messageOf } from "./api.js";
 import { h, patch } from "./dom.js";
 import { capitalised } from "./format.js";
 import { paced } from "./live.js";
+import { alertsPage } from "./pages/alerts.js";
 import { catalogPage } from "./pages/catalog.js";
+import { datasetPage } from "./pages/dataset.js";
+import { datasetsPage } from "./pages/datasets.js";
+import { overviewPage } from "./pages/overview.js";
+import { poolsPage } from "./pages/pools.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { targetPage } from "./pages/target.js";
-import { empty, showTrouble } from "./parts/notices.js";
+import { empty, showTrouble } from "./ui/notices.js";
 import { base, currentPath, currentQuery, go } from "./urls.js";
 
 /** @typedef {import("./types.js").Page} Page */
@@ -20,19 +25,38 @@ const POLL_MS = 10_000;
 /** @returns {[name: string, open: () => Page]} */
 function route() {
   const [section, ...rest] = currentPath().split("/");
-  const name = decodeURIComponent(rest.join("/")) || (section === "catalog" && currentQuery().target) || "";
-  if (section === "runs") return name ? [`run ${name}`, () => runPage(name)] : [section, runsPage];
-  if (section === "schedules") return [section, schedulesPage];
-  return name ? [`target ${name}`, () => targetPage(name)] : ["catalog", catalogPage];
+  const query = currentQuery();
+  const name = decodeURIComponent(rest.join("/"));
+  switch (section) {
+    case "catalog": {
+      const target = name || query.target;
+      return target ? [`target ${target}`, () => targetPage(target)] : [section, catalogPage];
+    }
+    case "runs":
+      return name ? [`run ${name}`, () => runPage(name)] : [section, runsPage];
+    case "datasets": {
+      const dataset = name || query.name;
+      return dataset ? [`dataset ${dataset}`, () => datasetPage(dataset)] : [section, datasetsPage];
+    }
+    case "schedules":
+      return [section, schedulesPage];
+    case "alerts":
+      return [section, alertsPage];
+    case "pools":
+      return [section, poolsPage];
+    default:
+      return ["overview", overviewPage];
+  }
 }
 
 /** @param {HTMLElement} main @returns {(event?: import("./types.js").RunEvent) => void} What to call on a change. */
 export function startRouter(main) {
-  /** @type {{name: string, page: Page, isLoaded: boolean}} */
+  /** @type {{name: string, page: Page, isLoaded: boolean, query?: string}} */
   let current;
 
   async function load() {
     const shown = current;
+    shown.query = shown.page.loadsFor?.();
     try {
       await shown.page.load();
       if (shown !== current) return;
@@ -52,13 +76,14 @@ export function startRouter(main) {
     const [name, open] = route();
     if (current?.name === name) {
       if (current.isLoaded) current.page.render();
-      if (!current.page.ignoresQuery) load();
+      if (current.query !== current.page.loadsFor?.()) load();
       return;
     }
     current?.page.close?.();
     if (current) main.focus({ preventScroll: true });
     current = { name, page: open(), isLoaded: false };
     document.querySelector("dialog")?.close();
+    scrollTo(0, 0);
     main.replaceChildren();
     patch(main, h("p", { class: "loading" }, "Loading…"));
     load();

@@ -19,18 +19,33 @@ export const currentPath = () => location.pathname.slice(base.pathname.length).r
 export const currentQuery = () => Object.fromEntries(new URLSearchParams(location.search));
 
 /** This page, with another query. @param {Query} changes */
-export const here = (changes) => url(currentPath() || "catalog", { ...currentQuery(), ...changes });
+export const here = (changes) => url(currentPath() || "./", { ...currentQuery(), ...changes });
 
 /** @param {string} id @param {Query} [query] */
 export const runUrl = (id, query) => url(`runs/${id}`, query);
 
-/** The workspace's own folder is `.`, which a path cannot hold. @param {string} target */
-export const targetUrl = (target) =>
-  target === "." ? url("catalog", { target }) : `catalog/${target.split("/").map(encodeURIComponent).join("/")}`;
+/**
+ * A name goes in the query if a path would lose some of it, as it would the workspace's own folder, `.`.
+ * @param {string} section @param {string} key @param {string} name @param {Query} [query]
+ */
+function namedUrl(section, key, name, query) {
+  const segments = name.split("/");
+  if (segments.some((segment) => /^\.{0,2}$/.test(segment))) return url(section, { [key]: name, ...query });
+  return url(`${section}/${segments.map(encodeURIComponent).join("/")}`, query);
+}
+
+/** @param {string} target @param {Query} [query] */
+export const targetUrl = (target, query) => namedUrl("catalog", "target", target, query);
+
+/** @param {string} name */
+export const datasetUrl = (name) => namedUrl("datasets", "name", name);
 
 /** Shows another page. @param {string} to @param {{replace?: boolean}} [options] */
 export function go(to, { replace = false } = {}) {
   if (replace || new URL(to, base).href === location.href) history.replaceState(null, "", to);
   else history.pushState(null, "", to);
-  dispatchEvent(new PopStateEvent("popstate"));
+  redraw();
 }
+
+/** Has the page drawn again, after a change that the URL does not hold. */
+export const redraw = () => void dispatchEvent(new PopStateEvent("popstate"));

@@ -1,6 +1,7 @@
 //! The JSON API. `openapi.json` describes it, and tests hold the two together.
 
 mod actions;
+mod alerts;
 mod backfills;
 mod catalog;
 mod datasets;
@@ -10,6 +11,8 @@ mod graph;
 mod grid;
 mod lineage;
 mod logs;
+mod overview;
+mod parts;
 mod plan;
 mod pool_usage;
 mod pools;

@@ -4,8 +4,8 @@ use axum::handler::Handler;
 use axum::routing::{self, MethodRouter};
 
 use super::{
-    actions, backfills, catalog, datasets, diagram, events, graph, grid, lineage, logs, plan,
-    pool_usage, pools, runs, schedules, server, subscriptions, triggers,
+    actions, alerts, backfills, catalog, datasets, diagram, events, graph, grid, lineage, logs,
+    overview, parts, plan, pool_usage, pools, runs, schedules, server, subscriptions, triggers,
 };
 use crate::dashboard::App;
 use crate::people::Role::{self, Admin, Operator, Viewer};
@@ -25,6 +25,7 @@ pub(super) fn all() -> Vec<Route> {
     vec![
         get("/api/info", Viewer, server::info),
         get("/api/health", Viewer, server::health),
+        get("/api/overview", Viewer, overview::show),
         get("/api/openapi.json", Viewer, server::openapi),
         post("/api/prune", Admin, server::prune),
         get("/api/events", Viewer, events::of_store),
@@ -48,6 +49,8 @@ pub(super) fn all() -> Vec<Route> {
         get("/api/runs/{id}/plan", Viewer, plan::of_run),
         get("/api/runs/{id}/graph", Viewer, graph::of_run),
         get("/api/runs/{id}/diagram", Viewer, diagram::of_run),
+        get("/api/runs/{id}/parts", Viewer, parts::list),
+        get("/api/runs/{id}/parts/graph", Viewer, parts::graph),
         get("/api/runs/{id}/logs", Viewer, logs::page),
         get("/api/runs/{id}/logs/text", Viewer, logs::download),
         get("/api/runs/{id}/events", Viewer, events::of_run),
@@ -78,6 +81,8 @@ pub(super) fn all() -> Vec<Route> {
         post("/api/pools/set", Admin, pools::set),
         post("/api/pools/remove", Admin, pools::remove),
 
+        get("/api/alerts", Viewer, alerts::list),
+        post("/api/alerts/test", Operator, alerts::test),
         get("/api/subscriptions", Viewer, subscriptions::list),
         post("/api/subscriptions/skip", Admin, subscriptions::skip),
         post("/api/subscriptions/remove", Admin, subscriptions::remove),

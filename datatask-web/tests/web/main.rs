@@ -5,6 +5,7 @@
 mod backfills;
 mod browser;
 mod catalog;
+mod datasets;
 mod events;
 mod faults;
 mod fixture;
@@ -13,6 +14,7 @@ mod guards;
 mod logs;
 mod mounting;
 mod openapi;
+mod overview;
 mod people;
 mod runs;
 mod schema;

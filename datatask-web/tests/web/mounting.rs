@@ -92,3 +92,20 @@ async fn an_asset_is_not_sent_again_while_it_is_unchanged() {
         200
     );
 }
+
+#[tokio::test]
+async fn a_page_loads_its_scripts_from_a_folder_that_browsers_may_keep() {
+    let client = Fixture::new().await.client();
+    let page = client.get("/").await.text;
+    let script = page
+        .split('"')
+        .find(|it| it.ends_with("/js/main.js"))
+        .unwrap();
+    let reply = client.get(&format!("/{script}")).await;
+    assert_eq!(reply.header("cache-control"), "max-age=31536000, immutable");
+    assert_eq!(
+        reply.header("content-type"),
+        "text/javascript; charset=utf-8"
+    );
+    assert_eq!(client.get("/assets/older/js/main.js").await.status, 404);
+}

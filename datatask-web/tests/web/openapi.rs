@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use datatask_core::alert::Filter;
 use datatask_core::health::FaultKind;
 use datatask_core::{Reason, RunRequest, RunState, Shutdown, StepState, Trigger};
 use datatask_web::Role;
 use serde_json::{Value, json};
 
+use crate::datasets::{load_and_build, two_pipelines};
 use crate::events::events;
 use crate::fixture::{Client, Fixture, Reply, eventually};
 use crate::schema::{check, resolve};
@@ -83,19 +85,16 @@ pub fn assert_documented(line: &str, reply: &Reply) {
 
 #[tokio::test]
 async fn every_operation_answers_as_documented() {
-    let fixture = Fixture::with(|engine| engine.fire_schedules(true)).await;
-    fixture.write(
-        "b/load",
-        json!({"name": "load", "produces": ["raw.orders"], "consumes": ["crm"]}),
-    );
-    fixture.write(
-        "b/build",
-        json!({"name": "build", "triggers": [{"dataset": "raw.orders"}]}),
-    );
+    let fixture = two_pipelines("board").await;
     let dashboard = fixture
         .dashboard()
         .deployer("docker", Arc::new(OneService("docs:80")));
     let client = Client(dashboard.into_router());
+    let (alerts, accept) = (fixture.engine.alerts(), |_| async { Ok(()) });
+    alerts
+        .subscribe("chat", Filter::new(), accept)
+        .await
+        .unwrap();
     let subscriptions = fixture.engine.subscriptions();
     let refuse = |_| async { Err("it is down".into()) };
     subscriptions.on_run_end("audit", refuse).await.unwrap();
@@ -117,9 +116,7 @@ async fn every_operation_answers_as_documented() {
     let years = json!({"target": "a/nightly", "from": "2020-01-01T00:00", "to": "2022-01-01T00:00:00Z", "rerun": "all"});
     let backfill = client.post("/api/backfills", years.clone()).await.json();
     let backfill = backfill["id"].as_str().unwrap();
-    let cause = fixture.ran("b/load").await;
-    let effects = format!("/api/runs/{cause}/effects");
-    eventually(async || client.get(&effects).await.text != "[]").await;
+    let (cause, built) = load_and_build(&fixture).await;
     let build = json!({"id": "b/build"});
     let audit = json!({"name": "audit"});
     eventually(async || {
@@ -186,6 +183,16 @@ async fn every_operation_answers_as_documented() {
             Some(json!({"force": false})),
         ),
         ("GET /api/runs/{id}/effects", &cause, "limit=1", None),
+        ("GET /api/runs/{id}/parts", &built, "step=build", None),
+        (
+            "GET /api/runs/{id}/parts/graph",
+            &built,
+            "step=build&attempt=1",
+            None,
+        ),
+        ("GET /api/overview", "", "", None),
+        ("POST /api/alerts/test", "", "", None),
+        ("GET /api/alerts", "", "", None),
         ("GET /api/triggers", "", "", None),
         ("POST /api/triggers/pause", "", "", Some(build.clone())),
         ("POST /api/triggers/resume", "", "", Some(build)),

@@ -4,19 +4,20 @@
 
 /**
  * Up and down keep to the column. Left and right go along the row of a grid, or else along an edge.
- * @param {string} key @param {Place} from @param {Place[]} places
- * @param {Map<string, import("../types.js").PlannedStep>} planned
+ * @param {string} key @param {Place} from @param {import("../types.js").Drawing} drawing
  * @returns {Place | undefined}
  */
-export function neighbour(key, from, places, planned) {
+export function neighbour(key, from, { boxes, edges }) {
   const [dx, dy] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[key] ?? [0, 0];
-  const ahead = places.filter(({ x, y }) => dx * (x - from.x) + dy * (y - from.y) > 0);
-  const needs = (/** @type {Place} */ step) => planned.get(step.name)?.dependencies ?? [];
-  const isJoined = (/** @type {Place} */ to) =>
-    needs(to).includes(from.name) ||
-    needs(from).includes(to.name) ||
-    (to.y === from.y && String(needs(to)) === String(needs(from)));
-  const joined = dx ? ahead.filter(isJoined) : ahead.filter(({ x }) => x === from.x);
+  const isAhead = (/** @type {Place} */ { x, y }) => dx * (x - from.x) + dy * (y - from.y) > 0;
+  const own = boxes.findIndex(({ steps }) => steps.includes(from));
+  const alongEdges = edges
+    .filter((edge) => edge.from === own || edge.to === own)
+    .flatMap((edge) => boxes[edge.from === own ? edge.to : edge.from].steps);
+  const ahead = boxes.flatMap(({ steps }) => steps).filter(isAhead);
+  const joined = dx
+    ? [...boxes[own].steps.filter(({ y }) => y === from.y), ...alongEdges].filter(isAhead)
+    : ahead.filter(({ x }) => x === from.x);
   const distance = (/** @type {Place} */ { x, y }) => Math.hypot(x - from.x, y - from.y);
   return (joined.length ? joined : ahead).sort((a, b) => distance(a) - distance(b))[0];
 }

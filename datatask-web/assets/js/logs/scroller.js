@@ -1,21 +1,24 @@
-// Scrolls through any number of rows, of which only those in view exist.
+// Scrolls through any number of lines, which may wrap, and of which only those in view exist.
 
-import { h } from "../dom.js";
+import { h, patch } from "../dom.js";
+import { Heights, ROW } from "./heights.js";
 
-/** In pixels, as in logs.css. */
-const ROW = 20;
 /** Browsers cap an element's height. Past this, a pixel of the scrollbar stands for several. */
 const MAX_HEIGHT = 8_000_000;
+const MAX_MEASURED = 5000;
 
 export class Scroller {
-  rows = h("div", { class: "lines" });
-  #spacer = h("div", {}, this.rows);
+  #rows = h("div", { class: "lines" });
+  #spacer = h("div", {}, this.#rows);
   element = h("div", { class: "log-scroller", tabindex: 0, role: "region", "aria-label": "Log" }, this.#spacer);
-  /** Whether it stays at the end as rows are added. */
+  /** Whether it stays at the end as lines are added. */
   follows = true;
+  #heights = new Heights();
   #total = 0;
-  /** The row at the top, with its fraction. */
-  #top = 0;
+  /** The pixels of the log that are above the view. */
+  #y = 0;
+  /** The line that keeps its place on the screen when those above it turn out to wrap. */
+  #anchor = 0;
   /** Where this class last put the scrollbar, to tell its own moves from the reader's. */
   #scrolledTo = 0;
 
@@ -27,74 +30,108 @@ export class Scroller {
       if (Math.abs(element.scrollTop - this.#scrolledTo) < 1) return;
       const range = this.#range();
       this.#scrolledTo = element.scrollTop;
-      this.follows = element.scrollTop >= range - 1;
-      this.#top = this.follows ? this.#lastTop() : (element.scrollTop / range) * this.#lastTop();
-      onMove();
+      this.moveTo(element.scrollTop >= range - 1 ? Infinity : (element.scrollTop / range) * this.#lastY());
     };
-    // Left to a scaled scrollbar, keys and wheels would jump over rows.
+    // Left to a scaled scrollbar, keys and wheels would jump over lines.
     element.onkeydown = (event) => {
-      const page = Math.floor(this.#height()) - 1;
-      const rows = {
-        ArrowDown: 1,
-        ArrowUp: -1,
+      const page = (Math.floor(element.clientHeight / ROW) - 1) * ROW;
+      const pixels = {
+        ArrowDown: ROW,
+        ArrowUp: -ROW,
         PageDown: page,
         PageUp: -page,
         " ": event.shiftKey ? -page : page,
         End: Infinity,
         Home: -Infinity,
       }[event.key];
-      if (rows === undefined) return;
+      if (pixels === undefined) return;
       event.preventDefault();
-      this.moveTo(this.#top + rows);
+      this.moveTo(this.#y + pixels);
     };
     element.addEventListener(
       "wheel",
       (event) => {
-        if (
-          this.#total * ROW <= MAX_HEIGHT ||
-          event.ctrlKey ||
-          event.shiftKey ||
-          Math.abs(event.deltaX) > Math.abs(event.deltaY)
-        )
-          return;
+        const isSideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
+        if (this.#total * ROW <= MAX_HEIGHT || event.ctrlKey || isSideways) return;
         event.preventDefault();
-        this.moveTo(this.#top + (event.deltaMode ? event.deltaY : event.deltaY / ROW));
+        this.moveTo(this.#y + event.deltaY * (event.deltaMode ? ROW : 1));
       },
       { passive: false },
     );
     new ResizeObserver(() => onMove()).observe(element);
   }
 
-  #height = () => this.element.clientHeight / ROW;
-  #lastTop = () => Math.max(0, this.#total - this.#height());
+  #lastY = () => Math.max(0, this.#heights.top(this.#total) - this.element.clientHeight);
   #range = () => Math.max(0, this.#spacer.offsetHeight - this.element.clientHeight);
 
-  /** @param {number} top */
-  moveTo(top) {
-    this.#top = Math.max(0, Math.min(top, this.#lastTop()));
-    this.follows = top >= this.#lastTop();
+  /** @param {number} y In pixels. */
+  moveTo(y) {
+    const from = this.#y;
+    this.#y = Math.max(0, Math.min(y, this.#lastY()));
+    this.follows = y >= this.#lastY();
+    const isNear = this.#y > 0 && Math.abs(this.#y - from) <= this.element.clientHeight;
+    this.#anchor = this.#heights.lineAt(isNear ? Math.max(from, this.#y) : this.#y);
     this.onMove();
   }
 
-  /** @param {number} row */
-  centre(row) {
-    this.moveTo(Math.min(Math.round(row - this.#height() / 2), this.#lastTop() - 0.01));
+  /** @param {number} line */
+  centre(line) {
+    this.#y = Math.max(0, this.#heights.top(line) - Math.floor(this.element.clientHeight / ROW / 2) * ROW);
+    this.follows = false;
+    this.#anchor = line;
+    this.onMove();
   }
 
-  /** @param {number} total @returns {[first: number, end: number]} The rows to put in `rows`. */
-  layOut(total) {
+  /** @param {number} line */
+  isInView(line) {
+    const top = this.#heights.top(line) - this.#y;
+    return top >= 0 && top + ROW <= this.element.clientHeight;
+  }
+
+  /**
+   * @param {number} total @param {(line: number) => HTMLElement} row
+   * @returns {[first: number, end: number]} The lines that it drew.
+   */
+  draw(total, row) {
     const hasScrolled = Math.abs(this.element.scrollTop - this.#scrolledTo) >= 1 && total === this.#total;
     this.#total = total;
-    this.#spacer.style.height = `${Math.min(total * ROW, MAX_HEIGHT)}px`;
-    this.#top = this.follows ? this.#lastTop() : Math.min(this.#top, this.#lastTop());
+    this.#keepInside();
+    // Enough lines to fill the view even if none wraps.
+    const count = Math.ceil(this.element.clientHeight / ROW) + 1;
+    const first = Math.max(0, Math.min(this.#heights.lineAt(this.#y), total - count));
+    const end = Math.min(total, first + count);
+    patch(
+      this.#rows,
+      Array.from({ length: end - first }, (_, index) => row(first + index)),
+    );
+    this.#measure(first, end);
+    this.#keepInside();
+    this.#spacer.style.height = `${Math.min(this.#heights.top(total), MAX_HEIGHT)}px`;
+    this.#rows.style.translate = `0 ${Math.round(this.#heights.top(first) - this.#y)}px`;
     // A scroll whose event has yet to come must not be undone.
-    if (!hasScrolled) {
-      const wanted = (this.#top / (this.#lastTop() || 1)) * this.#range();
-      if (Math.abs(wanted - this.element.scrollTop) >= 1) this.element.scrollTop = wanted;
-      this.#scrolledTo = this.element.scrollTop;
+    if (!hasScrolled) this.#placeScrollbar();
+    return [first, end];
+  }
+
+  #keepInside() {
+    this.#y = this.follows ? this.#lastY() : Math.max(0, Math.min(this.#y, this.#lastY()));
+  }
+
+  /** @param {number} first @param {number} end */
+  #measure(first, end) {
+    if (this.#heights.measured > MAX_MEASURED) {
+      this.#y -= this.#heights.top(first) - first * ROW;
+      this.#heights.keepOnly(first, end);
     }
-    const first = Math.floor(this.#top);
-    this.rows.style.translate = `0 ${Math.round((first - this.#top) * ROW)}px`;
-    return [first, Math.min(total, Math.ceil(this.#top + this.#height()))];
+    for (const [index, row] of [...this.#rows.children].entries()) {
+      const growth = this.#heights.set(first + index, row.clientHeight);
+      if (first + index < this.#anchor) this.#y += growth;
+    }
+  }
+
+  #placeScrollbar() {
+    const wanted = (this.#y / (this.#lastY() || 1)) * this.#range();
+    if (Math.abs(wanted - this.element.scrollTop) >= 1) this.element.scrollTop = wanted;
+    this.#scrolledTo = this.element.scrollTop;
   }
 }

@@ -3,8 +3,8 @@
 import { messageOf } from "../api.js";
 import { h } from "../dom.js";
 import { numeral } from "../format.js";
-import { icon } from "../parts/icons.js";
-import { iconButton } from "../parts/widgets.js";
+import { icon } from "../ui/icons.js";
+import { iconButton } from "../ui/widgets.js";
 
 const MAX_MATCHES = 5000;
 

@@ -3,8 +3,8 @@
 import { messageOf } from "../api.js";
 import { h, patch, uniqueKey } from "../dom.js";
 import { count } from "../format.js";
-import { icon } from "../parts/icons.js";
-import { iconButton } from "../parts/widgets.js";
+import { icon } from "../ui/icons.js";
+import { iconButton } from "../ui/widgets.js";
 import { currentQuery, here, url } from "../urls.js";
 import { lineText } from "./line.js";
 import { Scroller } from "./scroller.js";
@@ -19,12 +19,19 @@ const CLOCK = new Intl.DateTimeFormat("en-GB", {
   fractionalSecondDigits: 3,
 });
 
+/** It holds for each log that is opened after it is switched. */
+let wraps = true;
+
 /** @param {string} run @param {string} step @param {number} attempt */
 export function logView(run, step, attempt) {
   const source = new LogSource(run, step, attempt);
   const scroller = new Scroller(draw);
   const search = logSearch(source, (line) => (line === undefined ? draw() : scroller.centre(line)));
   const [size, remark] = [h("span", { class: "quiet size" }), h("p", { class: "log-remark" })];
+  const wrapButton = iconButton("wrap", "Wrap long lines", () => {
+    wraps = !wraps;
+    draw();
+  });
   const download = {
     class: "button square",
     href: url(`api/${source.path}/text`, source.query),
@@ -40,7 +47,8 @@ export function logView(run, step, attempt) {
       { class: "log-tools" },
       search.controls,
       size,
-      iconButton("top", "Go to the first line", () => scroller.moveTo(-1)),
+      wrapButton,
+      iconButton("top", "Go to the first line", () => scroller.moveTo(-Infinity)),
       iconButton("bottom", "Go to the last line, and follow", () => scroller.moveTo(Infinity)),
       h("a", download, icon("download")),
     ),
@@ -98,18 +106,19 @@ export function logView(run, step, attempt) {
 
   function draw() {
     if (isClosed) return;
-    const [first, end] = scroller.layOut(source.total);
-    const named = Number(currentQuery().line) - 1;
-    if (source.isKnown && !Object.is(named, linked)) {
-      linked = named;
-      if (named >= 0 && (named < first || named >= end)) return scroller.centre(named);
-    }
     const pattern = search.pattern();
+    const named = Number(currentQuery().line) - 1;
+    const isNewLink = source.isKnown && !Object.is(named, linked);
+    if (isNewLink) linked = named;
     element.style.setProperty("--digits", String(String(source.total).length));
-    patch(
-      scroller.rows,
-      Array.from({ length: end - first }, (_, index) => row(first + index, pattern)),
-    );
+    element.classList.toggle("wrapped", wraps);
+    wrapButton.ariaPressed = String(wraps);
+    const [first, end] = scroller.draw(source.total, (number) => row(number, pattern));
+    if (isNewLink && named >= 0) {
+      // On a phone the log starts below the fold.
+      element.scrollIntoView({ block: "nearest" });
+      if (!scroller.isInView(named)) return scroller.centre(named);
+    }
     patch(size, source.isKnown && count(source.total, "line"), isLive && scroller.follows && " · following");
     patch(
       remark,

@@ -2,12 +2,11 @@
 
 import { getPage } from "../api.js";
 import { h, patch } from "../dom.js";
-import { capitalised } from "../format.js";
 import { isOfWholeRun } from "../live.js";
-import { empty } from "../parts/notices.js";
-import { runsTable } from "../parts/runs-table.js";
-import { pager, queryField } from "../parts/widgets.js";
-import { currentQuery, here } from "../urls.js";
+import { empty } from "../ui/notices.js";
+import { runsTable } from "../ui/runs-table.js";
+import { pager, queryField, stateSegments } from "../ui/widgets.js";
+import { currentQuery } from "../urls.js";
 
 const STATES = ["", "running", "queued", "failed", "succeeded", "cancelled"];
 
@@ -32,7 +31,7 @@ export function runsPage() {
 
   function render() {
     const { items, hasMore } = page;
-    const { state = "", target, label, before } = currentQuery();
+    const { state, target, label, before } = currentQuery();
     const nothing =
       state || target || label || before
         ? empty(
@@ -54,16 +53,9 @@ export function runsPage() {
       h(
         "div",
         { class: "toolbar" },
-        h(
-          "nav",
-          { class: "segments", "aria-label": "State" },
-          STATES.map((choice) =>
-            h(
-              "a",
-              { href: here({ state: choice, before: null }), "aria-current": choice === state && "true" },
-              capitalised(choice || "all"),
-            ),
-          ),
+        stateSegments(
+          STATES.map((choice) => [choice]),
+          "before",
         ),
         targetField(),
         labelField(),
@@ -78,5 +70,5 @@ export function runsPage() {
     );
   }
 
-  return { element, load, render, concerns: isOfWholeRun };
+  return { element, load, render, concerns: isOfWholeRun, loadsFor: () => location.search };
 }

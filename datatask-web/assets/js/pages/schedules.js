@@ -1,92 +1,91 @@
-// The store's schedules.
+// The store's schedules and triggers.
 
-import { get } from "../api.js";
+import { getStarters } from "../api.js";
 import { h, patch } from "../dom.js";
 import { absolute, ago, at } from "../format.js";
-import { pauseButton } from "../parts/actions.js";
-import { empty } from "../parts/notices.js";
-import { crontab, nextTick } from "../parts/timing.js";
-import { chips, pager, queryField, table } from "../parts/widgets.js";
-import { currentQuery, targetUrl, url } from "../urls.js";
+import { pauseButton } from "../ui/actions.js";
+import { empty } from "../ui/notices.js";
+import { searchedTable } from "../ui/searched-table.js";
+import { crontab, nextTick, triggerList } from "../ui/timing.js";
+import { chips, queryField } from "../ui/widgets.js";
+import { targetUrl, url } from "../urls.js";
 
-/** @typedef {import("../types.js").Schedule} Schedule */
+/** @typedef {import("../types.js").Starter} Starter */
 
-const PAGE = 100;
+/** @type {[string, string?][]} */
+const COLUMNS = [["Name"], ["Starts", "optional"], ["Next"], ["Last", "optional"], ["Actions", "actions"]];
 
 /** @returns {import("../types.js").Page} */
 export function schedulesPage() {
   const element = h("div", { class: "page" });
-  const searchField = queryField("search", "Search by id", "from");
-  /** @type {Schedule[]} */
-  let schedules = [];
+  const searchField = queryField("search", "Search by id or event", "from");
+  /** @type {Starter[]} */
+  let starters = [];
 
   async function load() {
-    schedules = await get("schedules");
+    starters = await getStarters();
   }
 
   function render() {
-    const { search = "", from } = currentQuery();
-    const found = schedules.filter(({ id }) => id.toLowerCase().includes(search.toLowerCase()));
-    const first = Number(from) || 0;
-    const nothing = schedules.length
-      ? empty("search", "Nothing matches", `No schedule's id holds “${search}”.`)
-      : empty(
-          "calendar",
-          "No schedules",
-          "Give a task or a pipeline a “schedule”. It appears here once an engine that fires schedules has seen it.",
-        );
+    const advice =
+      "Give a task or a pipeline a “schedule” or “triggers”. It appears here once an engine that fires schedules has seen it.";
     document.title = "Schedules · DataTask";
     patch(
       element,
-      h("header", { class: "heading" }, h("h1", {}, "Schedules"), searchField()),
-      h(
-        "div",
-        { class: "card" },
-        found.length
-          ? table(
-              [["Schedule"], ["Crontab", "optional"], ["Next tick"], ["Last tick", "optional"], ["Actions", "actions"]],
-              found.slice(first, first + PAGE).map(row),
-            )
-          : nothing,
-      ),
-      pager("from", found.length > first + PAGE && first + PAGE),
+      h("header", { class: "heading" }, h("h1", {}, "Schedules and triggers"), searchField()),
+      starters.length
+        ? searchedTable(starters, { columns: COLUMNS, row, text: searchedText })
+        : h("div", { class: "card" }, empty("calendar", "No schedules or triggers", advice)),
     );
   }
 
-  return { element, load, render, concerns: () => false, ignoresQuery: true };
+  return { element, load, render, concerns: () => false };
 }
 
-/** @param {Schedule} schedule */
-function row(schedule) {
-  const { id, target, problem, "next-tick": next, "last-tick": last } = schedule;
+/** @param {Starter} starter */
+const searchedText = (starter) =>
+  [starter.id, ...("triggers" in starter ? starter.triggers.map(({ run, dataset }) => run ?? dataset) : [])].join("\n");
+
+/** @param {Starter} starter */
+function row(starter) {
+  const { id, target, problem, "last-tick": last } = starter;
+  const schedule = "triggers" in starter ? undefined : starter;
+  const next = schedule?.["next-tick"];
   const runs = url("runs", { target });
-  const dropped = schedule.dropped.at(-1);
+  const dropped = starter.dropped.at(-1);
   const span =
     dropped && absolute(dropped.first) + (dropped.first === dropped.last ? "" : ` to ${absolute(dropped.last)}`);
+  const cause = () => ("triggers" in starter ? triggerList(starter.triggers) : crontab(starter));
   return h(
     "tr",
-    { key: id },
+    { key: `${id} ${Boolean(schedule)}` },
     h(
       "td",
       {},
-      h("a", { class: "name", href: schedule["from-catalog"] ? targetUrl(target) : runs }, id),
-      id !== target && h("p", { class: "quiet" }, `Runs ${target} `, chips(schedule.params)),
+      h("a", { class: "name", href: schedule?.["from-catalog"] === false ? runs : targetUrl(target) }, id),
+      id !== target && h("p", { class: "quiet" }, `Runs ${target} `, chips(schedule?.params ?? {})),
+      h("div", { class: "compact" }, cause()),
       problem && h("p", { class: "wrong brief", title: problem }, problem),
       dropped && h("p", { class: "quiet" }, `Last dropped ${span}`, !problem && `: ${dropped.reason}`),
     ),
     h(
       "td",
       { class: "optional" },
-      crontab(schedule),
-      h("p", { class: "quiet unbroken" }, `Overlap: ${schedule.overlap} · Catch-up: ${schedule["catch-up"]}`),
-      schedule["overlap-key"] && h("p", { class: "quiet" }, `Overlap key: ${schedule["overlap-key"]}`),
+      cause(),
+      h(
+        "p",
+        { class: "quiet unbroken" },
+        `Overlap: ${starter.overlap}`,
+        schedule && ` · Catch-up: ${schedule["catch-up"]}`,
+      ),
+      schedule?.["overlap-key"] && h("p", { class: "quiet" }, `Overlap key: ${schedule["overlap-key"]}`),
     ),
-    h("td", {}, nextTick(schedule), next && !problem && h("p", { class: "quiet roomy" }, at(next))),
+    h("td", {}, nextTick(starter), next && !problem && h("p", { class: "quiet roomy" }, at(next))),
     h(
       "td",
       { class: "optional" },
       last ? h("a", { class: "unbroken", href: runs }, ago(last)) : h("span", { class: "quiet" }, "Never"),
     ),
-    h("td", { class: "actions" }, pauseButton(schedule)),
+    h("td", { class: "actions" }, pauseButton(starter)),
   );
 }

@@ -2,7 +2,8 @@
 
 import { messageOf, posting, request } from "../api.js";
 import { h, patch } from "../dom.js";
-import { notice } from "../parts/notices.js";
+import { field } from "../ui/dialog.js";
+import { notice } from "../ui/notices.js";
 
 /** @param {HTMLElement} main @param {string} [given] A token to try first. @returns {Promise<void>} Once signed in. */
 export function signIn(main, given) {
@@ -15,8 +16,8 @@ export function signIn(main, given) {
       { class: "card sign-in" },
       h("img", { src: "assets/icon.svg", alt: "", width: 40, height: 40 }),
       h("h1", {}, "Sign in to DataTask"),
-      h("p", { class: "quiet" }, "Enter this server's token."),
-      h("label", { class: "field" }, h("span", {}, "Token"), input),
+      h("p", { class: "quiet" }, "Enter your token."),
+      field("Token", input),
       refusal,
       h("button", { class: "button primary" }, "Sign in"),
     );

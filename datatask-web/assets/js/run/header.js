@@ -1,25 +1,26 @@
 // The top of a run's page.
 
 import { h } from "../dom.js";
-import { at, capitalised, elapsed, isForOwnTime, numeral, shortId } from "../format.js";
-import { abandonButton, cancelButton, retryButton, runAgainButton } from "../parts/actions.js";
-import { icon } from "../parts/icons.js";
-import { notice } from "../parts/notices.js";
-import { badge, chips, facts } from "../parts/widgets.js";
-import { here, runUrl, targetUrl } from "../urls.js";
-import { tally } from "./model.js";
+import { at, capitalised, elapsed, isForOwnTime, shortId } from "../format.js";
+import { tally } from "../states.js";
+import { abandonButton, cancelButton, retryButton, runAgainButton } from "../ui/actions.js";
+import { icon } from "../ui/icons.js";
+import { notice } from "../ui/notices.js";
+import { badge, chips, crumbs, facts, stateLinks, tallyLinks } from "../ui/widgets.js";
+import { datasetUrl, here, runUrl, targetUrl } from "../urls.js";
 
 /** @param {string} id @param {string} [step] */
 const runLink = (id, step) => h("a", { href: runUrl(id, { step }) }, h("code", {}, shortId(id)));
 
+/** @param {import("../types.js").Cause} cause */
+const causeLink = ({ run, target, step }) =>
+  h("a", { href: runUrl(run, { step }) }, `${target} `, h("code", {}, shortId(run)));
+
 /** @param {import("./model.js").RunModel} model */
-export function runHeader({ run, plan, hasEnded, declared }) {
-  const listed = (/** @type {Record<string, string>} */ pairs) => Object.keys(pairs).length > 0 && chips(pairs);
+export function runHeader({ run, plan, hasEnded, declared, effects }) {
+  const { "triggered-by": cause, "retry-of": retried } = run;
+  const { "triggered-by": _, ...labels } = run.labels;
   const revisions = Object.entries(run.revisions ?? {}).map(([name, commit]) => [name, commit.slice(0, 10)]);
-  const retried = run["retry-of"];
-  const counts = tally(declared).map(([state, number]) =>
-    h("a", { href: here({ tab: "timeline", state }), "data-state": state }, icon(state), `${numeral(number)} ${state}`),
-  );
   return h(
     "div",
     { class: "stack", key: "header" },
@@ -29,13 +30,7 @@ export function runHeader({ run, plan, hasEnded, declared }) {
       h(
         "div",
         {},
-        h(
-          "nav",
-          { class: "crumbs", "aria-label": "Breadcrumb" },
-          h("a", { href: "runs" }, "Runs"),
-          icon("right"),
-          h("code", {}, run.id),
-        ),
+        crumbs("runs", "Runs", h("code", {}, run.id)),
         h(
           "div",
           { class: "title" },
@@ -54,6 +49,10 @@ export function runHeader({ run, plan, hasEnded, declared }) {
     ),
     facts([
       ["Trigger", retried ? ["Retry of ", runLink(retried)] : capitalised(run.trigger)],
+      ["Triggered by", cause && causeLink(cause)],
+      ["On update of", stateLinks(cause?.datasets ?? [], (name) => ({ text: name, href: datasetUrl(name) }))],
+      ["Started by", run["started-by"]],
+      ["Cancelled by", run["cancelled-by"]],
       ["Parent", run.parent && [runLink(run.parent, run["parent-step"]), `, step ${run["parent-step"]}`]],
       ["Retried by", run.retries?.map((id, index) => [index > 0 && ", ", runLink(id)])],
       [run.executors?.length === 1 ? "Executor" : "Executors", run.executors?.join(", ")],
@@ -61,10 +60,11 @@ export function runHeader({ run, plan, hasEnded, declared }) {
       ["Only", run.only],
       ["Started", run["started-at"] && at(run["started-at"])],
       ["Duration", elapsed(run["started-at"], run["finished-at"])],
-      ["Steps", h("span", { class: "tally" }, counts)],
-      ["Params", listed(run.params)],
-      ["Labels", listed(run.labels)],
-      ["Revisions", listed(Object.fromEntries(revisions))],
+      ["Steps", tallyLinks(tally(declared), (state) => here({ tab: "timeline", state }))],
+      ["It triggered", stateLinks(effects, ({ id, target, state }) => ({ text: target, href: runUrl(id), state }))],
+      ["Params", chips(run.params)],
+      ["Labels", chips(labels)],
+      ["Revisions", chips(Object.fromEntries(revisions))],
     ]),
     run.waiting && notice("warning", capitalised(run.waiting)),
     run.message && notice(run.state === "failed" ? "failed" : "warning", capitalised(run.message)),

@@ -1,13 +1,11 @@
 // A run with its plan: what the pages ask about its steps.
 
 import { capitalised, count, elapsed, numeral } from "../format.js";
-import { here } from "../urls.js";
+import { tallyOf, total } from "../states.js";
+import { currentQuery, here } from "../urls.js";
 
 /** @typedef {import("../types.js").Step} Step */
 /** @typedef {import("../types.js").Attempt} Attempt */
-
-/** What most needs looking at comes first. */
-export const STATES = ["failed", "running", "cancelled", "blocked", "pending", "succeeded", "skipped"];
 
 /** @type {Record<string, string>} */
 const REASONS = {
@@ -25,7 +23,11 @@ const REASONS = {
 };
 
 /** @param {string} step */
-export const stepUrl = (step) => here({ step, attempt: null, line: null });
+export const stepUrl = (step) => here({ step, attempt: null, line: null, part: null });
+
+/** The one that the URL names, or else the last. @param {Step} step */
+export const chosenAttempt = ({ attempts }) =>
+  attempts.find(({ number }) => number === Number(currentQuery().attempt)) ?? attempts.at(-1);
 
 /** @param {Attempt} attempt */
 export function attemptState({ reason, "finished-at": end }) {
@@ -41,16 +43,16 @@ export function attemptResult(attempt) {
   return attempt["finished-at"] ? "Succeeded" : attempt["started-at"] ? "Running" : "Starting";
 }
 
-/** @param {Step[]} steps @returns {[state: string, steps: number][]} */
-export function tally(steps) {
-  const counts = new Map(STATES.map((state) => [state, 0]));
-  for (const { state } of steps) counts.set(state, (counts.get(state) ?? 0) + 1);
-  return [...counts].filter(([, number]) => number);
-}
+/** From its start, as the command line counts: the wait for a container is no part of it. @param {Attempt} attempt */
+export const attemptDuration = (attempt) => elapsed(attempt["started-at"], attempt["finished-at"]);
 
 export class RunModel {
-  /** @param {import("../types.js").Run} run @param {import("../types.js").Plan} plan */
-  constructor(run, plan) {
+  /**
+   * @param {import("../types.js").Run} run @param {import("../types.js").Plan} plan
+   * @param {import("../types.js").RunSummary[]} effects The runs that it triggered.
+   */
+  constructor(run, plan, effects) {
+    this.effects = effects;
     this.run = run;
     this.plan = plan;
     this.hasEnded = !["queued", "running"].includes(run.state);
@@ -58,17 +60,18 @@ export class RunModel {
     this.planned = new Map(plan.steps.map((step) => [step.name, step]));
     /** The steps, with `for-each` instances folded away. */
     this.declared = run.steps.filter((step) => !step["instance-of"]);
+    this.withParts = run.steps.filter((step) => step.parts);
     /** @type {Map<string, Step[]>} */
     this.instances = new Map(plan.steps.filter((step) => step["for-each"]).map(({ name }) => [name, []]));
     for (const step of run.steps) this.instances.get(step["instance-of"] ?? "")?.push(step);
   }
 
   /** The step to show until someone picks one. @returns {Step} */
-  mostTelling() {
-    const tried = this.run.steps.filter((step) => step.attempts.length);
+  mostTelling(steps = this.run.steps) {
+    const tried = steps.filter((step) => step.attempts.length);
     const first = (/** @type {string} */ state) =>
       tried.find((step) => step.state === state && !step["failure-allowed"]);
-    return first("failed") ?? tried.find((step) => step.decidable) ?? first("running") ?? tried.at(-1) ?? this.run.steps[0];
+    return first("failed") ?? tried.find((step) => step.decidable) ?? first("running") ?? tried.at(-1) ?? steps[0];
   }
 
   /** When its first attempt was launched and, if it has ended, its last one ended. @param {Step} step @returns {[?string, ?string]} */
@@ -98,14 +101,22 @@ export class RunModel {
     if (step.waiting) return last?.reason ? "Waiting to retry" : "Waiting";
     if (!last) return ["blocked", "skipped", "cancelled"].includes(step.state) ? `Not run · ${step.state}` : state;
     if (step["failure-allowed"]) return `${state} · allowed`;
+    const parts = total(tallyOf(step.parts ?? {}));
+    if (step.state === "failed" && step.parts?.failed)
+      return `${numeral(step.parts.failed)} of ${count(parts, "part")} failed`;
     if (step.state === "failed")
       return attemptResult(last) === state ? state : `${state} · ${attemptResult(last).toLowerCase()}`;
-    return [state, last.number > 1 && `try ${last.number}`, elapsed(...this.span(step))].filter(Boolean).join(" · ");
+    return [state, last.number > 1 && `try ${last.number}`, attemptDuration(last)].filter(Boolean).join(" · ");
+  }
+
+  /** @param {Step} step */
+  planOf(step) {
+    return this.planned.get(step["instance-of"] ?? step.name);
   }
 
   /** Only such a step has logs. @param {Step} step */
   runsJob(step) {
-    const planned = this.planned.get(step["instance-of"] ?? step.name);
+    const planned = this.planOf(step);
     return !(planned?.pipeline || planned?.wait || planned?.approval);
   }
 

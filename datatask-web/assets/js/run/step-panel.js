@@ -1,13 +1,15 @@
 // One step of a run: what happened to it, beside its log.
 
+import { mayDecide } from "../api.js";
 import { h, patch, uniqueKey } from "../dom.js";
-import { at, capitalised, count, elapsed, numeral } from "../format.js";
+import { at, capitalised, count, elapsed } from "../format.js";
 import { logView } from "../logs/view.js";
-import { decisionButtons, retryButton } from "../parts/actions.js";
-import { empty } from "../parts/notices.js";
-import { badge, stateMark } from "../parts/widgets.js";
-import { currentQuery, here, runUrl, targetUrl } from "../urls.js";
-import { STATES, attemptResult, attemptState, stepUrl } from "./model.js";
+import { tallyOf, urgentFirst } from "../states.js";
+import { decisionButtons, retryButton } from "../ui/actions.js";
+import { empty } from "../ui/notices.js";
+import { badge, stateLinks, stateMark, tallyLinks } from "../ui/widgets.js";
+import { currentQuery, datasetUrl, here, runUrl, targetUrl } from "../urls.js";
+import { attemptDuration, attemptResult, attemptState, chosenAttempt, stepUrl } from "./model.js";
 
 /** @typedef {import("./model.js").RunModel} RunModel */
 /** @typedef {import("../types.js").Step} Step */
@@ -31,8 +33,7 @@ export function stepPanel() {
     // Once someone is reading it, the panel no longer moves on with the run.
     const pin = () => void (currentQuery().step || history.replaceState(null, "", here({ step: step.name })));
     element.onpointerdown = element.onkeydown = element.onwheel = pin;
-    const asked = Number(currentQuery().attempt);
-    const attempt = step.attempts.find(({ number }) => number === asked) ?? step.attempts.at(-1);
+    const attempt = chosenAttempt(step);
     const name = attempt && model.runsJob(step) ? `${attempt.number} ${step.name}` : undefined;
     if (log?.name !== name) close();
     if (attempt && name) log ??= { name, view: logView(model.run.id, step.name, attempt.number) };
@@ -53,24 +54,20 @@ const section = (title, content) => content && h("div", { key: title }, h("h3", 
 /** @param {RunModel} model @param {Step} step @param {Attempt | undefined} shown */
 function details(model, step, shown) {
   const parent = step["instance-of"];
-  const planned = model.planned.get(parent ?? step.name);
+  const planned = model.planOf(step);
   const explanation = capitalised(step.explanation ?? "");
+  const awaited = planned?.wait?.dataset;
   const outputs = Object.entries(step.outputs);
   const links = (/** @type {string[]} */ names) =>
-    names.length > 0 &&
-    h(
-      "div",
-      { class: "links" },
-      names
-        .slice(0, MAX_LISTED)
-        .map((name) => h("a", { href: stepUrl(name) }, stateMark(model.steps.get(name)?.state ?? "pending"), name)),
-      names.length > MAX_LISTED && `and ${numeral(names.length - MAX_LISTED)} more`,
-    );
+    stateLinks(names, (name) => ({ text: name, href: stepUrl(name), state: model.steps.get(name)?.state }));
   return [
     h("header", { key: "name" }, h("h2", {}, step.name), badge(step.state)),
     explanation &&
       h("p", { class: "explanation", key: "why", "data-state": step.waiting ? "warning" : step.state }, explanation),
-    step.decidable && h("div", { class: "buttons", key: "decide" }, decisionButtons(model.run, step)),
+    step.decidable &&
+      mayDecide(planned?.approval?.groups) &&
+      h("div", { class: "buttons", key: "decide" }, decisionButtons(model.run.id, step.name, step.waiting)),
+    step.parts && partsSummary(step.name, step.parts),
     section(
       "Attempts",
       step.attempts.length > 0 &&
@@ -89,18 +86,14 @@ function details(model, step, shown) {
                 },
                 stateMark(attemptState(attempt)),
                 h("span", {}, `${attempt.number}. ${attemptResult(attempt)}`),
-                h(
-                  "span",
-                  { class: "quiet" },
-                  elapsed(attempt["started-at"] ?? attempt["launched-at"], attempt["finished-at"]),
-                ),
+                h("span", { class: "quiet" }, attemptDuration(attempt)),
               ),
             ),
           ),
         ),
     ),
     section(`Attempt ${shown?.number}`, shown !== step.attempts.at(-1) && shown?.message && h("p", {}, shown.message)),
-    section("Started", shown?.["started-at"] && at(shown["started-at"])),
+    section("Started", shown && started(shown)),
     section(
       "Outputs",
       outputs.length > 0 &&
@@ -115,6 +108,7 @@ function details(model, step, shown) {
     section("Task", planned?.task && h("a", { href: targetUrl(planned.task) }, planned.task)),
     section("Pipeline", planned?.pipeline && h("a", { href: targetUrl(planned.pipeline) }, planned.pipeline)),
     section("Waits for", planned?.wait?.run && h("a", { href: targetUrl(planned.wait.run) }, planned.wait.run)),
+    section("Waits for the dataset", awaited && h("a", { href: datasetUrl(awaited) }, awaited)),
     section("After", links(parent ? [] : model.dependencies(step.name))),
     section(
       "Runs",
@@ -125,6 +119,23 @@ function details(model, step, shown) {
     ),
     model.hasEnded && model.plan["from-catalog"] && step.state === "succeeded" && retryButton(model.run, step.name),
   ];
+}
+
+/** @param {string} step @param {Record<string, number>} counts */
+function partsSummary(step, counts) {
+  const partsUrl = (/** @type {string} */ state) => here({ tab: "parts", step, state, attempt: null, part: null });
+  return h(
+    "div",
+    { class: "parts-summary", key: "parts" },
+    tallyLinks(tallyOf(counts), partsUrl),
+    h("a", { class: "button", href: partsUrl("") }, "Open its parts"),
+  );
+}
+
+/** @param {Attempt} attempt */
+function started({ "launched-at": launched, "started-at": start }) {
+  const isSlow = launched && start && Date.parse(start) - Date.parse(launched) >= 1000;
+  return start && [at(start), isSlow && h("p", { class: "quiet" }, `It took ${elapsed(launched, start)} to start`)];
 }
 
 /** @param {Step} step */
@@ -141,11 +152,7 @@ function withoutLog(model, step) {
   if (step.attempts.length && !model.runsJob(step))
     return empty(step.state, step.waiting ? "Waiting" : "No log", "This step runs no job, so it has no log.");
   if (step.kept && earlier && !instances.length) {
-    const link = h(
-      "a",
-      { class: "button", href: `runs/${earlier}?${new URLSearchParams({ step: step.name })}` },
-      "Open the earlier run",
-    );
+    const link = h("a", { class: "button", href: runUrl(earlier, { step: step.name }) }, "Open the earlier run");
     return empty("succeeded", "It ran earlier", "Its log is in the run that this one retries.", link);
   }
   if (!instances.length)
@@ -154,7 +161,6 @@ function withoutLog(model, step) {
       "No log",
       step.state === "pending" ? "This step has not started." : "This step did not run.",
     );
-  const urgentFirst = instances.toSorted((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state));
   return h(
     "div",
     { class: "instances", key: "instances" },
@@ -167,7 +173,7 @@ function withoutLog(model, step) {
     h(
       "ul",
       {},
-      urgentFirst
+      urgentFirst(instances)
         .slice(0, MAX_LISTED)
         .map((instance) =>
           h(

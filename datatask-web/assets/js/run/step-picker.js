@@ -8,8 +8,8 @@ import { stepUrl } from "./model.js";
 
 const NEARBY = 250;
 
-/** In a large run it lists the steps around the chosen one. @param {import("./model.js").RunModel} model @param {Step} chosen */
-export function stepPicker({ run: { steps } }, chosen) {
+/** Of very many, it lists those around the chosen one. @param {Step[]} steps @param {Step} chosen */
+export function stepPicker(steps, chosen) {
   const first = Math.max(0, steps.indexOf(chosen) - NEARBY);
   const onchange = (/** @type {{target: HTMLSelectElement}} */ { target }) =>
     go(stepUrl(target.value), { replace: true });

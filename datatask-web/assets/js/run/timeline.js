@@ -1,20 +1,17 @@
 // A run's attempts along time, a row for each step.
 
 import { h } from "../dom.js";
-import { capitalised, count, duration, elapsed, numeral } from "../format.js";
-import { icon } from "../parts/icons.js";
-import { stateMark } from "../parts/widgets.js";
-import { currentQuery, here } from "../urls.js";
-import { attemptResult, attemptState, stepUrl, tally } from "./model.js";
+import { capitalised, count, elapsed, numeral, roundDuration, roundStep } from "../format.js";
+import { tally } from "../states.js";
+import { icon } from "../ui/icons.js";
+import { stateFilter, stateMark } from "../ui/widgets.js";
+import { currentQuery, redraw } from "../urls.js";
+import { attemptResult, attemptState, stepUrl } from "./model.js";
 
 /** @typedef {import("./model.js").RunModel} RunModel */
 /** @typedef {import("../types.js").Step} Step */
 
 const ROWS_AT_ONCE = 200;
-const ROUND_SECONDS = [
-  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200,
-  21600,
-];
 
 /** Scrolls the timeline, but not the page. @param {HTMLElement} page */
 export function revealChosenRow(page) {
@@ -29,7 +26,6 @@ export function revealChosenRow(page) {
 export function timeline() {
   const unfolded = new Set();
   let limit = ROWS_AT_ONCE;
-  const redraw = () => dispatchEvent(new PopStateEvent("popstate"));
 
   return (model, selected) => {
     const { state = "" } = currentQuery();
@@ -37,8 +33,7 @@ export function timeline() {
     const end = model.run["finished-at"] ? Date.parse(model.run["finished-at"]) : Date.now();
     const length = Math.max(end - start, 1);
     const percent = (/** @type {number} */ ms) => `${Math.min(100, Math.max(0, (100 * ms) / length))}%`;
-    const tick =
-      1000 * (ROUND_SECONDS.find((seconds) => 6000 * seconds >= length) ?? 86_400 * Math.ceil(length / 6 / 86_400_000));
+    const tick = roundStep(length, 6);
     const ticks = Array.from({ length: Math.ceil((0.93 * length) / tick) }, (_, index) => index * tick);
 
     /** @param {string} kind @param {?string} from @param {?string} to @param {string} title */
@@ -115,7 +110,6 @@ export function timeline() {
     const steps = model.run.steps.filter(
       (step) => (!state || step.state === state) && (!step["instance-of"] || unfolded.has(step["instance-of"])),
     );
-    const choices = [["", model.declared.length], ...tally(model.declared)];
     const showMore = () => {
       limit += ROWS_AT_ONCE;
       redraw();
@@ -123,18 +117,7 @@ export function timeline() {
     return h(
       "section",
       { class: "card timeline", key: "timeline", "aria-label": "Timeline" },
-      h(
-        "nav",
-        { class: "segments", "aria-label": "State" },
-        choices.map(([choice, number]) =>
-          h(
-            "a",
-            { href: here({ state: choice }), "aria-current": choice === state && "true" },
-            capitalised(`${choice || "all"} `),
-            h("span", { class: "quiet" }, numeral(Number(number))),
-          ),
-        ),
-      ),
+      stateFilter(tally(model.declared)),
       h(
         "div",
         { class: "rows", style: { "--tick": percent(tick) } },
@@ -145,7 +128,7 @@ export function timeline() {
           h(
             "div",
             { class: "track" },
-            ticks.map((ms) => h("span", { style: { left: percent(ms) } }, ms ? duration(ms) : "0")),
+            ticks.map((ms) => h("span", { style: { left: percent(ms) } }, roundDuration(ms))),
           ),
         ),
         h("ol", {}, steps.filter((step, index) => index < limit || step === selected).map(row)),

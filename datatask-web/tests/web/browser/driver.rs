@@ -26,7 +26,9 @@ pub const PAGE_DOWN: &str = "\u{E00F}";
 pub const END: &str = "\u{E010}";
 pub const HOME: &str = "\u{E011}";
 pub const LEFT: &str = "\u{E012}";
+pub const UP: &str = "\u{E013}";
 pub const RIGHT: &str = "\u{E014}";
+pub const DOWN: &str = "\u{E015}";
 
 pub struct Browser {
     client: Client,
@@ -35,17 +37,23 @@ pub struct Browser {
     _profile: tempfile::TempDir,
 }
 
-/// Chromium's own command for its console, which WebDriver lacks.
-#[derive(Debug)]
-struct ReadConsole;
+#[derive(Clone, Copy)]
+pub enum Screen {
+    Desktop,
+    Phone,
+}
 
-impl WebDriverCompatibleCommand for ReadConsole {
+/// One of Chromium's own commands, which WebDriver lacks: its path and its body.
+#[derive(Debug)]
+struct ChromiumCommand(&'static str, Value);
+
+impl WebDriverCompatibleCommand for ChromiumCommand {
     fn endpoint(&self, base: &Url, session: Option<&str>) -> Result<Url, url::ParseError> {
-        base.join(&format!("session/{}/se/log", session.unwrap()))
+        base.join(&format!("session/{}/{}", session.unwrap(), self.0))
     }
 
     fn method_and_body(&self, _: &Url) -> (Method, Option<String>) {
-        (Method::POST, Some(json!({"type": "browser"}).to_string()))
+        (Method::POST, Some(self.1.to_string()))
     }
 }
 
@@ -86,6 +94,19 @@ impl Browser {
             _driver: driver,
             _profile: profile,
         }
+    }
+
+    /// A window cannot be as narrow as a phone, so the page alone is.
+    pub async fn resize(&self, screen: Screen) {
+        let (width, height) = match screen {
+            Screen::Desktop => (1400, 900),
+            Screen::Phone => (390, 844),
+        };
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let body = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size});
+        let resize = ChromiumCommand("goog/cdp/execute", body);
+        self.client.issue_cmd(resize).await.unwrap();
     }
 
     pub async fn open(&self, url: &str) {
@@ -133,12 +154,13 @@ impl Browser {
         }
     }
 
-    /// Waits for an element that shows `text`.
+    /// Waits for an element that shows `text`, on a page that is sound: one that fits the screen's
+    /// width, and has taken no text for markup.
     pub async fn sees(&self, css: &str, text: &str) -> Value {
+        let (css, text) = (json!(css), json!(text));
         self.until(&format!(
-            "all({}).find((e) => e.innerText.includes({}))",
-            json!(css),
-            json!(text)
+            "document.documentElement.scrollWidth <= innerWidth && !window.ran && \
+             all({css}).find((e) => (e.closest('select') ?? e).checkVisibility() && e.innerText.includes({text}))"
         ))
         .await
     }
@@ -200,7 +222,8 @@ impl Browser {
 
     /// Exceptions and breaches of the content security policy. Refused requests are not faults.
     pub async fn errors(&self) -> Vec<Value> {
-        let log = self.client.issue_cmd(ReadConsole).await.unwrap();
+        let read = ChromiumCommand("se/log", json!({"type": "browser"}));
+        let log = self.client.issue_cmd(read).await.unwrap();
         log.as_array()
             .unwrap()
             .iter()

@@ -112,8 +112,8 @@ async fn a_large_graph_opens_on_its_failure_and_a_huge_one_offers_the_timeline()
     };
     let is_readable = |step: &str| {
         format!(
-            "[one('[data-step={step}]').getBoundingClientRect()].every((box) => box.height > 36 && \
-             document.elementFromPoint(box.x + 9, box.y + 9)?.closest('.node')?.dataset.step === '{step}')"
+            "[one('[data-name={step}]').getBoundingClientRect()].every((box) => box.height > 36 && \
+             document.elementFromPoint(box.x + 9, box.y + 9)?.closest('.node')?.dataset.name === '{step}')"
         )
     };
 

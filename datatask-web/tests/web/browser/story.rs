@@ -6,11 +6,9 @@ use axum::middleware::map_request;
 use serde_json::json;
 
 use super::driver::{Browser, ENTER, ESCAPE, LEFT, RIGHT};
-use super::serve;
+use super::{MARKUP, serve, visit};
 use crate::faults::Stranded;
 use crate::fixture::{Fixture, env};
-
-const MARKUP: &str = "<script>window.ran=1</script><img src=x onerror=window.ran=1>";
 
 fn write_check(fixture: &Fixture, exit: &str) {
     let said = format!("\x1b[31mFAIL\x1b[0m {MARKUP}");
@@ -117,9 +115,7 @@ async fn story() -> Fixture {
 #[ignore = "needs chromium and chromedriver"]
 async fn a_failed_run_is_understood_mended_and_retried() {
     let (fixture, browser) = (story().await, Browser::start().await);
-    browser
-        .open(&serve(fixture.dashboard().into_router()).await)
-        .await;
+    visit(&browser, &fixture, "/catalog").await;
     play(&fixture, &browser).await;
     browser.finish().await;
 }
@@ -148,11 +144,12 @@ async fn the_story_is_the_same_under_a_prefix_and_behind_a_token() {
     browser
         .open(&format!("{origin}/ops/jobs#token=s3cret+token"))
         .await;
-    browser.sees("h1", "Tasks and pipelines").await;
+    browser.sees("h1", "All is well").await;
     assert_eq!(
         browser.evaluate("location.href + document.cookie").await,
         format!("{origin}/ops/jobs")
     );
+    browser.click("#top a", "Catalog").await;
     play(&fixture, &browser).await;
 
     browser.click("#top button", "Sign out").await;
@@ -164,7 +161,7 @@ async fn the_story_is_the_same_under_a_prefix_and_behind_a_token() {
         .sees("[role=alert]", "not this server's token")
         .await;
     browser.press(&format!("+token{ENTER}")).await;
-    browser.sees("td", "b/story").await;
+    browser.sees(".items", "b/story").await;
     browser.finish().await;
     for request in seen.lock().unwrap().iter() {
         assert!(
@@ -185,9 +182,7 @@ async fn the_keyboard_alone_starts_follows_cancels_and_pauses() {
     ]);
     fixture.write("a/a-slow", json!({"name": "slow", "tasks": steps}));
     fixture.engine.schedules().sync().await.unwrap();
-    browser
-        .open(&serve(fixture.dashboard().into_router()).await)
-        .await;
+    visit(&browser, &fixture, "/catalog").await;
 
     browser.tab_to("[aria-label='Run a/a-slow']").await;
     browser.press(&format!("{ENTER}{ESCAPE}")).await;
@@ -195,7 +190,7 @@ async fn the_keyboard_alone_starts_follows_cancels_and_pauses() {
         .until("!one('dialog') && document.activeElement.ariaLabel === 'Run a/a-slow'")
         .await;
     browser.press(&format!("{ENTER}{ENTER}")).await;
-    browser.sees(".node[data-step=long]", "Running").await;
+    browser.sees(".node[data-name=long]", "Running").await;
     let last_line = "parseInt(all('.line-number').at(-1).innerText)";
     let beats = browser.until(last_line).await;
     browser.sees(".line-text", "beat ").await;
@@ -208,7 +203,7 @@ async fn the_keyboard_alone_starts_follows_cancels_and_pauses() {
     browser.sees(".line-text", "hello").await;
     assert_eq!(
         browser
-            .evaluate("document.activeElement.dataset.step")
+            .evaluate("document.activeElement.dataset.name")
             .await,
         "first"
     );
@@ -239,9 +234,8 @@ async fn the_keyboard_alone_starts_follows_cancels_and_pauses() {
         );
     }
 
-    browser
-        .open(&serve(fixture.dashboard().read_only(true).into_router()).await)
-        .await;
+    let read_only = serve(fixture.dashboard().read_only(true).into_router()).await;
+    browser.open(&format!("{read_only}/catalog")).await;
     browser.sees("td", "a/nightly").await;
     browser.sees("#top", "Read-only").await;
     assert_eq!(browser.evaluate("all('main button').length").await, 0);

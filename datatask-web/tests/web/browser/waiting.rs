@@ -1,9 +1,7 @@
 use super::driver::Browser;
-use super::serve;
+use super::{MARKUP, serve};
 use crate::fixture::Fixture;
 use crate::waiting::ask;
-
-const MARKUP: &str = "<img src=x onerror=window.ran=1>";
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs chromium and chromedriver"]

@@ -8,6 +8,16 @@ import { badge, chips, table } from "./widgets.js";
 
 /** @typedef {import("../types.js").RunSummary} RunSummary */
 
+/** @param {RunSummary} run */
+export const runLink = ({ id, target }) =>
+  h("a", { class: "name", href: runUrl(id) }, target, " ", h("code", { class: "quiet" }, shortId(id)));
+
+/** What started it, and who. @param {RunSummary} run */
+const origin = ({ trigger, "triggered-by": cause, "started-by": by }) => [
+  cause && trigger === "event" ? ["After ", h("a", { href: runUrl(cause.run) }, cause.target)] : capitalised(trigger),
+  by && ` by ${by}`,
+];
+
 /** @param {RunSummary[]} runs */
 export const runsTable = (runs) =>
   table(
@@ -26,13 +36,7 @@ export const runsTable = (runs) =>
         h(
           "td",
           {},
-          h(
-            "a",
-            { class: "name", href: runUrl(run.id) },
-            run.target,
-            " ",
-            h("code", { class: "quiet" }, shortId(run.id)),
-          ),
+          runLink(run),
           isForOwnTime(run) && h("p", { class: "quiet" }, "For ", at(run["scheduled-time"])),
           run.only && h("p", { class: "quiet" }, `Only ${run.only}`),
           h("p", { class: "quiet cramped" }, ago(run["created-at"])),
@@ -40,7 +44,7 @@ export const runsTable = (runs) =>
         ),
         h("td", {}, badge(run.state)),
         h("td", { class: "optional" }, chips(run.params)),
-        h("td", { class: "optional quiet" }, capitalised(run.trigger)),
+        h("td", { class: "optional quiet" }, origin(run)),
         h("td", { class: "roomy quiet unbroken" }, ago(run["created-at"])),
         h("td", { class: "number optional" }, elapsed(run["started-at"], run["finished-at"])),
       ),

@@ -32,6 +32,33 @@ export function openDialog({ title, body, action, isDangerous, submit }) {
   dialog.showModal();
 }
 
+/** @param {string} label @param {HTMLElement} input @param {string | false} [hint] */
+export const field = (label, input, hint) =>
+  h("label", { class: "field" }, h("span", {}, label, hint && h("small", { class: "quiet" }, ` ${hint}`)), input);
+
+/** @param {Record<string, ?string>} defaults @param {Record<string, string>} [earlier] Values to start from. */
+export function paramFields(defaults, earlier = {}) {
+  const params = Object.entries(defaults).map(([name, fallback]) => {
+    const value = Object.hasOwn(earlier, name) ? earlier[name] : (fallback ?? "");
+    const input = h(value.includes("\n") ? "textarea" : "input", {
+      name: `param-${name}`,
+      required: fallback === null,
+      autocomplete: "off",
+      spellcheck: "false",
+    });
+    input.value = value;
+    return { name, fallback, input };
+  });
+  return {
+    fields: params.map(({ name, fallback, input }) => field(name, input, fallback === null && "required")),
+    /** A default may hold a `${{ }}`, whereas a value that is sent is literal. */
+    edited: () =>
+      Object.fromEntries(
+        params.filter(({ fallback, input }) => input.value !== fallback).map(({ name, input }) => [name, input.value]),
+      ),
+  };
+}
+
 /** @param {string} title @param {"failed" | "warning"} tone @param {string} text */
 export function showMessage(title, tone, text) {
   const footer = h("footer", {}, h("button", { class: "button", onclick: () => dialog.close() }, "Close"));

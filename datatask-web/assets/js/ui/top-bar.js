@@ -9,9 +9,13 @@ import { iconButton } from "./widgets.js";
 /** @typedef {import("../live.js").Connection} Connection */
 
 const SECTIONS = [
+  ["./", "Overview"],
   ["catalog", "Catalog"],
   ["runs", "Runs"],
   ["schedules", "Schedules"],
+  ["datasets", "Datasets"],
+  ["alerts", "Alerts"],
+  ["pools", "Pools"],
 ];
 
 const CONNECTIONS = { live: "Live", reconnecting: "Reconnecting…", stopped: "Not live" };
@@ -22,13 +26,13 @@ export function topBar() {
   let connection = { state: "live" };
   function render() {
     const { state, reason } = connection;
-    const section = currentPath().split("/")[0] || "catalog";
+    const section = currentPath().split("/")[0] || "./";
     patch(
       /** @type {HTMLElement} */ (document.getElementById("top")),
       h("button", { class: "button skip", onclick: () => document.getElementById("main")?.focus() }, "Skip to content"),
       h(
         "a",
-        { class: "brand", href: "catalog", "aria-label": "DataTask", title: `DataTask ${server.version}` },
+        { class: "brand", href: "./", "aria-label": "DataTask", title: `DataTask ${server.version}` },
         h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }),
         h("span", {}, "DataTask"),
       ),
@@ -43,22 +47,48 @@ export function topBar() {
         server["read-only"] && h("span", { class: "badge", "data-state": "pending" }, icon("lock"), "Read-only"),
         h(
           "span",
-          { class: "connection", role: "status", title: reason, "data-state": state === "live" ? "succeeded" : "warning" },
+          {
+            class: "connection",
+            role: "status",
+            title: reason,
+            "data-state": state === "live" ? "succeeded" : "warning",
+          },
           CONNECTIONS[state],
         ),
         h("a", { class: "quiet optional", href: "api/openapi.json" }, "API"),
         iconButton("theme", "Switch between light and dark", switchTheme),
-        server["token-required"] && h("button", { class: "button", onclick: signOut }, "Sign out"),
+        server.user && signedIn(server.user),
+        server.session && h("button", { class: "button", onclick: signOut }, "Sign out"),
       ),
     );
   }
-  addEventListener("popstate", render);
-  render();
+  let shownPath = "";
+  function follow() {
+    render();
+    if (shownPath !== currentPath()) revealSection();
+    shownPath = currentPath();
+  }
+  addEventListener("popstate", follow);
+  follow();
   return (value) => {
     connection = value;
     render();
   };
 }
+
+/** On a phone the sections scroll sideways. */
+const revealSection = () =>
+  document.querySelector("#top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+
+/** @param {import("../types.js").User} user */
+const signedIn = ({ name, role, groups }) =>
+  h(
+    "span",
+    { class: "user", title: groups.length > 0 && `Groups: ${groups.join(", ")}` },
+    icon("person"),
+    h("span", {}, name),
+    h("span", { class: "quiet roomy" }, role),
+  );
 
 /** Choosing what the system prefers goes back to following the system. */
 function switchTheme() {

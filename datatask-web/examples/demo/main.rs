@@ -2,6 +2,8 @@
 //!
 //! It takes an address to listen on, and then a token, both optional.
 
+mod platform;
+
 use std::time::Duration;
 
 use datatask_core::catalog::MemoryCatalog;
@@ -16,11 +18,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut arguments = std::env::args().skip(1);
     let address = arguments.next().unwrap_or_else(|| "127.0.0.1:8080".into());
     let engine = Engine::builder(from_fn(pretend))
+        .executor("platform", from_fn(platform::pretend))
         .catalog(catalog()?)
         .fire_schedules(true)
         .max_parallel(64)
         .start()
         .await?;
+    platform::begin(&engine).await?;
     let mut dashboard = Dashboard::new(engine);
     if let Some(token) = arguments.next() {
         dashboard = dashboard.token(token);
@@ -93,6 +97,7 @@ fn catalog() -> Result<MemoryCatalog, Invalid> {
     catalog.insert("analytics/export", export)?;
     catalog.insert("tools/chatty", chatty)?;
     catalog.insert("tools/work", task)?;
+    platform::define(&catalog)?;
     Ok(catalog)
 }
 

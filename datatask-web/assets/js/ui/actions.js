@@ -1,10 +1,10 @@
-// The buttons that change something. A read-only server shows none.
+// The buttons that change something. Each is shown only to those who may use it.
 
-import { get, messageOf, newKey, post, server } from "../api.js";
+import { get, may, messageOf, newKey, post } from "../api.js";
 import { announce, h } from "../dom.js";
 import { capitalised, isForOwnTime, shortId } from "../format.js";
 import { go, runUrl } from "../urls.js";
-import { openDialog, showMessage } from "./dialog.js";
+import { field, openDialog, paramFields, showMessage } from "./dialog.js";
 import { icon } from "./icons.js";
 
 /** @typedef {import("../types.js").Outline} Outline */
@@ -14,9 +14,9 @@ let isBusy = false;
 
 /**
  * @param {string} symbol @param {string} text @param {() => unknown} action
- * @param {{label?: string, isPrimary?: boolean, key?: string}} [options]
+ * @param {{label?: string, isPrimary?: boolean, key?: string, role?: import("../types.js").Role}} [options]
  */
-function button(symbol, text, action, { label, isPrimary, key = text } = {}) {
+export function actionButton(symbol, text, action, { label, isPrimary, key = text, role = "operator" } = {}) {
   async function onclick() {
     if (isBusy) return;
     isBusy = true;
@@ -28,24 +28,24 @@ function button(symbol, text, action, { label, isPrimary, key = text } = {}) {
     isBusy = false;
   }
   const attributes = { class: isPrimary ? "button primary" : "button", key, "aria-label": label, onclick };
-  return !server["read-only"] && h("button", attributes, icon(symbol), text);
+  return may(role) && h("button", attributes, icon(symbol), text);
 }
 
-const changed = () => dispatchEvent(new Event("datatask-changed"));
+/** Has the page and the faults loaded again. */
+export const changed = () => dispatchEvent(new Event("datatask-changed"));
 
 /** @param {Outline} outline @param {boolean} [isPrimary] */
 export const startButton = (outline, isPrimary) =>
   ["pipeline", "job"].includes(outline.kind) &&
-  button("play", "Run", () => askParams(outline), { label: `Run ${outline.target}`, isPrimary });
+  actionButton("play", "Run", () => askParams(outline), { label: `Run ${outline.target}`, isPrimary });
 
 /** @param {RunSummary} run */
 export const runAgainButton = (run) =>
-  button("play", "Run again", async () => askParams(await get("plan", { target: run.target }), run));
+  actionButton("play", "Run again", async () => askParams(await get("plan", { target: run.target }), run));
 
 /** @param {Outline} outline @param {RunSummary} [again] The run to repeat. */
 function askParams({ target, params, description, schedule }, again) {
   const key = newKey();
-  const earlier = again?.params ?? {};
   const time = h("input", {
     name: "scheduled-time",
     placeholder: "Now, or a time such as 2027-01-31T06:00:00Z",
@@ -53,37 +53,17 @@ function askParams({ target, params, description, schedule }, again) {
     spellcheck: "false",
   });
   time.value = again && isForOwnTime(again) ? again["scheduled-time"] : "";
-  const fields = Object.entries(params).map(([name, fallback]) => {
-    const value = Object.hasOwn(earlier, name) ? earlier[name] : (fallback ?? "");
-    const input = h(value.includes("\n") ? "textarea" : "input", {
-      name: `param-${name}`,
-      required: fallback === null,
-      autocomplete: "off",
-      spellcheck: "false",
-    });
-    input.value = value;
-    return { name, fallback, input };
-  });
+  const { fields, edited } = paramFields(params, again?.params);
   openDialog({
     title: again?.only ? `Run the step ${again.only} of ${target}` : `Run ${target}`,
     action: "Start run",
     body: [
       h("p", { class: "quiet" }, description ?? (fields.length ? "Choose its params." : "It takes no params.")),
-      fields.map(({ name, fallback, input }) =>
-        h(
-          "label",
-          { class: "field" },
-          h("span", {}, name, fallback === null && h("small", { class: "quiet" }, " required")),
-          input,
-        ),
-      ),
-      Boolean(schedule || time.value) && h("label", { class: "field" }, h("span", {}, "Scheduled for"), time),
+      fields,
+      Boolean(schedule || time.value) && field("Scheduled for", time),
     ],
     async submit() {
-      // A default may hold a `${{ }}`, whereas a value that is sent is literal.
-      const edited = fields.filter(({ fallback, input }) => input.value !== fallback);
-      const params = Object.fromEntries(edited.map(({ name, input }) => [name, input.value]));
-      const request = { target, params, only: again?.only, "scheduled-time": time.value.trim() || undefined };
+      const request = { target, params: edited(), only: again?.only, "scheduled-time": time.value.trim() || undefined };
       go(runUrl((await post("runs", request, key)).id));
     },
   });
@@ -95,7 +75,7 @@ function askParams({ target, params, description, schedule }, again) {
  */
 export const retryButton = (run, from) =>
   !run.parent &&
-  button(
+  actionButton(
     "retry",
     from ? "Retry from here" : "Retry",
     async () => {
@@ -106,7 +86,7 @@ export const retryButton = (run, from) =>
 
 /** @param {RunSummary} run */
 export const cancelButton = (run) =>
-  button("cancelled", "Cancel", () => {
+  actionButton("cancelled", "Cancel", () => {
     const force = h("input", { type: "checkbox", name: "force" });
     openDialog({
       title: `Cancel run ${shortId(run.id)}?`,
@@ -123,25 +103,22 @@ export const cancelButton = (run) =>
     });
   });
 
-/** @param {RunSummary} run @param {import("../types.js").Step} step */
-export const decisionButtons = (run, step) => [
-  button("succeeded", "Approve", () => askToDecide(run, step, "approve"), { isPrimary: true }),
-  button("failed", "Reject", () => askToDecide(run, step, "reject")),
+/** @param {string} run @param {string} step @param {?string} [question] */
+export const decisionButtons = (run, step, question) => [
+  actionButton("succeeded", "Approve", () => askToDecide(run, step, question, "approve"), { isPrimary: true }),
+  actionButton("failed", "Reject", () => askToDecide(run, step, question, "reject")),
 ];
 
-/** @param {RunSummary} run @param {import("../types.js").Step} step @param {"approve" | "reject"} decision */
-function askToDecide(run, step, decision) {
+/** @param {string} run @param {string} step @param {?string | undefined} question @param {"approve" | "reject"} decision */
+function askToDecide(run, step, question, decision) {
   const comment = h("input", { name: "comment", autocomplete: "off" });
   openDialog({
-    title: `${capitalised(decision)} ${step.name}?`,
+    title: `${capitalised(decision)} ${step}?`,
     action: `${capitalised(decision)} the step`,
     isDangerous: decision === "reject",
-    body: [
-      h("p", { class: "quiet" }, capitalised(step.waiting ?? "")),
-      h("label", { class: "field" }, h("span", {}, "Comment", h("small", { class: "quiet" }, " optional")), comment),
-    ],
+    body: [h("p", { class: "quiet" }, capitalised(question ?? "")), field("Comment", comment, "optional")],
     async submit() {
-      await post(`runs/${run.id}/decide`, { step: step.name, decision, comment: comment.value });
+      await post(`runs/${run}/decide`, { step, decision, comment: comment.value });
       changed();
     },
   });
@@ -149,7 +126,7 @@ function askToDecide(run, step, decision) {
 
 /** @param {string} id That of a run with no engine. */
 export const abandonButton = (id) =>
-  button("cancelled", "Abandon", () => askToAbandon(id), { label: `Abandon run ${shortId(id)}` });
+  actionButton("cancelled", "Abandon", () => askToAbandon(id), { label: `Abandon run ${shortId(id)}`, role: "admin" });
 
 /** @param {string} id */
 function askToAbandon(id) {
@@ -170,13 +147,15 @@ function askToAbandon(id) {
   });
 }
 
-/** @param {import("../types.js").Schedule} schedule */
-export function pauseButton({ id, paused }) {
+/** @param {import("../types.js").Starter} starter */
+export function pauseButton(starter) {
+  const { id, paused } = starter;
+  const kind = "triggers" in starter ? "trigger" : "schedule";
   const [symbol, text] = paused ? ["play", "Resume"] : ["pause", "Pause"];
   async function toggle() {
-    await post(`schedules/${text.toLowerCase()}`, { id });
-    announce(`The schedule ${id} is ${paused ? "active" : "paused"}.`);
+    await post(`${kind}s/${text.toLowerCase()}`, { id });
+    announce(`The ${kind} ${id} is ${paused ? "active" : "paused"}.`);
     changed();
   }
-  return button(symbol, text, toggle, { label: `${text} the schedule ${id}`, key: `schedule ${id}` });
+  return actionButton(symbol, text, toggle, { label: `${text} the ${kind} ${id}`, key: `schedule ${id}` });
 }

@@ -1,10 +1,10 @@
 // What is wrong with the engine, above every page.
 
-import { get } from "../api.js";
+import { get, messageOf } from "../api.js";
 import { h, patch } from "../dom.js";
 import { capitalised, count, numeral, shortId } from "../format.js";
 import { paced } from "../live.js";
-import { runUrl } from "../urls.js";
+import { redraw, runUrl } from "../urls.js";
 import { abandonButton } from "./actions.js";
 import { notice } from "./notices.js";
 
@@ -14,13 +14,17 @@ import { notice } from "./notices.js";
 const POLL_MS = 60_000;
 const MAX_LISTED = 20;
 
+/** The latest check's result. It has neither key before the first. @type {{faults?: Fault[], error?: string}} */
+export let health = {};
+
 export function watchHealth() {
   let askedAt = -Infinity;
   const refresh = paced(async () => {
     askedAt = performance.now();
+    health = await get("health").catch((error) => ({ error: messageOf(error) }));
     // The page itself says when the server cannot be reached.
-    const health = await get("health").catch(() => undefined);
-    if (health) show(health.faults);
+    if (health.faults) showBanner(health.faults);
+    redraw();
   });
   const refreshIfOld = () => !document.hidden && performance.now() - askedAt >= POLL_MS && refresh();
   setInterval(refreshIfOld, 1000);
@@ -29,18 +33,22 @@ export function watchHealth() {
 }
 
 /** @param {Fault[]} faults */
-function show(faults) {
+function showBanner(faults) {
   patch(
     /** @type {HTMLElement} */ (document.getElementById("health")),
-    faults.length > 0 &&
-      notice(
-        "warning",
-        h("strong", {}, count(faults.length, "fault")),
-        h("ul", {}, faults.slice(0, MAX_LISTED).map(row)),
-        faults.length > MAX_LISTED && h("a", { href: "api/health" }, `${numeral(faults.length - MAX_LISTED)} more`),
-      ),
+    faults.length > 0 && notice("warning", h("strong", {}, count(faults.length, "fault")), faultList(faults)),
   );
 }
+
+/** @param {Fault[]} faults */
+export const faultList = (faults) =>
+  h(
+    "ul",
+    { class: "items" },
+    faults.slice(0, MAX_LISTED).map(row),
+    faults.length > MAX_LISTED &&
+      h("li", {}, h("a", { href: "api/health" }, `${numeral(faults.length - MAX_LISTED)} more`)),
+  );
 
 /** @param {Fault} fault */
 function row({ kind, subject, message, fix }) {
