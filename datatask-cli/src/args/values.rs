@@ -51,6 +51,17 @@ pub fn url(text: &str) -> Result<String, &'static str> {
     Ok(text.to_owned())
 }
 
+/// The name of a user of `serve`. It must not pass for a command that works on the store itself.
+pub fn user_name(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() || text.len() > 256 || text.contains(char::is_control) {
+        return Err("write a name of 1 to 256 bytes, with no control character");
+    }
+    if text.starts_with("local:") {
+        return Err("`local:` marks those who work on the store itself; choose another name");
+    }
+    Ok(text.to_owned())
+}
+
 pub fn count(text: &str) -> Result<usize, &'static str> {
     let count = text.parse::<i32>().ok().filter(|count| *count > 0);
     count

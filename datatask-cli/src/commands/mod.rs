@@ -26,6 +26,7 @@ mod serve;
 mod service;
 mod status;
 mod subscription;
+mod token;
 mod tooling;
 mod validate;
 
@@ -94,6 +95,9 @@ pub enum Command {
     Schedule(schedule::Schedule),
     /// Run the past ticks of a schedule, oldest first
     Backfill(backfill::Backfill),
+    /// List, watch and cancel the backfills that a server keeps
+    #[command(subcommand)]
+    Backfills(backfill::Stored),
     /// Set, remove and list the pools that all engines on the store share
     #[command(subcommand)]
     Pool(pool::Pool),
@@ -104,6 +108,9 @@ pub enum Command {
     Alerts(alerts::Alerts),
     /// Fire schedules, recover runs and serve the dashboard. SIGTERM detaches
     Serve(serve::Serve),
+    /// Make a token for a user of `serve`
+    #[command(subcommand)]
+    Token(token::Token),
     /// Build and push the image of each task that has code/Dockerfile
     Build(build::Build),
     /// Start or update a service, and wait until it is ready
@@ -145,10 +152,12 @@ impl Command {
             Self::Prune(command) => command.execute(global).await,
             Self::Schedule(command) => command.execute(global).await,
             Self::Backfill(command) => command.execute(global).await,
+            Self::Backfills(command) => command.execute(global).await,
             Self::Pool(command) => command.execute(global).await,
             Self::Subscription(command) => command.execute(global).await,
             Self::Alerts(command) => command.execute(global).await,
             Self::Serve(command) => command.execute(global).await,
+            Self::Token(command) => command.execute(),
             Self::Build(command) => command.execute(global).await,
             Self::Deploy(command) => command.execute(global).await,
             Self::Undeploy(command) => command.execute(global).await,

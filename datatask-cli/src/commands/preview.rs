@@ -11,31 +11,34 @@ use crate::session::{Shape, StepShape};
 use crate::ui::{self, text};
 
 #[derive(Serialize)]
-struct Document<'a, T> {
+struct Document<'a> {
     target: &'a str,
-    steps: &'a T,
+    steps: &'a [Step],
 }
 
 /// A `StepPreview`, as the engine and a server both write it.
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Step {
     name: String,
     executor: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     image: Option<String>,
     command: Vec<String>,
     env: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     problem: Option<String>,
 }
 
 pub fn show(shape: &Shape, steps: &impl Serialize) -> Result<()> {
     shape.warnings.iter().for_each(ui::warning);
-    let document = Document {
-        target: &shape.target,
-        steps,
-    };
     let steps: Vec<Step> = serde_json::from_value(json!(steps))
         .map_err(|error| Failure::unavailable(format!("cannot read the preview: {error}")))?;
+    let document = Document {
+        target: &shape.target,
+        steps: &steps,
+    };
     let shapes: HashMap<_, _> = shape.steps.iter().map(|step| (&step.name, step)).collect();
     ui::result(&document, || {
         let describe = |step: &Step| describe(step, shapes.get(&step.name).copied());

@@ -32,9 +32,8 @@ fn reach(command: &Command) -> Reach {
     use Command::*;
     match command {
         Init(_) | Validate(_) | Build(_) => Reach::AlwaysLocal("it works on this machine's files"),
-        Schema(_) | Completions(_) => Reach::AlwaysLocal("it only prints"),
+        Token(_) | Schema(_) | Completions(_) => Reach::AlwaysLocal("it only prints"),
         Serve(_) => Reach::AlwaysLocal("it is one"),
-        Backfill(_) => Reach::OnlyLocal("it needs the store"),
         Resume(_) => Reach::OnlyLocal("a server resumes its runs by itself"),
         Deploy(_) | Undeploy(_) | Service(Inspect::Logs { .. }) => {
             Reach::OnlyLocal("it needs Docker or the cluster itself")

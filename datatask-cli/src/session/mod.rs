@@ -2,6 +2,7 @@
 
 mod alerts;
 mod datasets;
+mod backfills;
 mod definitions;
 mod pools;
 mod run;
@@ -21,6 +22,7 @@ use crate::host::{Host, State, local_user};
 use crate::remote::{NO_QUERY, RemoteRun, Server};
 pub use alerts::Alerts;
 pub use datasets::Datasets;
+pub use backfills::Backfills;
 pub use definitions::{Definitions, Listed};
 pub use pools::Pools;
 pub use run::{LogPage, LogSelection, PAST_ANY_LINE, Run};

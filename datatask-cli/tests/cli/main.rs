@@ -12,6 +12,7 @@ mod init;
 mod pools;
 mod postgres;
 mod processes;
+mod remote;
 #[cfg(target_os = "linux")]
 mod replicas;
 mod reports;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 pub struct Server {
     pub process: Running,
-    address: String,
+    pub address: String,
 }
 
 impl Server {
@@ -30,8 +30,12 @@ impl Server {
         }
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     /// The whole response, from its status code on.
-    fn ask(&self, request: &str, header: &str, body: &str) -> String {
+    pub fn ask(&self, request: &str, header: &str, body: &str) -> String {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         let host = if header.starts_with("Host") {
             String::new()

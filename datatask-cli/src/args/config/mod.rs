@@ -3,6 +3,7 @@
 mod notify;
 mod options;
 mod secret;
+mod people;
 mod typed;
 mod yaml;
 
@@ -13,22 +14,26 @@ use std::path::{Path, PathBuf};
 
 use clap::Command;
 use datatask_core::EngineBuilder;
+use datatask_web::{TokenHash, User};
 use serde_json::json;
 
 use super::values;
 use crate::failure::{Failure, Result};
 use notify::{HeartbeatSettings, LineageSettings, Receiver};
 use options::{OptionValues, Options};
+use people::ProxySettings;
 use yaml::{Member, Mistake, Node, Value};
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_PROBLEMS: usize = 100;
-const OWN_KEYS: [&str; 6] = [
+const OWN_KEYS: [&str; 8] = [
     "pools",
     "vars",
     "notify",
     "heartbeat",
     "openlineage",
+    "users",
+    "proxy",
     "environments",
 ];
 
@@ -53,6 +58,8 @@ pub struct Settings {
     notify: Option<Vec<Receiver>>,
     heartbeat: Option<Option<HeartbeatSettings>>,
     openlineage: Option<Option<LineageSettings>>,
+    pub users: Option<Vec<(User, TokenHash)>>,
+    pub proxy: Option<Option<ProxySettings>>,
 }
 
 impl Config {
@@ -107,6 +114,8 @@ impl Config {
             settings.notify = layer.notify.or(settings.notify);
             settings.heartbeat = layer.heartbeat.or(settings.heartbeat);
             settings.openlineage = layer.openlineage.or(settings.openlineage);
+            settings.users = layer.users.or(settings.users);
+            settings.proxy = layer.proxy.or(settings.proxy);
         }
         Ok(settings)
     }
@@ -261,6 +270,14 @@ impl Reader<'_> {
             "notify" => settings.notify = Some(Receiver::read_all(node)?),
             "heartbeat" => settings.heartbeat = Some(typed::read(node)?),
             "openlineage" => settings.openlineage = Some(typed::read(node)?),
+            "users" => {
+                let users = settings.users.insert(Vec::new());
+                for member in members(node)? {
+                    let user = people::user(member, users);
+                    users.extend(self.accept(&format!("{path}.{}", member.key), user));
+                }
+            }
+            "proxy" => settings.proxy = Some(ProxySettings::read(member)?),
             "pools" | "pool" if matches!(node.value, Value::Null) => {}
             "pools" | "pool" => {
                 for (place, word) in options::words(node, true)? {

@@ -1,22 +1,31 @@
 //! `datatask backfill`.
 
 mod progress;
+mod stored;
 
-use chrono::Utc;
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, FixedOffset, Utc};
 use clap::{Args, ValueEnum};
-use datatask_core::{BackfillRequest, Engine, EngineBuilder, Error, Plan, RunRequest, Schedule};
+use console::Color;
+use datatask_core::{
+    BackfillRequest, BackfillStatus, Engine, EngineBuilder, Error, Plan, RunRequest, Schedule,
+};
 use futures_util::{Stream, stream};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::args::Global;
 use crate::args::values::{self, Pair, Time};
-use crate::failure::{Exit, Result};
-use crate::host::{Checker, Execution, Host, State, Workspace};
-use crate::session::Run;
-use crate::signals::cancel_on_signals;
+use crate::failure::{Exit, Failure, Result};
+use crate::host::{Checker, Execution, Host, State, Workspace, command_line};
+use crate::remote::Server;
+use crate::session::{Automation, Backfills, Run, Schedules, Session};
+use crate::signals::{cancel_on_signals, cancel_remotely_on_signals};
 use crate::ui::{self, text};
 use crate::watch::Watch;
-use progress::{Report, show_runs};
+use progress::{Report, show_runs, show_stored};
+pub use stored::Stored;
 
 #[derive(Args)]
 pub struct Backfill {
@@ -47,6 +56,9 @@ pub struct Backfill {
     /// Label every run (repeatable)
     #[arg(long, value_parser = values::pair, value_name = "KEY=VALUE")]
     label: Vec<Pair>,
+    /// With a server: return once it has the backfill, which `backfills watch` then shows
+    #[arg(long)]
+    background: bool,
     #[command(flatten)]
     watch: Watch,
     #[command(flatten)]
@@ -62,7 +74,74 @@ enum Rerun {
 
 impl Backfill {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        self.start_here(global).await
+        match Server::locate(global)? {
+            Some(server) => self.start_on(server).await,
+            None if self.background => Err(Failure::invalid(
+                "--background needs a server to carry the backfill on; give --server",
+            )),
+            None => self.start_here(global).await,
+        }
+    }
+
+    async fn start_on(&self, server: Server) -> Result<Exit> {
+        #[derive(Deserialize)]
+        struct Preview {
+            ticks: Vec<DateTime<FixedOffset>>,
+        }
+        let session = Session::Remote(server.clone());
+        let schedule = match &self.reference {
+            Some(target) => server.shape(target).await?.schedule,
+            None => Some(self.stored_schedule(&session).await?),
+        };
+        let body = json!({
+            "target": self.reference,
+            "schedule-id": self.schedule_id,
+            "from": self.from.resolve(schedule.as_ref()),
+            "to": self.to.resolve(schedule.as_ref()),
+            "params": BTreeMap::from_iter(self.param.clone()),
+            "labels": BTreeMap::from_iter(self.label.clone()),
+            "rerun": self.rerun,
+            "max-runs": self.max_runs,
+        });
+        let preview: Preview = server.post("backfills/preview", &body).await?;
+        let ticks: Vec<_> = preview.ticks.into_iter().map(text::time).collect();
+        if self.ends_with_preview(&ticks, schedule.as_ref()) {
+            return Ok(Exit::Success);
+        }
+
+        let created = server.create("backfills", &body, None).await?;
+        let BackfillStatus { id, target, .. } = created.document;
+        let hint = format!(
+            "to watch it: {}",
+            command_line(&["backfills", "watch", &id])
+        );
+        if self.background || !self.watch.is_quiet() {
+            ui::action(
+                Color::Cyan,
+                "Starting",
+                format_args!("{target} (backfill {id})"),
+            );
+        }
+        if self.background {
+            ui::hint(hint);
+            let (id, runs) = (Some(id), Vec::new());
+            ui::result(&Report { id, ticks, runs }, String::new);
+            return Ok(Exit::Success);
+        }
+        cancel_remotely(server, id.clone())?;
+        let shown = show_stored(&session, &id, Some(ticks), self.watch).await;
+        shown.map_err(|failure| failure.hint(format!("the backfill may go on; {hint}")))
+    }
+
+    async fn stored_schedule(&self, session: &Session) -> Result<Schedule> {
+        let id = self.schedule_id.as_deref().unwrap_or_default();
+        let all = Schedules(session).list().await?;
+        let stored = all.iter().find_map(|it| match it {
+            Automation::Schedule(stored) if stored.id() == id => Some(stored),
+            _ => None,
+        });
+        let missing = || Failure::not_found(format!("there is no schedule {id:?}"));
+        Ok(stored.ok_or_else(missing)?.schedule().clone())
     }
 
     /// Remarks on the ticks. If nothing is to be started, it prints them and says so.
@@ -193,5 +272,12 @@ fn start_runs(
             Err(error) => Err(error.into()),
         };
         Some((item, backfill))
+    })
+}
+
+fn cancel_remotely(server: Server, id: String) -> Result<()> {
+    cancel_remotely_on_signals(move |force| {
+        let (session, id) = (Session::Remote(server.clone()), id.clone());
+        async move { Backfills(&session).cancel(&id, force).await.map(drop) }
     })
 }

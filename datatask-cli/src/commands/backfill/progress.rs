@@ -5,11 +5,11 @@ use std::pin::pin;
 use console::Color;
 use datatask_core::{RunState, RunSummary};
 use futures_util::stream::FuturesUnordered;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::failure::{Exit, Result};
-use crate::session::Run;
+use crate::session::{Backfills, Run, Session};
 use crate::ui::{self, text};
 use crate::watch::Watch;
 
@@ -59,6 +59,29 @@ pub async fn show_runs(
     }
     ended.sort_by_key(RunSummary::scheduled_time);
     result.map(|()| ended)
+}
+
+/// Shows a stored backfill from its first run to its end. Without `ticks`, it reports those of its runs.
+pub async fn show_stored(
+    session: &Session,
+    id: &str,
+    ticks: Option<Vec<String>>,
+    watch: Watch,
+) -> Result<Exit> {
+    let backfills = Backfills(session);
+    let status = backfills.get(id).await?;
+    let tick_of = |run: &RunSummary| text::time(run.scheduled_time());
+    let started = backfills
+        .runs(id)
+        .and_then(async |run| Ok((tick_of(&run), session.run(run.id().clone()).await?)));
+    let runs = show_runs(started, status.total, status.max_runs, watch).await?;
+    let status = backfills.get(id).await?;
+    let report = Report {
+        id: Some(status.id),
+        ticks: ticks.unwrap_or_else(|| runs.iter().map(tick_of).collect()),
+        runs,
+    };
+    Ok(report.conclude_with(status.succeeded, status.total))
 }
 
 impl Report {

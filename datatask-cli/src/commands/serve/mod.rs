@@ -1,33 +1,39 @@
 //! `datatask serve`.
 
+mod access;
 mod descriptors;
 mod monitoring;
 mod notifying;
 mod stopping;
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use clap::builder::FalseyValueParser;
 use clap::{ArgAction, Args};
 use console::Color;
+use datatask_core::service::Deployer;
 use datatask_core::{Engine, EngineBuilder};
 use datatask_web::Dashboard;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::args::{self, Global, token, values};
+use super::service::deployer::{self, Publishing};
+use crate::args::{self, Global, values};
 use crate::failure::{Exit, Failure, Result};
-use crate::host::{Execution, Host, State, Workspace};
+use crate::host::{Backend, Execution, Host, State, Workspace};
 use crate::signals::Signals;
 use crate::{http, ui};
+use access::Access;
 use monitoring::Metrics;
 use notifying::Notifying;
 
+type Deployers = Vec<(&'static str, Arc<dyn Deployer>)>;
+
 #[derive(Args)]
 pub struct Serve {
-    /// Where the dashboard listens. Any address but loopback needs a token
+    /// Where the dashboard listens. Any address but loopback needs a token or users
     #[arg(long, env = "DATATASK_LISTEN", default_value = "127.0.0.1:8080", value_parser = address, value_name = "ADDRESS:PORT")]
     listen: SocketAddr,
     /// Also answer to this host name (repeatable)
@@ -87,20 +93,14 @@ async fn store_pools(state: State) -> Result<()> {
 
 impl Serve {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let token = token::read(global.token_file.as_deref())?;
-        if token.is_none() && !self.listen.ip().to_canonical().is_loopback() {
-            let message = format!(
-                "refusing to listen on {} without a token: whoever reaches it can run code",
-                self.listen
-            );
-            return Err(Failure::invalid(message).hint("give --token-file, or set DATATASK_TOKEN"));
-        }
         let notifying = Notifying::read(&args::settings())?;
+        let access = Access::read(global, self.listen)?;
         descriptors::raise_limit();
         let workspace = Workspace::fetch(global).await?;
         let state = State::locate(global)?;
         self.execution.checker(&workspace, &state).await?;
         let mut builder = self.execution.connect(&workspace).await?;
+        let deployers = self.deployers().await;
         let cannot_listen = |error| {
             Failure::unavailable(format!("cannot listen on {}: {error}", self.listen))
                 .hint("--listen takes another address")
@@ -125,9 +125,8 @@ impl Serve {
             .await?;
         let work = async |host: &Host| {
             notifying.start(&host.engine).await?;
-            let router = self
-                .dashboard(&host.anonymous, token)
-                .merge(metrics.routes(&host.engine));
+            let dashboard = access.apply_to(self.dashboard(&host.anonymous, deployers));
+            let router = dashboard.into_router().merge(metrics.routes(&host.engine));
             tokio::spawn(http::serve(
                 listener,
                 router,
@@ -145,14 +144,34 @@ impl Serve {
         host.with(work).await
     }
 
-    fn dashboard(&self, engine: &Engine, token: Option<String>) -> Router {
+    /// The dashboard only reads services, so it needs no options for publishing them.
+    async fn deployers(&self) -> Deployers {
+        let options = &self.execution.backends;
+        let mut deployers = Vec::new();
+        for &backend in options
+            .executor
+            .iter()
+            .filter(|it| **it != Backend::Process)
+        {
+            match deployer::connect(options, backend, &Publishing::default()).await {
+                Ok(deployer) => deployers.push((backend.name(), deployer.into())),
+                // Running jobs takes fewer permissions.
+                Err(failure) => {
+                    tracing::info!("the dashboard will show no services: {}", failure.message())
+                }
+            }
+        }
+        deployers
+    }
+
+    fn dashboard(&self, engine: &Engine, deployers: Deployers) -> Dashboard {
         let mut dashboard = Dashboard::new(engine.clone());
-        if let Some(token) = token {
-            dashboard = dashboard.token(token);
+        for (name, deployer) in deployers {
+            dashboard = dashboard.deployer(name, deployer);
         }
         for host in self.allow_host.iter().filter(|host| !host.is_empty()) {
             dashboard = dashboard.allow_host(host);
         }
-        dashboard.read_only(self.read_only).into_router()
+        dashboard.read_only(self.read_only)
     }
 }
