@@ -1,8 +1,8 @@
 //! What commands work on: an engine in this process, or a server. Commands do not tell them apart.
 
 mod alerts;
-mod datasets;
 mod backfills;
+mod datasets;
 mod definitions;
 mod pools;
 mod run;
@@ -21,8 +21,8 @@ use crate::failure::{Failure, Result};
 use crate::host::{Host, State, local_user};
 use crate::remote::{NO_QUERY, RemoteRun, Server};
 pub use alerts::Alerts;
-pub use datasets::Datasets;
 pub use backfills::Backfills;
+pub use datasets::Datasets;
 pub use definitions::{Definitions, Listed};
 pub use pools::Pools;
 pub use run::{LogPage, LogSelection, PAST_ANY_LINE, Run};

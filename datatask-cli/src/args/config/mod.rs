@@ -2,8 +2,8 @@
 
 mod notify;
 mod options;
-mod secret;
 mod people;
+mod secret;
 mod typed;
 mod yaml;
 

@@ -2,6 +2,7 @@
 
 mod children;
 mod crashes;
+mod deployment;
 mod images;
 mod reports;
 mod services;
