@@ -47,6 +47,7 @@ SHORT_OPTIONS = dict.fromkeys(["-s", "-m", "--model", "--models"], "--select")
 SHORT_OPTIONS |= {"-d": "--debug", "-q": "--quiet", "-f": "--full-refresh", "-h": "--help"}
 SCHEMAS = "https://schemas.getdbt.com/dbt"
 MANIFEST_SCHEMA = f"{SCHEMAS}/manifest/v12.json"
+SECRETS = [v for k, v in os.environ.items() if k.startswith("DBT_ENV_SECRET") and v.strip()]
 
 
 def write_line(line: str) -> None:
@@ -56,6 +57,13 @@ def write_line(line: str) -> None:
 
 def say(message: str) -> None:
     write_line(f"datatask: {message}")
+
+
+def scrubbed(text: str) -> str:
+    """Hides what dbt hides in its own log, but misses in its artifacts and once JSON escapes it."""
+    for secret in SECRETS:
+        text = text.replace(secret, "*****").replace(json.dumps(secret)[1:-1], "*****")
+    return text
 
 
 def digest(*texts: str) -> str:
@@ -178,6 +186,8 @@ class Node:
     # The node on which a generic test is declared.
     attached: str | None = None
     ephemeral: bool = False
+    # A view or an ephemeral model, which reads its parents whenever it is read.
+    is_live: bool = False
     # dbt never runs a file with no code.
     empty: bool = False
 
@@ -197,7 +207,8 @@ class Node:
         # As a word, the strategy `delete+insert` is `delete_insert`.
         code = re.sub(r"\\[nrt]", " ", text).replace("delete+insert", "delete_insert")
         words = re.findall(r"\w+", " ".join([code, *depends_on.get("macros", [])]))
-        ephemeral = entry.get("config", {}).get("materialized") == "ephemeral"
+        materialized = entry.get("config", {}).get("materialized")
+        ephemeral = materialized == "ephemeral"
         is_relation = kind in RELATIONS | {"source"} and not ephemeral
         table = entry.get("alias") or entry.get("identifier")
         return Node(
@@ -210,6 +221,7 @@ class Node:
             dataset=f"{entry['schema']}.{table}" if is_relation else None,
             attached=entry.get("attached_node"),
             ephemeral=ephemeral,
+            is_live=ephemeral or materialized == "view",
             empty=kind in ("model", "test") and not entry["raw_code"].strip(),
         )
 
@@ -311,6 +323,17 @@ class Project:
 
         return sorted(p for p in reach(self.nodes[uid].parents, past) if wanted(self.nodes[p]))
 
+    def tests_of_source_data(self, readers: set[str]) -> set[str]:
+        """The tests of what these nodes read straight from a source, or through views alone."""
+
+        def live(uids: Iterable[str]) -> Iterator[str]:
+            return (u for u in uids if self.nodes[u].is_live or self.nodes[u].kind == "source")
+
+        parents = (parent for uid in readers for parent in self.nodes[uid].parents)
+        read = reach(live(parents), lambda uid: live(self.nodes[uid].parents))
+        changing = reach(self.of_kind(read, "source"), lambda uid: live(self.children[uid])) & read
+        return self.of_kind((child for uid in changing for child in self.children[uid]), "test")
+
     def runnable(self, command: str) -> set[str]:
         return {
             uid
@@ -335,6 +358,8 @@ class Plan:
 
     @staticmethod
     def make(project: Project, command: str, listed: set[str], done: set[str]) -> "Plan":
+        if not listed <= project.nodes.keys():
+            raise ValueError("dbt listed an unknown node, as when an id holds a secret's value")
         selected = listed & project.runnable(command)
         undone = {uid for uid in selected if project.fingerprints[uid] not in done}
         if command == "build":
@@ -346,6 +371,8 @@ class Plan:
                 elif test in undone:
                     undone.add(model)
         to_run = project.downstream(undone & selected) & selected
+        # A source may have changed since its tests passed.
+        to_run |= project.tests_of_source_data(project.of_kind(to_run, *RELATIONS)) & selected
         return Plan(project, selected - to_run, to_run)
 
     def obstacle(self) -> str | None:
@@ -451,7 +478,8 @@ class Result:
 
     def text(self) -> str:
         rows = self.failing_rows and f"Failing rows:\n{self.failing_rows}"
-        return "\n\n".join(filter(None, [self.message, rows, self.sql and f"SQL:\n{self.sql}"]))
+        pieces = [self.message, rows, self.sql and f"SQL:\n{self.sql}"]
+        return scrubbed("\n\n".join(filter(None, pieces)))
 
 
 def without_colours(text: str) -> str:
@@ -675,6 +703,9 @@ class Progress:
 
 def parse_event(line: str) -> Json | None:
     """None for a line that a model, an adapter or Python itself printed."""
+    if "*****" in line:
+        # dbt hides a secret such as 5432 even inside a number, which is then no JSON.
+        line = re.sub(r'(?<=[^\\]": )[-+.\de]*\*{5}[-+.\de*]*', "null", line)
     try:
         event: Json = json.loads(line)
         texts = [event["info"][key] for key in ("name", "level", "ts", "msg")]
@@ -757,7 +788,7 @@ class Dbt:
         with process:
             assert process.stdout
             for line in self._lines(process, process.stdout):
-                on_line(line)
+                on_line(scrubbed(line))
         self.process = None
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
@@ -824,11 +855,14 @@ class StateFolder:
             arguments.target_folder().mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.sources, arguments.target_folder() / "sources.json")
 
-    def save(self, arguments: Arguments, code: int, artifacts: Mapping[str, Path]) -> None:
+    def save(self, arguments: Arguments, code: int, progress: Progress) -> None:
+        artifacts = progress.artifacts
         files = {self.LATEST_SOURCES: artifacts.get("FreshnessResult")}
         # A build that defers only borrows from the state, and must not replace it.
         if arguments.command in ("build", "run") and code == 0 and not arguments.flag("--defer"):
-            files["sources.json"] = self.sources if self.sources.exists() else None
+            # A kept table may be older than the latest check.
+            has_kept = progress.datasets and progress.datasets.kept
+            files["sources.json"] = self.sources if self.sources.exists() and not has_kept else None
             files["run_results.json"] = artifacts.get("RunExecutionResult")
             files["manifest.json"] = artifacts.get("WritableManifest")
         try:
@@ -999,7 +1033,7 @@ def main() -> int:
         attempt = Attempt(arguments, Path(scratch))
         code = attempt.run(int(failing_rows))
         if state:
-            state.save(arguments, code, attempt.progress.artifacts)
+            state.save(arguments, code, attempt.progress)
         return code
 
 

@@ -125,9 +125,11 @@ class Program(unittest.TestCase):
         finished = " ".join(done(self.reports))
         listed = [event("PrintEvent", json.dumps({"unique_id": uid(n)})) for n in ("a", "b", "t_b")]
         listing = call(self.manifest, *listed)
+        hidden = event("PrintEvent", json.dumps({"unique_id": uid("t_*****")}))
         for name, calls in {
             "the listing fails": [call(code=2)],
             "the listing is not understood": [call(self.manifest, event("PrintEvent", "a"))],
+            "an id holds a secret": [call(self.manifest, *listed[:2], hidden)],
             "the selection is refused": [listing, call(code=2)],
             "a test is dropped": [listing, call(*node_events("b", "success"))],
         }.items():
@@ -148,6 +150,29 @@ class Program(unittest.TestCase):
         ]:
             self.play(call(*self.begin, code=code), words=words, STATE_FOLDER=str(saved.parent))
             self.assertEqual(saved.exists(), is_saved)
+
+    def test_a_resumed_build_leaves_fresher_sources_to_the_next(self):
+        state = self.folder / "state"
+        state.mkdir()
+        (state / "latest-sources.json").write_text("{}")
+        self.play(call(*self.begin, *node_events("a", "success"), code=1))
+        listed = [event("PrintEvent", json.dumps({"unique_id": uid(n)})) for n in ("a", "b")]
+        calls = call(self.manifest, *listed), call(*node_events("b", "success"))
+        self.play(*calls, DATATASK_DONE=" ".join(done(self.reports)), STATE_FOLDER=str(state))
+        saved = sorted(file.name for file in state.iterdir())
+        self.assertEqual(saved, ["latest-sources.json", "manifest.json"])
+        self.play(call(*self.begin), STATE_FOLDER=str(state))
+        self.assertTrue((state / "sources.json").exists())
+
+    def test_dbts_secrets_stay_hidden_where_it_misses_them(self):
+        secret = 'pa"ss\\wörd'
+        result = {"unique_id": uid("a"), "status": "error", "message": f"no {secret}"}
+        results = self.artifact("RunExecutionResult", "results.json", {"results": [result]})
+        number = json.dumps(event("Note", "took", "info", elapsed=0.154321))
+        lines = shown(f"bad {secret}"), number.replace("5432", "*****"), results
+        self.play(call(*self.begin, *lines, code=1), DBT_ENV_SECRET_KEY=secret)
+        self.assertEqual(self.log, ["10:20:30  bad *****", "10:20:30  took"])
+        self.assertEqual(self.parts[uid("a")]["message"], "no *****")
 
     def test_a_wrong_number_of_rows_is_refused_before_dbt_starts(self):
         self.assertEqual((self.play(FAILING_ROWS="all"), self.calls), (2, []))

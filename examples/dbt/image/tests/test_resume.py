@@ -30,6 +30,14 @@ class WhatRunsAgain(unittest.TestCase):
     def test_a_test_that_warned_or_never_ran_runs_without_its_model(self):
         self.assertEqual(self.to_run("a t_a=warn b t_b c y"), "t_a t_y")
 
+    def test_source_data_is_tested_again_before_anything_is_built_from_it(self):
+        graph = "src_x t_x:src_x v:src_x t_v:v a:v t_a:a w:a t_w:w b:w c:v"
+        views = {name: {"config": {"materialized": "view"}} for name in "vw"}
+        for results, expected in [("c b=error", "b"), ("b c=error", "c t_v t_x")]:
+            project = load(manifest(graph, **views))
+            attempt = Played(project).play(f"t_x v t_v a t_a w t_w {results}")
+            self.assertEqual(names(plan_after(attempt, project).to_run), expected)
+
     def test_a_changed_model_takes_its_tests_along(self):
         edit = {"raw_code": "select 2"}
         self.assertEqual(self.to_run("a t_a b t_b c y t_y", a=edit), "a b t_a t_b")
