@@ -30,12 +30,21 @@ impl Masks {
         let has_lines = secret.iter().any(ends_line);
         let shortest = if has_lines { SHORTEST_MASKED_LINE } else { 1 };
         for line in secret.split(ends_line).map(<[u8]>::trim_ascii) {
-            if line.len() >= shortest && self.values().all(|known| known.needle() != line) {
-                self.0.push(Mask {
-                    value: Finder::new(line).into_owned(),
-                    name: name.clone(),
-                });
+            if line.len() >= shortest {
+                self.add_value(&name, line);
+                // Reports and structured logs hold it as JSON escapes it.
+                let json = serde_json::Value::from(String::from_utf8_lossy(line)).to_string();
+                self.add_value(&name, &json.as_bytes()[1..json.len() - 1]);
             }
+        }
+    }
+
+    fn add_value(&mut self, name: &Arc<str>, value: &[u8]) {
+        if self.values().all(|known| known.needle() != value) {
+            self.0.push(Mask {
+                value: Finder::new(value).into_owned(),
+                name: name.clone(),
+            });
         }
     }
 

@@ -63,6 +63,17 @@ impl DatasetReport {
         self
     }
 
+    /// Keeps what an earlier report of the same subject said, where this one is silent.
+    pub(crate) fn fill_from(&mut self, earlier: &Self) {
+        if self.from.is_empty() {
+            self.from.clone_from(&earlier.from);
+        }
+        for (name, value) in &earlier.metrics {
+            let metric = self.metrics.entry(name.clone());
+            metric.or_insert_with(|| value.clone());
+        }
+    }
+
     /// The error says why a job whose `produces` has these patterns may not report this.
     pub(crate) fn check(&self, patterns: &[String]) -> Result<(), String> {
         let (name, is_admitted) = match &self.subject {
@@ -74,7 +85,7 @@ impl DatasetReport {
         names.try_for_each(|name| validate_name(name))?;
         if !is_admitted {
             return Err(format!(
-                "`produces` does not admit {}; add a name that ends in `*`, such as `main.*`",
+                "`produces` does not admit {}; only a name that ends in `*`, such as `main.*`, takes reports",
                 quoted(name)
             ));
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, FixedOffset};
 
 use super::header::Producer;
-use super::{Header, Model, NodeId, Time};
+use super::{AttemptNumber, Header, Model, NodeId, Time};
 use crate::id::RunId;
 use crate::plan::StepId;
 use crate::report::{DatasetReport, Subject};
@@ -17,30 +17,89 @@ pub(super) const MAX_DATASETS: usize = 20_000;
 
 /// What each step has reported, with its instances and in all its attempts.
 #[derive(Default)]
-pub(super) struct Updated(HashMap<StepId, BTreeMap<Subject, DatasetReport>>);
+pub(super) struct Updated(HashMap<StepId, BTreeMap<Subject, Update>>);
+
+/// The latest report of a subject, and the attempt that made it.
+struct Update {
+    report: DatasetReport,
+    node: NodeId,
+    attempt: Option<AttemptNumber>,
+}
+
+impl Update {
+    /// Whether a later attempt has started, which may have written the dataset again.
+    fn is_overtaken(&self, model: &Model) -> bool {
+        model.attempt(self.node).map(|it| it.number) != self.attempt
+    }
+}
 
 impl Updated {
-    pub fn add(&mut self, step: StepId, reports: &[DatasetReport]) {
-        let by_subject = reports.iter().map(|it| (it.subject.clone(), it.clone()));
-        self.0.entry(step).or_default().extend(by_subject);
+    pub fn add(
+        &mut self,
+        step: StepId,
+        node: NodeId,
+        attempt: Option<AttemptNumber>,
+        reports: &[DatasetReport],
+    ) {
+        let updates = self.0.entry(step).or_default();
+        for report in reports.iter().cloned() {
+            let update = Update {
+                report,
+                node,
+                attempt,
+            };
+            updates.insert(update.report.subject.clone(), update);
+        }
     }
 
-    pub fn get(&self, step: StepId, subject: &Subject) -> Option<&DatasetReport> {
+    fn get(&self, step: StepId, subject: &Subject) -> Option<&Update> {
         self.0.get(&step)?.get(subject)
     }
 
-    pub fn reports(&self, step: StepId) -> impl Iterator<Item = &DatasetReport> {
+    fn updates(&self, step: StepId) -> impl Iterator<Item = &Update> {
         self.0.get(&step).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn reports(&self, step: StepId) -> impl Iterator<Item = &DatasetReport> {
+        self.updates(step).map(|update| &update.report)
     }
 
     pub fn count(&self, step: StepId) -> usize {
         self.0.get(&step).map_or(0, BTreeMap::len)
     }
+}
 
-    pub fn names(&self, step: StepId) -> Vec<String> {
-        let subjects = self.0.get(&step).into_iter().flat_map(BTreeMap::keys);
-        subjects.filter_map(Subject::dataset).cloned().collect()
+/// The reports that change something, each filled in from earlier ones of its subject.
+pub(super) fn without_repeats(
+    model: &Model,
+    step: StepId,
+    reports: Vec<DatasetReport>,
+) -> Vec<DatasetReport> {
+    let mut merged: BTreeMap<Subject, DatasetReport> = BTreeMap::new();
+    for mut report in reports {
+        let stored = model.updated.get(step, &report.subject);
+        let earlier = merged.get(&report.subject);
+        if let Some(earlier) = earlier.or(stored.map(|it| &it.report)) {
+            report.fill_from(earlier);
+        }
+        merged.insert(report.subject.clone(), report);
     }
+    let is_news = |report: &DatasetReport| {
+        let stored = model.updated.get(step, &report.subject);
+        stored.is_none_or(|it| it.report != *report || it.is_overtaken(model))
+    };
+    merged.into_values().filter(is_news).collect()
+}
+
+/// The datasets for which a step that has ended starts other runs.
+///
+/// An attempt that failed may have spoilt what an earlier one wrote, so only its own reports count.
+pub(super) fn produced(model: &Model, step: StepId) -> Vec<String> {
+    let updates = model.updated.updates(step);
+    updates
+        .filter(|it| model.state_of(it.node) == StepState::Succeeded || !it.is_overtaken(model))
+        .filter_map(|it| it.report.subject.dataset().cloned())
+        .collect()
 }
 
 /// What a step that has just ended updates by its keys alone. One that did no work updates nothing.

@@ -102,7 +102,8 @@ pub enum EventKind {
     /// A step or an instance updated these `datasets`.
     #[non_exhaustive]
     DatasetsUpdated { step: String, datasets: Vec<String> },
-    /// A step that has just ended, in any state, updated these `datasets` in all. Triggers follow this.
+    /// A step that has just ended, in any state, updated these `datasets`. Triggers follow this.
+    /// Unless it succeeded, only those that its last attempt reported are named.
     #[non_exhaustive]
     StepProduced { step: String, datasets: Vec<String> },
     /// An attempt was handed to its executor.

@@ -427,9 +427,9 @@ impl Machine {
     }
 
     /// Takes reports that the step admits. A repeat changes nothing.
-    pub fn datasets_reported(&mut self, at: Time, node: NodeId, mut reports: Vec<DatasetReport>) {
+    pub fn datasets_reported(&mut self, at: Time, node: NodeId, reports: Vec<DatasetReport>) {
         let (updated, step) = (&self.model.updated, self.model.step_of(node));
-        reports.retain(|report| updated.get(step, &report.subject) != Some(report));
+        let mut reports = datasets::without_repeats(&self.model, step, reports);
         let room = MAX_DATASETS.saturating_sub(updated.count(step));
         if reports.len() > room {
             reports.truncate(room);
@@ -464,7 +464,7 @@ impl Machine {
         }
         let step = model.step_of(node);
         self.record_updates(at, node, datasets::declared(model, step));
-        let datasets = self.model.updated.names(step);
+        let datasets = datasets::produced(&self.model, step);
         if !datasets.is_empty() {
             let step = self.model.named(node);
             self.record(Record::Produced { at, step, datasets });

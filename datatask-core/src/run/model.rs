@@ -284,8 +284,11 @@ impl Model {
                 self.settle(step.node(), StepState::Succeeded)?;
             }
             Record::Updated { step, datasets, .. } => {
-                self.nodes.get(step.node().index())?;
-                self.updated.add(self.step_of(step.node()), datasets);
+                let node = step.node();
+                self.nodes.get(node.index())?;
+                let attempt = self.attempt(node).map(|it| it.number);
+                self.updated
+                    .add(self.step_of(node), node, attempt, datasets);
             }
             Record::Halted { halt, message, .. } => {
                 self.halt = Some(*halt);

@@ -2,7 +2,7 @@
 
 use datatask_core::report::DatasetReport;
 use datatask_core::testing::Stubs;
-use datatask_core::{Engine, EventKind, LogQuery, Manifest, RunHandle, from_fn};
+use datatask_core::{Engine, EventKind, LogQuery, Manifest, Outcome, RunHandle, from_fn};
 use serde_json::json;
 
 use super::{ended, printing};
@@ -39,6 +39,40 @@ async fn admitted_reports_count_once_even_if_the_step_fails() {
     assert_eq!(updated(&run).await, ["main.a", "main.b"]);
     assert_eq!(run.status().await.unwrap().warnings(), [""; 0]);
     assert_eq!(log_text(&run, LogQuery::new()).await, ["between"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_repeat_keeps_the_lineage_and_the_metrics() {
+    let world = printing("fail", [LINES[0], r#"@{"dataset": "main.a"}"#]);
+    let engine = world.engine().await;
+    ended(engine.clone(), producer(&["main.*"])).await;
+    let dataset = json!(engine.datasets().get("main.a").await.unwrap());
+    assert_eq!(dataset["from"], json!(["raw.a"]));
+    assert_eq!(dataset["metrics"], json!({"rows": 9}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_fails_starts_runs_only_for_what_its_last_attempt_reported() {
+    for (code, expected) in [(1, vec!["main.a"]), (0, vec!["main.a", "main.b"])] {
+        let executor = from_fn(move |attempt, context| async move {
+            context.report(DatasetReport::dataset("main.a")).await;
+            if attempt.id().number() > 1 {
+                return Outcome::exited(code);
+            }
+            context.report(DatasetReport::dataset("main.b")).await;
+            Outcome::exited(1)
+        });
+        let engine = Engine::builder(executor).start().await.unwrap();
+        let job = Manifest::builder("job").produces(["main.*"]).retries(1);
+        let run = ended(engine, job.build().unwrap()).await;
+        let (mut events, mut produced) = (run.events(), Vec::new());
+        while let Some(event) = events.next().await {
+            if let EventKind::StepProduced { datasets, .. } = event.unwrap().kind() {
+                produced.extend(datasets.iter().cloned());
+            }
+        }
+        assert_eq!(produced, expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -109,6 +109,7 @@ async fn no_secret_in_a_report_reaches_the_store() {
             .metric("rows", 2);
         context.report(report).await;
         context.report(PartReport::new("x7654321")).await;
+        context.report(PartReport::new(SECRETS[0])).await;
         context
             .report(json!({"part": "c", "state": SECRETS[1]}))
             .await;
