@@ -65,7 +65,7 @@ impl Fault {
         self.kind
     }
 
-    /// Which one: a run's or a schedule's id, or the name of an executor, a task, a pool or a subscription.
+    /// Which one: a run's, a schedule's or a backfill's id, or the name of an executor, a task, a pool or a subscription.
     pub fn subject(&self) -> &str {
         &self.subject
     }
@@ -106,7 +106,7 @@ worded_enum! {
         FailingRun = "failing-run",
         /// A run has no engine, and this one will not take it.
         StrandedRun = "stranded-run",
-        /// A schedule or a trigger cannot start its runs.
+        /// A schedule or a trigger cannot start its runs, or a file that may have one cannot be read.
         BrokenSchedule = "broken-schedule",
         /// A schedule or a trigger waits behind a stranded run, or no engine fires it.
         BlockedSchedule = "blocked-schedule",
@@ -114,5 +114,7 @@ worded_enum! {
         Pool = "pool",
         /// A subscription's handler fails or hangs, no engine runs it, or it has missed events.
         Subscription = "subscription",
+        /// A stored backfill cannot start its next run.
+        Backfill = "backfill",
     }
 }

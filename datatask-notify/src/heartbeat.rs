@@ -13,8 +13,8 @@ use crate::endpoint::{Endpoint, parse_url};
 /// Gets a URL at an interval while the engine is healthy, so that a monitor which expects that notices
 /// when it is not, or has died.
 ///
-/// A fault of the engine itself stops it: of its store, its own tasks, a backend or its catalog. That of
-/// one run, schedule, pool or subscription does not.
+/// A fault of the engine itself stops it: of its store, its own tasks, a backend or its catalog. So does one
+/// that keeps alerts from every receiver. That of one run, schedule, pool or subscription does not.
 #[derive(Clone, Debug)]
 #[must_use = "it sends nothing until `run` is awaited"]
 pub struct Heartbeat {
@@ -63,8 +63,28 @@ impl Heartbeat {
         if let Some(fault) = health.faults().iter().find(|it| is_of_engine(it)) {
             return Err(fault.to_string());
         }
+        check_alerts(engine).await?;
         let sent = self.endpoint.send(Method::GET, |request| request).await;
         sent.map_err(|error| error.to_string())
+    }
+}
+
+/// Fails if no alert can reach anyone, which leaves the monitor as the only one who can tell.
+async fn check_alerts(engine: &Engine) -> Result<(), String> {
+    let subscriptions = engine.subscriptions().list().await;
+    let subscriptions = subscriptions.map_err(|error| error.to_string())?;
+    let raiser = subscriptions.iter().find(|it| it.name() == "alerts");
+    if let Some(problem) = raiser.and_then(|it| it.problem()) {
+        return Err(format!("alerts are not raised: {problem}"));
+    }
+    let mut receivers = subscriptions
+        .iter()
+        .filter(|it| it.name().starts_with("alerts/"));
+    match receivers.next().and_then(|it| it.problem()) {
+        Some(problem) if receivers.all(|it| it.problem().is_some()) => {
+            Err(format!("no receiver takes alerts: {problem}"))
+        }
+        _ => Ok(()),
     }
 }
 

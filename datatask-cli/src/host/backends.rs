@@ -9,7 +9,7 @@ use datatask_core::{Executor, ProcessExecutor, RunSummary};
 use datatask_docker::DockerExecutor;
 
 use super::kubernetes::KubernetesOptions;
-use crate::args::is_typed;
+use crate::args::{self, is_typed};
 use crate::failure::{Failure, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -77,6 +77,9 @@ impl BackendOptions {
     /// It reads nothing until it runs a step.
     pub fn process(&self, scope: Option<&str>) -> ProcessExecutor {
         let mut process = ProcessExecutor::new();
+        for name in args::settings().secret_variables() {
+            process = process.env_remove(name);
+        }
         if let Some(folder) = &self.secrets {
             process = process.secrets(SecretFolder::new(folder.clone()));
         }

@@ -129,6 +129,11 @@ impl Engine {
         self.1.name()
     }
 
+    /// The name that [`EngineBuilder::environment`] gave it.
+    pub fn environment(&self) -> Option<&str> {
+        self.0.admission.resources.environment.as_deref()
+    }
+
     /// Plans a run, stores it and starts it. Pass a reference, a definition or a [`RunRequest`].
     ///
     /// # Errors

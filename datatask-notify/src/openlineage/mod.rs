@@ -75,7 +75,8 @@ impl OpenLineage {
     }
 
     /// Sends the events of every run in the engine's store, at least once and in order, as the
-    /// [subscription](datatask_core::Subscriptions) `name`. It keeps the engine alive until its shutdown.
+    /// [subscription](datatask_core::Subscriptions) `name`. Runs of another environment are left out.
+    /// It keeps the engine alive until its shutdown.
     pub async fn subscribe(self, engine: &Engine, name: &str) -> Result<(), Error> {
         let datasets = self
             .datasets

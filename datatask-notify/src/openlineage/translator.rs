@@ -45,15 +45,26 @@ impl Translator {
         }
     }
 
+    /// A run of another environment than the engine's has no events.
     pub async fn translate(&self, event: &Event) -> Result<Vec<RunEvent>, Error> {
+        let mut events = self.events_of(event).await?;
+        if let Some(ours) = self.engine.environment().filter(|_| !events.is_empty()) {
+            let run = self.run(event.run()).await?;
+            if run.summary.environment().is_some_and(|its| its != ours) {
+                events.clear();
+            }
+        }
+        if let EventKind::RunFinished { .. } = event.kind() {
+            self.runs.lock().await.remove(event.run());
+        }
+        Ok(events)
+    }
+
+    async fn events_of(&self, event: &Event) -> Result<Vec<RunEvent>, Error> {
         let (run, time) = (|| self.run(event.run()), event.time());
         Ok(match event.kind() {
             EventKind::RunStarted { .. } => vec![run().await?.event(Transition::Start, time)],
-            EventKind::RunFinished { .. } => {
-                let events = run().await?.end(time).await?;
-                self.runs.lock().await.remove(event.run());
-                events
-            }
+            EventKind::RunFinished { .. } => run().await?.end(time).await?,
             EventKind::AttemptLaunched {
                 step, attempt: 1, ..
             }

@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use datatask_core::alert::Filter;
 use datatask_core::{
     Attempt, AttemptId, Context, Engine, Executor, ExecutorError, Outcome, Shutdown, async_trait,
 };
@@ -57,4 +58,24 @@ async fn it_beats_only_while_the_engine_is_healthy_and_ends_with_it() {
         .await
         .unwrap()
         .unwrap();
+}
+
+#[tokio::test]
+async fn it_does_not_beat_while_every_receiver_fails() {
+    let (mut receiver, backend) = (Receiver::start().await, Backend::default());
+    let engine = Engine::builder(backend).start().await.unwrap();
+    let (alerts, subscriptions) = (engine.alerts(), engine.subscriptions());
+    let fail = |_| async { Err("it is down".into()) };
+    alerts.subscribe("down", Filter::new(), fail).await.unwrap();
+    alerts.raise_test().await.unwrap();
+    while engine.health().await.is_ok() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    let heartbeat = Heartbeat::new(&receiver.url).unwrap();
+    tokio::spawn(heartbeat.every(Duration::from_secs(1)).run(engine.clone()));
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    assert!(receiver.take_all().is_empty());
+
+    subscriptions.remove("alerts/down").await.unwrap();
+    assert_eq!(receiver.next().await.uri, "/");
 }

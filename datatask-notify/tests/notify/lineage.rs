@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use datatask_core::{
-    Attempt, Context, Engine, MemoryCatalog, Outcome, Pipeline, RunHandle, RunRequest, from_fn,
+    Attempt, Context, Engine, Manifest, MemoryCatalog, MemoryStore, Outcome, Pipeline, RunHandle,
+    RunRequest, from_fn,
 };
 use datatask_notify::{Namespace, OpenLineage};
 use serde_json::{Value, json};
@@ -246,4 +248,21 @@ async fn an_event_that_is_not_taken_is_sent_again_and_a_cancel_aborts() {
     run.cancel().await.unwrap();
     let jobs = Jobs::receive(&mut receiver).await;
     assert_eq!(jobs.story(), ["sales.daily ABORT", "sales.daily.a ABORT"]);
+}
+
+#[tokio::test]
+async fn the_runs_of_another_environment_are_left_out() {
+    let (mut receiver, store) = (Receiver::start().await, Arc::new(MemoryStore::new()));
+    let start = async |name| {
+        let builder = Engine::builder(from_fn(job)).store(store.clone());
+        builder.environment(name).start().await.unwrap()
+    };
+    let (dev, prod) = (start("dev").await, start("prod").await);
+    let service = OpenLineage::new(&receiver.url, Namespace::new("data").unwrap()).unwrap();
+    service.subscribe(&prod, "lineage").await.unwrap();
+    for (engine, name) in [(dev, "trial"), (prod, "load")] {
+        let run = engine.run(Manifest::builder(name).build().unwrap()).await;
+        run.unwrap().wait().await.unwrap();
+    }
+    assert_eq!(receiver.next().await.json()["job"]["name"], "load");
 }

@@ -22,6 +22,7 @@ use crate::failure::{Failure, Result};
 use notify::{HeartbeatSettings, LineageSettings, Receiver};
 use options::{OptionValues, Options};
 use people::ProxySettings;
+use secret::Secret;
 use yaml::{Member, Mistake, Node, Value};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -153,6 +154,18 @@ impl Settings {
 
     pub fn lineage(&self) -> Option<&LineageSettings> {
         self.openlineage.as_ref()?.as_ref()
+    }
+
+    /// The variables that hold the URLs and keys of receivers, the heartbeat and lineage.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let receivers = self.receivers().iter().flat_map(Receiver::secrets);
+        let heartbeat = self.heartbeat().map(HeartbeatSettings::secret);
+        let lineage = self
+            .lineage()
+            .into_iter()
+            .flat_map(LineageSettings::secrets);
+        let secrets = receivers.chain(heartbeat).chain(lineage);
+        secrets.filter_map(Secret::variable)
     }
 
     /// Gives the file's sizes to the shared pools that have none in the store.

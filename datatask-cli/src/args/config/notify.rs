@@ -90,6 +90,15 @@ impl Receiver {
             Some(name) => name.clone(),
             None => {
                 let base = default_name(&entry.url.0);
+                // By position, one would inherit the alerts that wait for the other if that were deleted.
+                if earlier
+                    .iter()
+                    .any(|it| it.name == base && it.url != entry.url.0)
+                {
+                    return Err(format!(
+                        "another receiver is called `{base}`; give this one a `name`"
+                    ));
+                }
                 let mut name = base.clone();
                 for number in 2.. {
                     if !is_taken(&name) {
@@ -108,6 +117,10 @@ impl Receiver {
             format: entry.format,
             secret: entry.secret,
         })
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        std::iter::once(&self.url).chain(&self.secret)
     }
 
     pub fn webhook(&self, folder: &Path) -> Result<Webhook> {
@@ -186,6 +199,10 @@ impl TryFrom<String> for Interval {
 }
 
 impl HeartbeatSettings {
+    pub fn secret(&self) -> &Secret {
+        &self.url.0
+    }
+
     pub fn heartbeat(&self, folder: &Path) -> Result<Heartbeat> {
         let heartbeat = self.url.0.read(folder, "heartbeat.url", Heartbeat::new)?;
         Ok(match self.every {
@@ -218,6 +235,10 @@ impl TryFrom<String> for JobNamespace {
 }
 
 impl LineageSettings {
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        std::iter::once(&self.url.0).chain(&self.api_key)
+    }
+
     pub fn namespace(&self) -> &Namespace {
         &self.namespace.0
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::failure::{Failure, Result};
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Secret {
     Text(String),
     Env(String),
@@ -16,6 +16,13 @@ pub enum Secret {
 }
 
 impl Secret {
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Env(name) => Some(name),
+            Self::Text(_) | Self::File(_) => None,
+        }
+    }
+
     /// Gives its value to `accept`. An error names `key`, and never the value. A path leads from `folder`.
     pub fn read<T, E: fmt::Display>(
         &self,

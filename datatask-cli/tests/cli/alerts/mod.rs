@@ -160,6 +160,10 @@ fn a_mistake_is_refused_with_its_place_and_without_its_value() {
             "heartbeat: {url: {env: A}, every: 0s}",
             "between a second and a day",
         ),
+        (
+            "notify: [{url: {file: a/url}}, {url: {file: b/url}}]",
+            "give this one a `name`",
+        ),
         ("openlineage: {url: {env: A}}", "`namespace` is missing"),
         ("openlineage: {url: {env: A}, namespace: a/b}", "no `/`"),
     ] {
@@ -230,4 +234,14 @@ fn the_metrics_show_a_run_of_another_process_and_have_every_series_of_the_exampl
     {
         assert_says(&metrics, &[&format!("# HELP {name} ")]);
     }
+}
+
+#[test]
+fn a_process_does_not_inherit_the_variable_of_a_receiver() {
+    let project = configured(Project::new(), "notify: [{url: {env: CHAT_URL}}]");
+    project.write("show.task.yaml", "script: echo \"<${CHAT_URL:-}><$OTHER>\"");
+    let project = project
+        .env("CHAT_URL", "http://127.0.0.1/s3cr3t")
+        .env("OTHER", "x");
+    assert_says(&project.ok("run show").out, &["<><x>"]);
 }

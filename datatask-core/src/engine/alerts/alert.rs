@@ -1,11 +1,12 @@
 //! An alert, as subscribers and the store have it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, FixedOffset, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::links;
 use super::text::{Text, minute};
 use crate::RunId;
 use crate::id::hex;
@@ -51,14 +52,17 @@ pub struct Alert {
     time: DateTime<Utc>,
     #[serde(rename = "target")]
     pub(super) target: Option<String>,
+    #[serde(rename = "environment")]
+    pub(super) environment: Option<String>,
     #[serde(rename = "run")]
-    pub(super) run: Option<RunId>,
+    run: Option<RunId>,
     #[serde(rename = "scheduled-time")]
     pub(super) scheduled_time: Option<DateTime<FixedOffset>>,
     #[serde(rename = "dataset")]
     pub(super) dataset: Option<String>,
     #[serde(rename = "labels")]
     pub(super) labels: BTreeMap<String, String>,
+    /// Only a path, until it leaves the store.
     #[serde(rename = "url")]
     pub(super) url: Option<String>,
     #[serde(flatten)]
@@ -66,7 +70,7 @@ pub struct Alert {
     #[serde(rename = "count")]
     count: usize,
     #[serde(rename = "runs")]
-    pub(super) runs: Vec<RunId>,
+    runs: Vec<RunId>,
     #[serde(rename = "alerts")]
     folded: Vec<Alert>,
 }
@@ -78,6 +82,7 @@ impl Alert {
             kind,
             time,
             target: None,
+            environment: None,
             run: None,
             scheduled_time: None,
             dataset: None,
@@ -98,30 +103,63 @@ impl Alert {
     }
 
     /// One that stands for `alerts`, which are not empty. The same ones always give the same id.
-    pub(super) fn digest(mut alerts: Vec<Self>, url: Option<String>) -> Self {
+    pub(super) fn digest(mut alerts: Vec<Self>) -> Self {
         let mut counts: BTreeMap<_, usize> = BTreeMap::new();
         let mut ids = Sha256::new();
         for alert in &mut alerts {
             *counts.entry(alert.kind).or_default() += alert.count;
             ids.update(&alert.id);
-            alert.text.shorten();
+            // The first detail of one with repeats only says so.
+            alert.text.shorten(if alert.count > 1 { 2 } else { 1 });
         }
         let count = counts.values().sum();
         let kinds = Vec::from_iter(counts.iter().map(|(kind, n)| format!("{n} {kind}")));
         let time = alerts.iter().map(Self::time).max().unwrap_or_default();
         let title = format!("{count} alerts: {}", kinds.join(", "));
         let mut digest = Self::new(AlertKind::Folded, time, &title);
-        let mut gravest_first = Vec::from_iter(&alerts);
-        gravest_first.sort_by_key(|alert| alert.kind);
-        let lines = gravest_first.iter().map(|alert| alert.text.one_line());
+        let lines = Self::most_urgent(&alerts).map(|alert| alert.text.one_line());
         digest.text.add_list(lines, 10);
         Self {
             id: hex(&ids.finalize()[..10]),
-            url,
+            url: Some(links::ALERTS.to_owned()),
             count,
             folded: alerts,
             ..digest
         }
+    }
+
+    /// Approvals, and then the gravest. A recovery that a later failure undid is left out.
+    fn most_urgent(alerts: &[Self]) -> impl ExactSizeIterator<Item = &Self> {
+        let (mut fail_later, mut shown) = (HashSet::new(), Vec::new());
+        for alert in alerts.iter().rev() {
+            let subject = (&alert.target, &alert.environment);
+            match alert.kind {
+                AlertKind::Recovered if fail_later.contains(&subject) => continue,
+                AlertKind::Failed => _ = fail_later.insert(subject),
+                _ => {}
+            }
+            shown.push(alert);
+        }
+        shown.reverse();
+        shown.sort_by_key(|alert| (alert.kind != AlertKind::Approval, alert.kind));
+        shown.into_iter()
+    }
+
+    /// Makes it about that run, and links to it.
+    pub(super) fn set_run(&mut self, run: &RunId) {
+        self.run = Some(run.clone());
+        self.runs = vec![run.clone()];
+        self.url = Some(links::run(run));
+    }
+
+    /// Puts the dashboard's address before its paths. Without one it has no links.
+    pub(super) fn linked_to(mut self, dashboard: Option<&str>) -> Self {
+        self.url = dashboard
+            .zip(self.url)
+            .map(|(base, path)| format!("{base}{path}"));
+        let members = self.folded.into_iter();
+        self.folded = members.map(|it| it.linked_to(dashboard)).collect();
+        self
     }
 
     /// Makes it stand for an `earlier` one of its kind too.
@@ -155,12 +193,17 @@ impl Alert {
         self.time
     }
 
-    /// The pipeline or task that it is about. For a dataset, the one that last updated it.
+    /// The pipeline or task that it is about. For a child run, that of its topmost parent.
     pub fn target(&self) -> Option<&str> {
         self.target.as_deref()
     }
 
-    /// The run that it is about.
+    /// The environment of its run, dataset or schedule.
+    pub fn environment(&self) -> Option<&str> {
+        self.environment.as_deref()
+    }
+
+    /// The run that it is about. For a dataset, the one that last updated it.
     pub fn run(&self) -> Option<&RunId> {
         self.run.as_ref()
     }
@@ -210,12 +253,12 @@ impl Alert {
         self.count
     }
 
-    /// The runs that it stands for, oldest first.
+    /// The runs that it stands for, oldest first. Those of a folded alert are in its members.
     pub fn runs(&self) -> &[RunId] {
         &self.runs
     }
 
-    /// The members of a [`Folded`](AlertKind::Folded) alert, each with one detail and no log.
+    /// The members of a [`Folded`](AlertKind::Folded) alert, each with its first reason and no log.
     pub fn folded(&self) -> &[Alert] {
         &self.folded
     }

@@ -7,12 +7,13 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use tokio::time::{Instant, timeout};
 
-use super::links::Links;
+use super::links;
 use super::runs::AboutRun;
 use super::subjects::SubjectKey;
 use super::text::{minute, title};
 use super::{Alert, AlertKind};
 use crate::engine::admission::Admission;
+use crate::engine::schedules::Source;
 use crate::engine::standing::{Late, Standings, Watched};
 use crate::engine::takeover::{Fit, Takeover};
 use crate::health::Fault;
@@ -50,19 +51,15 @@ pub(super) struct Survey {
 pub(super) type Orphans = HashMap<RunId, Instant>;
 
 impl Conditions {
-    pub(super) async fn survey(
-        &self,
-        orphans: &mut Orphans,
-        links: &Links,
-    ) -> Result<Survey, Error> {
+    pub(super) async fn survey(&self, orphans: &mut Orphans) -> Result<Survey, Error> {
         let now = self.admission.clock.utc();
         let (watched, datasets) = (
             self.standings.watched().await?,
             self.standings.datasets.list().await?,
         );
+        let source = Source::read(&*self.takeover.store).await?;
         let words = Words {
-            environment: self.admission.resources.environment.as_deref(),
-            links,
+            environment: source.environment.as_deref(),
             now,
         };
         let late = self.standings.late(&watched, now).await?;
@@ -88,7 +85,7 @@ impl Conditions {
     }
 
     /// Adds what is too costly to find at each survey.
-    pub(super) async fn complete(&self, alert: &mut Alert, links: &Links) -> Result<(), Error> {
+    pub(super) async fn complete(&self, alert: &mut Alert) -> Result<(), Error> {
         if let (AlertKind::Stranded, Some(run)) = (alert.kind(), alert.run().cloned()) {
             let why = match self.takeover.assess(&run, None).await {
                 Ok(Fit::Unfit(reason)) => reason,
@@ -104,18 +101,21 @@ impl Conditions {
             alert.text.add_detail(&fix);
             return Ok(());
         }
+        if let (AlertKind::Stale, Some(run)) = (alert.kind(), alert.run())
+            && let Ok(run) = AboutRun::topmost(&self.takeover.reader, run).await
+        {
+            alert.target = Some(run.summary().target().to_owned());
+            alert.labels = run.summary().labels().clone();
+            return Ok(());
+        }
         let Some(target) = alert.target.clone() else {
             return Ok(());
         };
         let mut of_target = RunQuery::new().target(&target).limit(1);
         of_target.labels.clone_from(&alert.labels);
         if let (AlertKind::Late, Some(tick)) = (alert.kind(), alert.scheduled_time()) {
-            self.add_run_of_tick(
-                of_target.clone().scheduled_from(tick.to_utc()),
-                alert,
-                links,
-            )
-            .await?;
+            self.add_run_of_tick(of_target.clone().scheduled_from(tick.to_utc()), alert)
+                .await?;
         }
         for (key, value) in self.labels(&target, &of_target).await? {
             alert.labels.entry(key).or_insert(value);
@@ -123,12 +123,7 @@ impl Conditions {
         Ok(())
     }
 
-    async fn add_run_of_tick(
-        &self,
-        query: RunQuery,
-        alert: &mut Alert,
-        links: &Links,
-    ) -> Result<(), Error> {
+    async fn add_run_of_tick(&self, query: RunQuery, alert: &mut Alert) -> Result<(), Error> {
         let reader = &self.takeover.reader;
         let Some(run) = reader.summaries(&query).await?.pop() else {
             alert.text.add_detail("No run was started for it.");
@@ -153,9 +148,7 @@ impl Conditions {
             };
             alert.text.add_list(steps.into_iter().map(describe), 3);
         }
-        alert.url = links.run(run.id());
-        alert.run = Some(run.id().clone());
-        alert.runs = vec![run.id().clone()];
+        alert.set_run(run.id());
         Ok(())
     }
 
@@ -204,7 +197,7 @@ impl Conditions {
             let id = run.record.id.clone();
             let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
             let run = AboutRun::new(run);
-            let alert = || run.alert(AlertKind::Stranded, "is stranded", words.now, words.links);
+            let alert = || run.alert(AlertKind::Stranded, "is stranded", words.now);
             found.push(Condition {
                 subject: run.key(),
                 name: format!("stranded:{id}"),
@@ -219,8 +212,8 @@ impl Conditions {
 
 /// Puts conditions into words.
 struct Words<'a> {
+    /// The one that fires the schedules, whichever engine looks at them.
     environment: Option<&'a str>,
-    links: &'a Links,
     now: DateTime<Utc>,
 }
 
@@ -241,7 +234,7 @@ impl Words<'_> {
         }
     }
 
-    /// A record that cannot be read has no `watched`.
+    /// A record or a new file that cannot be read has no `watched`.
     fn broken(&self, watched: Option<&Watched>, fault: &Fault) -> Condition {
         let id = fault.subject();
         let mut alert =
@@ -277,9 +270,11 @@ impl Words<'_> {
             ));
         }
         alert.target = Some(target.to_owned());
+        alert.environment.clone_from(&dataset.environment);
+        alert.set_run(&dataset.latest.run);
         alert.dataset = Some(name.to_owned());
         alert.scheduled_time = Some(dataset.latest.scheduled_time);
-        alert.url = self.links.dataset(name);
+        alert.url = Some(links::dataset(name));
         Condition {
             subject: SubjectKey::dataset(environment, name),
             name: "stale".to_owned(),
@@ -299,14 +294,15 @@ impl Words<'_> {
         let notes = [self.environment, Some(id).filter(|id| *id != target)];
         let mut alert = Alert::new(kind, self.now, &title(target, &notes, what));
         alert.target = Some(target.to_owned());
+        alert.environment = self.environment.map(str::to_owned);
         alert.labels = watched.map(|it| it.labels.clone()).unwrap_or_default();
-        alert.url = self.links.schedule(id);
+        alert.url = Some(links::schedule(id));
         alert
     }
 
     /// A file's schedule shares its target's, so that its alerts stay in order with those of its runs.
     fn subject(&self, id: &str, watched: Option<&Watched>) -> SubjectKey {
-        if watched.is_some_and(|it| it.target == id) {
+        if watched.is_none_or(|it| it.target == id) {
             SubjectKey::target(self.environment, id, None)
         } else {
             SubjectKey::schedule(id)

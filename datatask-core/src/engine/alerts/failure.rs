@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Alert;
-use super::links::Links;
+use super::links;
 use crate::engine::read::{LogPage, RunReader};
 use crate::report::{Part, PartState};
 use crate::store::StoreErrorKind;
@@ -15,7 +15,6 @@ const LOG_LINES: u64 = 10;
 
 pub(super) struct Failure<'a> {
     pub reader: &'a RunReader,
-    pub links: &'a Links,
 }
 
 impl Failure<'_> {
@@ -43,7 +42,7 @@ impl Failure<'_> {
                 return Ok(());
             };
             let describe = |step: &&StepStatus| describe_step(&path, step);
-            alert.url = self.links.step(&run, first.name());
+            alert.url = Some(links::step(&run, first.name()));
             if first.child().is_none() {
                 alert.text.add_detail(&describe(first));
                 self.add_attempt(&run, first, alert).await?;
@@ -90,7 +89,7 @@ impl Failure<'_> {
             alert
                 .text
                 .set_log(page.lines().iter().map(|line| line.text()));
-            alert.url = self.links.line(&attempt, chunk.lines.end.saturating_sub(1));
+            alert.url = Some(links::line(&attempt, chunk.lines.end.saturating_sub(1)));
         }
         Ok(())
     }

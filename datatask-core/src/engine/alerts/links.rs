@@ -1,8 +1,11 @@
-//! The addresses of the dashboard's pages.
+//! The paths of the dashboard's pages. Alerts are stored with these, since the engine that delivers
+//! one may have another address than the one that raised it.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{AttemptId, RunId};
+
+pub(super) const ALERTS: &str = "/alerts";
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -10,44 +13,26 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'/');
 
-/// Each is `None` unless the host has said where the dashboard is.
-#[derive(Clone)]
-pub(super) struct Links(pub Option<String>);
+pub(super) fn run(run: &RunId) -> String {
+    format!("/runs/{run}")
+}
 
-impl Links {
-    pub fn run(&self, run: &RunId) -> Option<String> {
-        self.page(format!("runs/{run}"))
-    }
+pub(super) fn step(run: &RunId, step: &str) -> String {
+    format!("/runs/{run}?step={}", escape(step))
+}
 
-    pub fn step(&self, run: &RunId, step: &str) -> Option<String> {
-        self.page(format!("runs/{run}?step={}", escape(step)))
-    }
+/// The dashboard counts lines from 1, and the store from 0.
+pub(super) fn line(attempt: &AttemptId, line: u64) -> String {
+    let step = step(attempt.run(), attempt.step());
+    format!("{step}&attempt={}&line={}", attempt.number(), line + 1)
+}
 
-    /// The dashboard counts lines from 1, and the store from 0.
-    pub fn line(&self, attempt: &AttemptId, line: u64) -> Option<String> {
-        let step = self.step(attempt.run(), attempt.step())?;
-        Some(format!(
-            "{step}&attempt={}&line={}",
-            attempt.number(),
-            line + 1
-        ))
-    }
+pub(super) fn schedule(id: &str) -> String {
+    format!("/schedules?search={}", escape(id))
+}
 
-    pub fn schedule(&self, id: &str) -> Option<String> {
-        self.page(format!("schedules?search={}", escape(id)))
-    }
-
-    pub fn dataset(&self, name: &str) -> Option<String> {
-        self.page(format!("datasets/{}", escape(name)))
-    }
-
-    pub fn alerts(&self) -> Option<String> {
-        self.page("alerts".to_owned())
-    }
-
-    fn page(&self, path: String) -> Option<String> {
-        Some(format!("{}/{path}", self.0.as_ref()?))
-    }
+pub(super) fn dataset(name: &str) -> String {
+    format!("/datasets/{}", escape(name))
 }
 
 fn escape(text: &str) -> impl std::fmt::Display {

@@ -18,7 +18,10 @@ const MAX_SKIPPED: usize = 100;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::engine) struct Mailbox {
     #[serde(rename = "filter")]
-    pub(super) filter: Filter,
+    filter: Filter,
+    /// That of the engines that subscribe.
+    #[serde(rename = "environment")]
+    environment: Option<String>,
     /// Its alerts from the cursor up to this position are one message, which may have been delivered.
     /// Stored before that, so that no alert is ever folded in two ways.
     #[serde(rename = "sending")]
@@ -31,13 +34,27 @@ pub(in crate::engine) struct Mailbox {
 }
 
 impl Mailbox {
-    pub(super) fn new(filter: Filter, first: u64) -> Self {
+    pub(super) fn new(filter: Filter, environment: Option<String>, first: u64) -> Self {
         Self {
             filter,
+            environment,
             sending: 0,
             first,
             skipped: VecDeque::new(),
         }
+    }
+
+    /// Sets which alerts it gets from now on, and says whether that is a change.
+    pub(super) fn choose(&mut self, filter: &Filter, environment: &Option<String>) -> bool {
+        let is_change = (&self.filter, &self.environment) != (filter, environment);
+        self.filter.clone_from(filter);
+        self.environment.clone_from(environment);
+        is_change
+    }
+
+    fn admits(&self, alert: &Alert) -> bool {
+        let environments = self.environment.as_deref().zip(alert.environment());
+        environments.is_none_or(|(ours, its)| ours == its) && self.filter.admits(alert)
     }
 
     pub fn note_skipped(&mut self, positions: RangeInclusive<u64>) {
@@ -68,11 +85,7 @@ impl Mailboxes {
     }
 
     pub fn address(&self, alert: Alert) -> Entry {
-        let wants = |it: &Progress| {
-            it.alerts
-                .as_ref()
-                .is_some_and(|it| it.filter.admits(&alert))
-        };
+        let wants = |it: &Progress| it.alerts.as_ref().is_some_and(|it| it.admits(&alert));
         let wanting = self.0.iter().filter(|(_, progress)| wants(progress));
         let to = wanting.map(|(name, _)| name.clone()).collect();
         Entry { alert, to }

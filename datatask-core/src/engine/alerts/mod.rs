@@ -22,7 +22,6 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
 
-use self::links::Links;
 use self::log::Log;
 use self::mailbox::Mailboxes;
 use self::raiser::{Raiser, Watch};
@@ -81,7 +80,8 @@ pub struct Alerts {
     conditions: Arc<Conditions>,
     monitor: Arc<Monitor>,
     log: Arc<Log>,
-    links: Links,
+    /// Where the dashboard is.
+    url: Option<String>,
     /// This engine's raiser holds a receiver.
     raising: watch::Sender<()>,
 }
@@ -98,7 +98,7 @@ impl Alerts {
                 store: reader.store.clone(),
                 appended: Notify::new(),
             }),
-            links: Links(conditions.admission.values.url.clone()),
+            url: conditions.admission.values.url.clone(),
             conditions: Arc::new(conditions),
             raising: watch::Sender::new(()),
             reader,
@@ -108,7 +108,8 @@ impl Alerts {
     }
 
     /// Gives `handler` each alert that `filter` admits, **at least once and in order**, until the engine
-    /// stops. A name that is new starts from now. Subscribe in each replica, and at each start.
+    /// stops. A name that is new starts from now. Subscribe in each replica, and at each start. An engine
+    /// with an environment gets no alert of another.
     ///
     /// It is the [subscription](Subscriptions) `alerts/NAME`: one engine at a time runs it, and a handler
     /// that fails gets the same alert again, with the same id, while it shows in health.
@@ -137,7 +138,7 @@ impl Alerts {
             name: name.to_owned(),
             handler: boxed(handler),
             log: self.log.clone(),
-            links: self.links.clone(),
+            url: self.url.clone(),
             raising: self.raising.clone(),
         };
         self.subscriptions.start(&subscription, subscriber)
@@ -158,7 +159,7 @@ impl Alerts {
         for (position, entry) in entries.into_iter().rev() {
             match entry {
                 Ok(log::Entry { alert, to }) => listed.push(AlertStatus {
-                    alert,
+                    alert: alert.linked_to(self.url.as_deref()),
                     position,
                     deliveries: to
                         .into_iter()
@@ -177,7 +178,7 @@ impl Alerts {
     /// [`Error::Conflict`] if there is no subscriber.
     pub async fn raise_test(&self) -> Result<Alert, Error> {
         let mut alert = Alert::test(self.reader.clock.utc());
-        alert.url = self.links.alerts();
+        alert.url = Some(links::ALERTS.to_owned());
         let entries = [Mailboxes::read(&*self.reader.store)
             .await?
             .address(alert.clone())];
@@ -191,18 +192,19 @@ impl Alerts {
             .append(self.log.head().await?, &entries, Vec::new())
             .await?
         {}
-        Ok(alert)
+        Ok(alert.linked_to(self.url.as_deref()))
     }
 
     /// A known subscriber keeps its place, and takes the new filter for the alerts to come.
     async fn store_mailbox(&self, subscription: &str, filter: Filter) -> Result<(), Error> {
         let last = self.log.head().await?.last;
         let mut progress = Progress::new(EventCursor::after_entry(last), self.reader.clock.now());
-        progress.alerts = Some(Mailbox::new(filter.clone(), last + 1));
+        let environment = &self.conditions.admission.resources.environment;
+        progress.alerts = Some(Mailbox::new(filter.clone(), environment.clone(), last + 1));
         self.subscriptions.create(subscription, &progress).await?;
         let set_filter = |progress: &mut Progress| {
             let mailbox = progress.alerts.as_mut();
-            mailbox.is_some_and(|it| std::mem::replace(&mut it.filter, filter.clone()) != filter)
+            mailbox.is_some_and(|it| it.choose(&filter, environment))
         };
         match self.subscriptions.edit(subscription, set_filter).await {
             // One that cannot be read shows in health, and must not keep the engine from starting.
@@ -217,7 +219,6 @@ impl Alerts {
         let runs = Arc::new(RunAlerts {
             reader: self.reader.clone(),
             subjects: subjects.clone(),
-            links: self.links.clone(),
         });
         let on_event = move |event| {
             let runs = runs.clone();
@@ -228,7 +229,6 @@ impl Alerts {
             watch: Watch {
                 conditions: self.conditions.clone(),
                 subjects,
-                links: self.links.clone(),
                 clock: self.reader.clock.clone(),
                 monitor: self.monitor.clone(),
             },

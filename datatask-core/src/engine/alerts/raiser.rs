@@ -10,7 +10,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::conditions::{Condition, Conditions, Orphans};
-use super::links::Links;
 use super::mailbox::Mailboxes;
 use super::subject::{FIRST_WINDOW, Origin, Subject};
 use super::subjects::Subjects;
@@ -55,7 +54,6 @@ impl Consumer for Raiser {
 pub(super) struct Watch {
     pub conditions: Arc<Conditions>,
     pub subjects: Subjects,
-    pub links: Links,
     pub clock: Clock,
     pub monitor: Arc<Monitor>,
 }
@@ -114,7 +112,7 @@ impl Watch {
                     .await?;
             }
         }
-        let survey = self.conditions.survey(orphans, &self.links).await?;
+        let survey = self.conditions.survey(orphans).await?;
         let mailboxes = Mailboxes::read(&*self.subjects.0.store).await?;
         for condition in &survey.found {
             if subjects
@@ -144,7 +142,7 @@ impl Watch {
         let Some(mut alert) = condition.alert.clone() else {
             return Ok(());
         };
-        self.conditions.complete(&mut alert, &self.links).await?;
+        self.conditions.complete(&mut alert).await?;
         let (entry, now) = (mailboxes.address(alert), self.clock.now());
         let tell = |subject: &mut Subject| {
             if is_news(condition, subject) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::failure::Failure;
-use super::links::Links;
+use super::links;
 use super::mailbox::Mailboxes;
 use super::subject::{Origin, Subject};
 use super::subjects::{SubjectKey, Subjects};
@@ -15,7 +15,7 @@ use crate::engine::read::RunReader;
 use crate::engine::standing::data_time;
 use crate::run::{Awaited, Header, Parking};
 use crate::store::StoredRun;
-use crate::{Error, Event, EventKind, RunState, RunSummary};
+use crate::{Error, Event, EventKind, RunId, RunState, RunSummary};
 
 /// How the event of a step that asks for an approval begins.
 const ASKS: &str = "waiting for approval";
@@ -23,7 +23,6 @@ const ASKS: &str = "waiting for approval";
 pub(super) struct RunAlerts {
     pub reader: Arc<RunReader>,
     pub subjects: Subjects,
-    pub links: Links,
 }
 
 /// A run, as the thing that an alert is about.
@@ -59,7 +58,7 @@ impl RunAlerts {
             return Ok(());
         }
         let mailboxes = Mailboxes::read(&*self.reader.store).await?;
-        let alert = |kind, what| run.alert(kind, what, event.time(), &self.links);
+        let alert = |kind, what| run.alert(kind, what, event.time());
         let (now, origin) = (self.reader.clock.now(), run.origin());
         // One step by itself has neither failed nor done the work of its time.
         let time = run
@@ -69,10 +68,8 @@ impl RunAlerts {
             .then(|| data_time(&run.summary).into());
         if state == RunState::Failed {
             let mut failed = alert(AlertKind::Failed, "failed");
-            let (reader, links) = (&*self.reader, &self.links);
-            Failure { reader, links }
-                .explain(event.run(), &mut failed)
-                .await?;
+            let reader = &*self.reader;
+            Failure { reader }.explain(event.run(), &mut failed).await?;
             let failed = mailboxes.address(failed);
             let change = |subject: &mut Subject| {
                 if let Some(time) = time {
@@ -111,14 +108,10 @@ impl RunAlerts {
         else {
             return Ok(());
         };
-        let run = AboutRun::new(self.reader.stored_run(event.run()).await?);
-        let mut alert = run.alert(
-            AlertKind::Approval,
-            "needs an approval",
-            event.time(),
-            &self.links,
-        );
-        alert.url = self.links.step(event.run(), step);
+        let run = AboutRun::topmost(&self.reader, event.run()).await?;
+        let mut alert = run.alert(AlertKind::Approval, "needs an approval", event.time());
+        alert.set_run(event.run());
+        alert.url = Some(links::step(event.run(), step));
         let question = question.as_deref().unwrap_or("approve or reject it");
         alert.text.add_detail(&format!("step {step}: {question}"));
         if let Some(deadline) = deadline {
@@ -139,10 +132,26 @@ impl RunAlerts {
 impl AboutRun {
     pub fn new(run: StoredRun) -> Self {
         let header = Header::decode(&run.record).ok();
+        let overlap_key = header.and_then(|header| header.overlap_key);
+        let summary = RunSummary::new(run);
         Self {
-            tenant: header.and_then(|header| header.overlap_key),
-            summary: RunSummary::new(run),
+            // A child's key is only its own.
+            tenant: overlap_key.filter(|_| summary.parent().is_none()),
+            summary,
         }
+    }
+
+    /// The run itself, or the one that it is a descendant of. Receivers choose alerts by that one.
+    pub async fn topmost(reader: &RunReader, id: &RunId) -> Result<Self, Error> {
+        let mut run = Self::new(reader.stored_run(id).await?);
+        while let Some(parent) = run.summary.parent() {
+            run = Self::new(reader.stored_run(parent).await?);
+        }
+        Ok(run)
+    }
+
+    pub fn summary(&self) -> &RunSummary {
+        &self.summary
     }
 
     pub fn key(&self) -> SubjectKey {
@@ -150,18 +159,17 @@ impl AboutRun {
         SubjectKey::target(run.environment(), run.target(), self.tenant.as_deref())
     }
 
-    pub fn alert(&self, kind: AlertKind, what: &str, time: DateTime<Utc>, links: &Links) -> Alert {
+    pub fn alert(&self, kind: AlertKind, what: &str, time: DateTime<Utc>) -> Alert {
         let run = &self.summary;
         let backfill = (self.origin() == Origin::Backfill).then_some("backfill");
         let notes = [run.environment(), self.tenant.as_deref(), backfill];
         let what = format!("{what} for {}", minute(run.scheduled_time()));
         let mut alert = Alert::new(kind, time, &title(run.target(), &notes, &what));
         alert.target = Some(run.target().to_owned());
-        alert.run = Some(run.id().clone());
-        alert.runs = vec![run.id().clone()];
+        alert.environment = run.environment().map(str::to_owned);
+        alert.set_run(run.id());
         alert.scheduled_time = Some(run.scheduled_time());
         alert.labels = run.labels().clone();
-        alert.url = links.run(run.id());
         alert
     }
 

@@ -100,11 +100,7 @@ impl Subject {
             return;
         }
         self.release();
-        if (kind, origin) == (AlertKind::Recovered, Origin::Present) {
-            // Whoever was told that all is well must hear of the next failure at once.
-            let is_of_failures = |it: &Fold| (it.kind, it.origin) == (AlertKind::Failed, origin);
-            self.folds.retain(|fold| !is_of_failures(fold));
-        }
+        self.note_last_word(kind, origin);
         self.folds.push(Fold {
             kind,
             origin,
@@ -145,11 +141,29 @@ impl Subject {
 
     /// Raises all that is held, in order, so that the last word on the subject is the newest.
     fn release(&mut self) {
-        let mut held = Vec::from_iter(self.folds.iter_mut().filter_map(|fold| fold.held.take()));
-        held.sort_by_key(|(entry, _)| entry.alert.time());
-        for (mut entry, since) in held {
+        let take = |fold: &mut Fold| Some((fold.held.take()?, fold.origin));
+        let mut held = Vec::from_iter(self.folds.iter_mut().filter_map(take));
+        held.sort_by_key(|((entry, _), _)| entry.alert.time());
+        let mut last_result = None;
+        for ((mut entry, since), origin) in held {
+            let kind = entry.alert.kind();
+            if origin == Origin::Present && matches!(kind, AlertKind::Failed | AlertKind::Recovered)
+            {
+                last_result = Some(kind);
+            }
             entry.alert.mention_repeats(since.to_utc());
             self.raised.push(entry);
+        }
+        if let Some(kind) = last_result {
+            self.note_last_word(kind, Origin::Present);
+        }
+    }
+
+    /// Whoever was told that all is well must hear of the next failure at once.
+    fn note_last_word(&mut self, kind: AlertKind, origin: Origin) {
+        if (kind, origin) == (AlertKind::Recovered, Origin::Present) {
+            let is_of_failures = |it: &Fold| (it.kind, it.origin) == (AlertKind::Failed, origin);
+            self.folds.retain(|fold| !is_of_failures(fold));
         }
     }
 }

@@ -8,7 +8,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::Alert;
-use super::links::Links;
 use super::log::Log;
 use crate::engine::lifecycle::Phase;
 use crate::engine::subscriptions::{Consumer, Delivery, Handler, Progress};
@@ -27,7 +26,8 @@ pub(super) struct Subscriber {
     pub name: String,
     pub handler: Handler<Alert>,
     pub log: Arc<Log>,
-    pub links: Links,
+    /// Where the dashboard is.
+    pub url: Option<String>,
     /// Closed once this engine raises no more.
     pub raising: watch::Sender<()>,
 }
@@ -157,8 +157,9 @@ impl Subscriber {
     async fn send(&self, alerts: Vec<Alert>, end: u64, delivery: &Delivery<'_>) -> bool {
         let alert = match <[Alert; 1]>::try_from(alerts) {
             Ok([alert]) => alert,
-            Err(alerts) => Alert::digest(alerts, self.links.alerts()),
+            Err(alerts) => Alert::digest(alerts),
         };
+        let alert = alert.linked_to(self.url.as_deref());
         let what = || format!("the alert {}", alert.id());
         let call = || (self.handler)(alert.clone());
         delivery.deliver(what, cursor(end), call).await

@@ -56,23 +56,24 @@ impl Text {
 
     /// Keeps as many of the last lines as fit.
     pub fn set_log(&mut self, lines: impl Iterator<Item = impl AsRef<str>>) {
-        self.log = lines.map(|text| line(text.as_ref())).collect();
-        self.log.retain(|line| !line.is_empty());
+        // A progress bar returns to the start of its line, and what it wrote last is what shows.
+        let last_drawn = |text: &str| text.rsplit('\r').map(line).find(|it| !it.is_empty());
+        self.log = lines.filter_map(|text| last_drawn(text.as_ref())).collect();
         while chars(&self.log) > MAX_LOG_CHARS {
             self.log.remove(0);
         }
     }
 
-    pub fn shorten(&mut self) {
-        self.details.truncate(1);
+    pub fn shorten(&mut self, details: usize) {
+        self.details.truncate(details);
         self.log.clear();
     }
 
     pub fn one_line(&self) -> String {
-        match self.details.first() {
-            Some(detail) => format!("{}: {detail}", self.title),
-            None => self.title.clone(),
+        if self.details.is_empty() {
+            return self.title.clone();
         }
+        format!("{}: {}", self.title, self.details.join(" "))
     }
 
     pub fn message(&self) -> String {

@@ -108,7 +108,7 @@ impl BackfillKeeper {
             }
         }
         for id in ended {
-            self.monitor.clear(FaultKind::Task, &subject(&id));
+            self.monitor.clear(FaultKind::Backfill, &id);
             lock(&self.own).remove(&id);
             memos.remove(&id);
         }
@@ -125,7 +125,7 @@ impl BackfillKeeper {
             Err(unreadable) => Err(unreadable.to_string()),
         };
         let Err(problem) = result else {
-            return self.monitor.clear(FaultKind::Task, &subject(id));
+            return self.monitor.clear(FaultKind::Backfill, id);
         };
         // It is planned again, so that a mended file is read.
         *memo = Memo {
@@ -135,7 +135,7 @@ impl BackfillKeeper {
         let fix = "mend that, and it goes on; or cancel the backfill";
         let message = format!("it cannot start its next run: {problem}");
         self.monitor
-            .report(Fault::new(FaultKind::Task, subject(id), message, fix));
+            .report(Fault::new(FaultKind::Backfill, id, message, fix));
     }
 
     /// Its runs must not move to another environment or backend with the engine that starts them.
@@ -268,8 +268,4 @@ impl BackfillKeeper {
         }
         Ok(())
     }
-}
-
-fn subject(id: &str) -> String {
-    format!("backfill {id}")
 }

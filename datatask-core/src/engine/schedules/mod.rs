@@ -1,6 +1,7 @@
 //! Schedules: edited by the host or synced from files, and fired by any number of engines.
 
 mod fire;
+mod source;
 mod spec;
 mod status;
 mod store;
@@ -19,6 +20,7 @@ use super::submission::check_name;
 use crate::definition::Problem;
 use crate::{Error, Plan, Schedule, Target, Trigger};
 pub(super) use fire::Scheduler;
+pub(super) use source::Source;
 pub(crate) use spec::Spec;
 pub(super) use spec::encode;
 pub use status::ScheduleStatus;

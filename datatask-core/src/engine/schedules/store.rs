@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use tokio::sync::Notify;
 
+use super::source::Source;
 use super::spec::{Spec, Stored, encode};
 use crate::definition::Overlap;
 use crate::engine::clock::Clock;
@@ -20,7 +21,7 @@ use crate::{Error, RunId, Store};
 const OVERDUE: TimeDelta = TimeDelta::minutes(3);
 
 pub(in crate::engine) struct ScheduleStore {
-    store: Arc<dyn Store>,
+    pub(super) store: Arc<dyn Store>,
     pub(super) clock: Clock,
     /// Signalled when this engine edits a schedule.
     pub edited: Arc<Notify>,
@@ -113,7 +114,7 @@ impl ScheduleStore {
             .iter()
             .map(|run| ((&run.target, &run.overlap_key), &run.id))
             .collect();
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(Source::read(&*self.store).await?.faults());
         for record in self.records().await? {
             let id = record.id.clone();
             match Stored::decode(record) {

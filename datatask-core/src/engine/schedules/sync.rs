@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
+use super::source::Source;
 use super::spec::Spec;
 use super::store::ScheduleStore;
 use crate::catalog::CatalogError;
@@ -141,7 +142,10 @@ impl ScheduleSync {
         if is_unchanged {
             return Ok(());
         }
-        let problems = self.sync().await?;
+        let mut source = Source::new(self.admission.resources.environment.clone());
+        let problems = self.sync_noting(&mut source).await?;
+        // Not in `sync`, which an engine that fires nothing may call.
+        source.write(&*self.schedules.store).await?;
         let mut last = lock(&self.last);
         if fingerprint.is_none() {
             last.look_took = began.elapsed();
@@ -159,6 +163,10 @@ impl ScheduleSync {
     /// Returns what is wrong in the files. One that the catalog cannot give is an error, once the
     /// rest are synced.
     pub(super) async fn sync(&self) -> Result<Vec<Problem>, Error> {
+        self.sync_noting(&mut Source::default()).await
+    }
+
+    async fn sync_noting(&self, source: &mut Source) -> Result<Vec<Problem>, Error> {
         // Read first, so that a schedule which a replica adds meanwhile is not taken for removed.
         let stored = self.schedules.list().await?.into_iter();
         let mut stored: HashMap<_, _> = stored.map(|stored| (stored.id, stored.spec)).collect();
@@ -201,6 +209,11 @@ impl ScheduleSync {
                     triggered.extend(plan);
                 }
                 Found::Broken => {
+                    let is_stored = stored.contains_key(id)
+                        || stored_triggers.iter().any(|record| record.target == id);
+                    if let (false, Some(invalid)) = (is_stored, &invalid) {
+                        source.add_unreadable(id, invalid);
+                    }
                     self.put(id, stored.remove(id), None, invalid.as_ref())
                         .await?;
                     let definition = None;

@@ -76,7 +76,12 @@ impl Worker {
             };
             match look {
                 Ok(Look::Taken(tenure, progress)) => self.hold(tenure, *progress).await,
-                Ok(Look::Removed) => return,
+                Ok(Look::Removed) => {
+                    return tracing::warn!(
+                        subscription = self.name,
+                        "it was removed, so its handler ends"
+                    );
+                }
                 Ok(Look::Held) => self.pause().await,
                 Err(error) => {
                     tracing::debug!(subscription = self.name, %error, "could not look at it");

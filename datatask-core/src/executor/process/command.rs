@@ -15,13 +15,26 @@ use super::secrets::Resolved;
 use super::survivors;
 use crate::executor::{Attempt, Context};
 
+/// Which of the host's variables a program gets.
+#[derive(Clone)]
+pub enum Inheritance {
+    AllBut(Vec<String>),
+    Nothing,
+}
+
+impl Default for Inheritance {
+    fn default() -> Self {
+        Self::AllBut(Vec::new())
+    }
+}
+
 /// Starts the program, or says why it cannot start. If the future is dropped, it has not.
 pub async fn launch(
     attempt: &Attempt,
     context: &Context,
     files: &Files,
     secrets: &Resolved,
-    clears_env: bool,
+    inheritance: &Inheritance,
 ) -> Result<(Child, Option<SecretCopy>), String> {
     let (program, arguments) = attempt.cmd().split_first().ok_or("it has no cmd")?;
     let wait = |error: &io::Error| context.waiting(format!("the host has no room: {error}"));
@@ -43,8 +56,13 @@ pub async fn launch(
         .env_remove("DATATASK_REPORT_PREFIX")
         .env_remove("DATATASK_DONE")
         .env_remove("DATATASK_PRODUCES");
-    if clears_env {
-        command.env_clear();
+    match inheritance {
+        Inheritance::Nothing => _ = command.env_clear(),
+        Inheritance::AllBut(names) => {
+            for name in names {
+                command.env_remove(name);
+            }
+        }
     }
     if let Some(folder) = attempt.folder() {
         command.current_dir(folder);

@@ -24,6 +24,7 @@ use super::{
 };
 use crate::definition::Manifest;
 use crate::{AttemptId, Reason};
+use command::Inheritance;
 use files::Files;
 use secrets::Resolved;
 use survivors::Survivors;
@@ -59,7 +60,7 @@ use survivors::Survivors;
 pub struct ProcessExecutor {
     secrets: Option<Arc<dyn Secrets>>,
     scope: Option<String>,
-    clears_env: bool,
+    inheritance: Inheritance,
     /// Unreleased attempts that are known to have left no process, which spares a search.
     gone: Arc<Mutex<HashSet<AttemptId>>>,
 }
@@ -81,7 +82,16 @@ impl ProcessExecutor {
     /// Unless `env` sets `PATH`, programs are then looked for in the system's default folders.
     #[must_use]
     pub fn env_clear(mut self) -> Self {
-        self.clears_env = true;
+        self.inheritance = Inheritance::Nothing;
+        self
+    }
+
+    /// Keeps one of the host's variables from its steps. A step's `env` can still set it.
+    #[must_use]
+    pub fn env_remove(mut self, name: impl Into<String>) -> Self {
+        if let Inheritance::AllBut(names) = &mut self.inheritance {
+            names.push(name.into());
+        }
         self
     }
 
@@ -109,7 +119,7 @@ impl Executor for ProcessExecutor {
         let files = Files::of(attempt.id());
         let launch = async {
             let secrets = self.resolve(&attempt, &context).await?;
-            command::launch(&attempt, &context, &files, &secrets, self.clears_env).await
+            command::launch(&attempt, &context, &files, &secrets, &self.inheritance).await
         };
         let launched = tokio::select! {
             biased;

@@ -119,3 +119,48 @@ async fn a_run_is_stranded_only_once_a_deploy_would_have_taken_it() {
             .ends_with(&format!("datatask cancel --abandon {stranded}"))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_was_never_readable_is_broken_and_belongs_to_the_environment_that_fires() {
+    let (world, workspace) = (World::new(), tempfile::tempdir().unwrap());
+    let file = workspace.path().join("daily.task.yaml");
+    std::fs::write(&file, "schedule: '@daily'\nretriez: 3").unwrap();
+    let host = |name: &str| {
+        world
+            .host()
+            .0
+            .environment(name)
+            .url(format!("https://{name}.test"))
+    };
+    let dev = host("dev").start().await.unwrap();
+    let of_dev = Inbox::of(&dev).await;
+    let prod = host("prod").catalog(Directory::new(workspace.path()));
+    let prod = prod.fire_schedules(true).start().await.unwrap();
+    let of_prod = Inbox::default()
+        .subscribe(&prod, "prod", Filter::new())
+        .await;
+    minutes(2).await;
+    let alert = of_prod.one();
+    assert_eq!(alert.title(), "daily (prod) cannot start its runs");
+    assert!(alert.message().contains("retriez"), "{alert:?}");
+    assert_eq!(
+        alert.url(),
+        Some("https://prod.test/schedules?search=daily")
+    );
+    assert_eq!(of_dev.titles(), NONE);
+
+    // The engine that raises alerts from now on knows that it was told of.
+    dev.shutdown(Shutdown::Detach).await;
+    minutes(20).await;
+    assert_eq!(of_prod.titles(), NONE);
+    assert_eq!(prod.health().await.faults()[0].subject(), "daily");
+    std::fs::write(&file, "schedule: '@daily'").unwrap();
+    minutes(2).await;
+    assert!(
+        prod.health()
+            .await
+            .faults()
+            .iter()
+            .all(|it| it.subject() != "daily")
+    );
+}

@@ -108,3 +108,38 @@ async fn a_job_that_flaps_is_folded_and_the_last_word_is_its_present_state() {
     assert_eq!((alerts.len(), alerts[4].kind()), (5, AlertKind::Recovered));
     assert_all_told(&engine, &alerts).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_is_told_at_once_after_a_recovery_that_was_held_back() {
+    let engine = simulated(&World::new(), START).start().await.unwrap();
+    let inbox = Inbox::of(&engine).await;
+    for script in ["fail", "ok", "fail", "fail", "ok"] {
+        run(&engine, task("flaky", script)).await;
+    }
+    minutes(20).await;
+    assert_eq!(inbox.take().last().unwrap().kind(), AlertKind::Recovered);
+    run(&engine, task("flaky", "fail")).await;
+    assert_eq!(inbox.one().kind(), AlertKind::Failed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_folded_message_names_no_recovery_that_a_failure_has_undone() {
+    let engine = simulated(&World::new(), START).start().await.unwrap();
+    let inbox = Inbox::of(&engine).await;
+    for index in 0..10 {
+        run(&engine, task(&format!("other{index}"), "fail")).await;
+    }
+    for script in ["fail", "ok", "fail"] {
+        run(&engine, task("flaky", script)).await;
+    }
+    minutes(5).await;
+    let folded = inbox.take().pop().unwrap();
+    assert_eq!(folded.title(), "3 alerts: 2 failed, 1 recovered");
+    assert_eq!(folded.details().len(), 2);
+    assert!(
+        folded
+            .details()
+            .iter()
+            .all(|it| it.starts_with("flaky failed"))
+    );
+}

@@ -66,7 +66,9 @@ async fn a_failure_names_its_failed_parts_and_fits_a_message_whatever_the_job_wr
                 .await;
             context.log("é".repeat(5000)).await;
         }
-        context.log("\x1b[31mred\x1b[0m\x07").await;
+        context
+            .log("1% #\r".repeat(100) + "\x1b[31mred\x1b[0m\x07")
+            .await;
         Outcome::exited(1)
     });
     let engine = Engine::builder(job).start().await.unwrap();
@@ -241,4 +243,28 @@ async fn nothing_is_stored_until_someone_subscribes_and_a_subscriber_starts_from
         (first.take().len(), second.one().target()),
         (2, Some("after"))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_child_asks_for_or_leaves_stale_goes_to_its_parents_receivers() {
+    let load = json!({"name": "load", "do": "ok", "produces": [{"name": "raw", "max-age": "1h"}]});
+    let catalog = catalog(json!({
+        "lib/sign": {"tasks": [load, {"name": "ask", "approval": {"message": "Go?"}}]},
+        "sales/daily": {"labels": {"team": "sales"}, "tasks": [{"name": "a", "pipeline": "lib/sign"}]},
+    }));
+    let builder = simulated(&World::new(), START).catalog(catalog);
+    let engine = builder.start().await.unwrap();
+    let filter = Filter::new().target("sales/*").label("team", "sales");
+    let inbox = Inbox::default().subscribe(&engine, "sales", filter).await;
+    let parent = engine.run("sales/daily").await.unwrap();
+    minutes(5).await;
+    let alert = inbox.one();
+    assert_eq!(
+        alert.title(),
+        "sales/daily needs an approval for 2027-01-10 00:00 UTC"
+    );
+    let status = parent.status().await.unwrap();
+    assert_eq!(alert.run(), status.step("a").unwrap().child());
+    minutes(60).await;
+    assert_eq!(inbox.one().dataset(), Some("raw"));
 }

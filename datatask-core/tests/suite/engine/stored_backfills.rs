@@ -185,7 +185,7 @@ async fn a_missing_definition_shows_in_health_until_it_is_back() {
     let builder = world.host().0.catalog(catalog.clone()).recover(true);
     let engine = builder.start().await.unwrap();
     seconds(60).await;
-    assert_eq!(faults(&engine).await, [format!("task backfill {id}")]);
+    assert_eq!(faults(&engine).await, [format!("backfill {id}")]);
     let problem = engine.backfills().get(&id).await.unwrap().problem;
     assert!(problem.unwrap().contains("task"));
 
