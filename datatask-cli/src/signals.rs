@@ -10,6 +10,8 @@ use crate::ui;
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    /// One has come, and is yet to be acted on.
+    is_pending: bool,
 }
 
 impl Signals {
@@ -21,10 +23,37 @@ impl Signals {
         Ok(Self {
             interrupt: listen(SignalKind::interrupt())?,
             terminate: listen(SignalKind::terminate())?,
+            is_pending: false,
         })
     }
 
+    /// Keeps a first signal for later, since only a request's answer says what there is to cancel.
+    pub async fn hold_during<T>(&mut self, request: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut request = std::pin::pin!(request);
+        tokio::select! {
+            answer = &mut request => return answer,
+            () = self.next() => ui::note("waiting for the server's answer; Ctrl-C again leaves"),
+        }
+        let answer = tokio::select! {
+            answer = request => answer,
+            () = self.next() => Err(Failure::failed("interrupted; the server may have started the work")),
+        };
+        self.is_pending = true;
+        answer
+    }
+
+    /// Ends the process at the next one, and leaves the server's work alone.
+    pub fn leave_on_next(mut self) {
+        tokio::spawn(async move {
+            self.next().await;
+            std::process::exit(Failure::failed("interrupted; the run goes on").report() as i32);
+        });
+    }
+
     pub async fn next(&mut self) {
+        if std::mem::take(&mut self.is_pending) {
+            return;
+        }
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
@@ -47,25 +76,29 @@ pub fn cancel_on_signals(engine: &Engine) -> Result<()> {
             Ok(())
         }
     };
-    escalate(cancel, Error::ShutDown.into())
+    escalate(Signals::listen()?, cancel, Error::ShutDown.into());
+    Ok(())
 }
 
 /// The same for work on a server, which `cancel` asks to stop, with force or without.
-pub fn cancel_remotely_on_signals<F>(cancel: impl Fn(bool) -> F + Send + 'static) -> Result<()>
+pub fn cancel_remotely_on_signals<F>(signals: Signals, cancel: impl Fn(bool) -> F + Send + 'static)
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
     escalate(
+        signals,
         cancel,
         Failure::failed("interrupted before the server had ended the work"),
     )
 }
 
-fn escalate<F>(cancel: impl Fn(bool) -> F + Send + 'static, on_leaving: Failure) -> Result<()>
-where
+fn escalate<F>(
+    mut signals: Signals,
+    cancel: impl Fn(bool) -> F + Send + 'static,
+    on_leaving: Failure,
+) where
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let mut signals = Signals::listen()?;
     let stages = [
         (false, "cancelling; Ctrl-C again kills the steps"),
         (
@@ -89,5 +122,4 @@ where
         // The backend or the store may be what hangs, so nothing more is asked of either.
         std::process::exit(on_leaving.report() as i32);
     });
-    Ok(())
 }

@@ -53,12 +53,13 @@ impl Follow {
         if created.is_replayed {
             note_reuse(&created.document);
             created.document.warnings().iter().for_each(ui::warning);
+            created.signals.leave_on_next();
         } else {
             let run = run.clone();
-            cancel_remotely_on_signals(move |force| {
+            cancel_remotely_on_signals(created.signals, move |force| {
                 let run = run.clone();
                 async move { run.cancel(force).await }
-            })?;
+            });
         }
         let status = self.show(&run).await.map_err(|failure| {
             let wait = command_line(&["status", run.id().as_str(), "--wait"]);

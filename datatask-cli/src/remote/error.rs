@@ -12,6 +12,8 @@ use crate::failure::Failure;
 const CHECK_THE_ADDRESS: &str =
     "--server takes the address of the dashboard, with its prefix if it has one";
 
+const NO_REDIRECTS: &str = "redirects are not followed: give the final address, and have any sign-on proxy let tokens through to /api";
+
 pub struct RequestError {
     failure: Failure,
     kind: Kind,
@@ -62,18 +64,18 @@ impl RequestError {
         }
         // It is a proxy's answer, or another program's.
         let failure = Failure::unavailable(format!("{server} answered {status}"));
-        if matches!(status.as_u16(), 502..=504) {
-            let kind = Kind::Interrupted;
-            return Self { failure, kind };
-        }
-        Self {
-            failure: failure.hint(if status.is_redirection() {
-                "redirects are not followed: give the final address, and have any sign-on proxy let tokens through to /api"
-            } else {
-                CHECK_THE_ADDRESS
-            }),
-            kind: Kind::Final,
-        }
+        let (failure, kind) = match status.as_u16() {
+            408 | 429 => (failure, Kind::NotSent),
+            502..=504 => (failure, Kind::Interrupted),
+            300..=399 => (failure.hint(NO_REDIRECTS), Kind::Final),
+            _ => (failure.hint(CHECK_THE_ADDRESS), Kind::Final),
+        };
+        Self { failure, kind }
+    }
+
+    /// Whether the server may have acted on the request.
+    pub fn was_sent(&self) -> bool {
+        self.kind == Kind::Interrupted
     }
 
     pub fn is_transient(&self) -> bool {
@@ -81,7 +83,7 @@ impl RequestError {
     }
 
     pub fn final_if_sent(self) -> Self {
-        if self.kind != Kind::Interrupted {
+        if !self.was_sent() {
             return self;
         }
         Self {

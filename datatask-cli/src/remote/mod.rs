@@ -8,7 +8,7 @@ mod run;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
 use datatask_core::{RunId, RunQuery, RunSummary};
@@ -21,6 +21,7 @@ use serde_json::json;
 use crate::args::{Global, token};
 use crate::failure::{Failure, Result};
 use crate::session::Shape;
+use crate::signals::Signals;
 use crate::ui;
 use error::RequestError;
 pub use run::RemoteRun;
@@ -28,7 +29,7 @@ pub use run::RemoteRun;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// An idle event stream sends a comment every 15 seconds.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long the pauses between tries may add up to, for a server that has answered before.
+/// How long a request is tried again, for a server that has answered before.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(5 * 60);
 /// For one that has not: its address may be wrong.
 const FIRST_TRIES: usize = 3;
@@ -52,6 +53,8 @@ pub struct Created<T> {
     pub document: T,
     /// The caller's key had been used before, so nothing was created.
     pub is_replayed: bool,
+    /// Listened for since before the request, so that none leaves what it created unattended.
+    pub signals: Signals,
 }
 
 impl Server {
@@ -118,18 +121,26 @@ impl Server {
                     "with a server, --key can have no control character, and no space at either end",
                 )
             })?;
-        let attempt = async || {
+        let send = async || {
             let request = self.client.post(self.route(path)).json(body);
             let response = self
                 .send(request.header("idempotency-key", &header))
                 .await?;
-            Ok(Created {
-                is_replayed: key.is_some()
-                    && response.headers().contains_key("idempotent-replayed"),
-                document: self.read(response).await?,
-            })
+            let is_replayed = response.headers().contains_key("idempotent-replayed");
+            Ok((self.read(response).await?, is_replayed))
         };
-        self.retry(attempt).await
+        // After a lost answer, a replay is most likely of this very request.
+        let may_be_ours = AtomicBool::new(key.is_none());
+        let note =
+            |error: &RequestError| _ = may_be_ours.fetch_or(error.was_sent(), Ordering::Relaxed);
+        let mut signals = Signals::listen()?;
+        let attempts = self.retry(async || send().await.inspect_err(note));
+        let (document, is_replayed) = signals.hold_during(attempts).await?;
+        Ok(Created {
+            document,
+            is_replayed: is_replayed && !may_be_ours.into_inner(),
+            signals,
+        })
     }
 
     /// Whether there was anything of that name to remove.
@@ -192,7 +203,6 @@ impl Server {
         let pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(200))
             .with_max_delay(Duration::from_secs(3))
-            .with_total_delay(Some(LONGEST_OUTAGE))
             .with_max_times(if has_answered {
                 usize::MAX
             } else {
@@ -203,7 +213,10 @@ impl Server {
                 ui::note(format_args!("{}; trying again", error.message()));
             }
         };
-        let result = attempt.retry(pauses).when(RequestError::is_transient);
+        let began = Instant::now();
+        let goes_on =
+            |error: &RequestError| error.is_transient() && began.elapsed() < LONGEST_OUTAGE;
+        let result = attempt.retry(pauses).when(goes_on);
         result.notify(explain).await.map_err(Failure::from)
     }
 }

@@ -71,6 +71,11 @@ pub trait Catalog: Send + Sync + 'static {
     async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
         Ok(None)
     }
+
+    /// Why it has been serving definitions that may be out of date, if it has. Health shows this.
+    fn staleness(&self) -> Option<String> {
+        None
+    }
 }
 
 #[async_trait]
@@ -89,6 +94,10 @@ impl<C: Catalog + ?Sized> Catalog for Arc<C> {
 
     async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
         C::fingerprint(self).await
+    }
+
+    fn staleness(&self) -> Option<String> {
+        C::staleness(self)
     }
 }
 

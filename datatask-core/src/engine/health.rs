@@ -21,7 +21,7 @@ use super::takeover::{Fit, Takeover};
 use super::triggers::TriggerStore;
 use crate::health::{Fault, FaultKind, Health};
 use crate::store::{StoreError, StoreErrorKind};
-use crate::{Error, Executor, RunId, Store};
+use crate::{Catalog, Error, Executor, RunId, Store};
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(4);
 const BACKEND_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,6 +35,7 @@ const MAX_ASSESSED: usize = 100;
 
 pub(super) struct HealthCheck {
     pub store: Arc<dyn Store>,
+    pub catalog: Arc<dyn Catalog>,
     pub resources: Arc<Resources>,
     pub registry: Arc<Registry>,
     pub takeover: Arc<Takeover>,
@@ -59,6 +60,10 @@ impl HealthCheck {
         );
         let mut faults = self.monitor.faults();
         faults.extend(backends.into_iter().flatten());
+        faults.extend(self.catalog.staleness().map(|why| {
+            let fix = "mend its source; changes to definitions do not arrive until then";
+            Fault::new(FaultKind::Catalog, "source", why, fix)
+        }));
         match writable {
             Ok(()) => {}
             Err(Error::ShutDown) => faults.push(Fault::new(

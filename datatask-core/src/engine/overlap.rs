@@ -39,6 +39,8 @@ enum Origin {
     Event {
         coalesces: bool,
     },
+    /// A trigger started it for an event that stems from a backfill.
+    BackfillsEvent,
     Other,
 }
 
@@ -64,6 +66,9 @@ impl ActiveRun {
                 schedule: Some(id),
                 ..
             }) => Origin::Tick(id.clone()),
+            Some(header) if header.trigger == Trigger::Event && header.of_backfill => {
+                Origin::BackfillsEvent
+            }
             Some(header) if header.trigger == Trigger::Event => Origin::Event {
                 coalesces: header.coalesces,
             },
@@ -142,7 +147,7 @@ impl<'a> Line<'a> {
     pub fn place_tick(&self, id: &str, overlap: Overlap, time: DateTime<Utc>) -> Option<Placement> {
         let runs = || self.0.iter().copied();
         let counts = |run: &&ActiveRun| match run.origin {
-            Origin::Backfill => false,
+            Origin::Backfill | Origin::BackfillsEvent => false,
             // Once it runs it can hang like any other, and `replace` is the way out of that.
             Origin::TickBehindBackfill => run.is_running && overlap == Overlap::Replace,
             Origin::Tick(_) | Origin::Event { .. } | Origin::Other => true,
@@ -175,7 +180,9 @@ impl<'a> Line<'a> {
         coalesces: bool,
         doomed: &HashSet<RunId>,
     ) -> EventPlace {
-        let counts = |run: &&ActiveRun| !run.is_backfill() && !doomed.contains(&run.id);
+        let is_live =
+            |run: &ActiveRun| !matches!(run.origin, Origin::Backfill | Origin::BackfillsEvent);
+        let counts = |run: &&ActiveRun| is_live(run) && !doomed.contains(&run.id);
         let rivals = || self.0.iter().copied().filter(counts);
         let is_event = |run: &&ActiveRun| matches!(run.origin, Origin::Event { .. });
         let waiting = || rivals().filter(is_event).filter(|run| !run.is_running);
@@ -200,6 +207,28 @@ impl<'a> Line<'a> {
             queued: !self.0.is_empty(),
             behind_backfill: false,
             cancels,
+        })
+    }
+
+    /// Places an event that stems from a backfill. It only ever queues, so it displaces no live run.
+    pub fn place_backfills_event(
+        &self,
+        time: DateTime<Utc>,
+        doomed: &HashSet<RunId>,
+    ) -> EventPlace {
+        let waits = |run: &&&ActiveRun| {
+            run.origin == Origin::BackfillsEvent && !run.is_running && !doomed.contains(&run.id)
+        };
+        let waiting = || self.0.iter().filter(waits);
+        if waiting().any(|run| run.scheduled_time == time) {
+            return EventPlace::Folded;
+        }
+        if waiting().count() >= MAX_QUEUED_EVENTS {
+            return EventPlace::Full;
+        }
+        EventPlace::Run(Placement {
+            queued: !self.0.is_empty(),
+            ..Placement::default()
         })
     }
 }

@@ -332,6 +332,7 @@ impl Parts {
             backfills,
             datasets: standings.datasets.clone(),
             health: HealthCheck {
+                catalog: admission.catalog.clone(),
                 store,
                 resources: resources.clone(),
                 registry: registry.clone(),

@@ -8,7 +8,7 @@ use petgraph::visit::EdgeRef;
 
 use crate::catalog::CatalogError;
 use crate::definition::datasets::matches;
-use crate::definition::{Problem, Task, closest};
+use crate::definition::{Problem, Shift, Task, closest};
 use crate::{Catalog, Error, Invalid, On, Plan, Reference};
 
 /// The faults that lie between a catalog's definitions, which no one plan shows.
@@ -48,6 +48,7 @@ impl CrossCheck {
             }
         }
         let mut check = Self::of_triggers(&plans, &listed);
+        check.find_endless_waits(&plans);
         // One that was left out may be the producer.
         if plans.len() == listed.len() {
             check.find_unproduced(&plans);
@@ -60,7 +61,8 @@ impl CrossCheck {
         self.problems.get(reference).map_or(&[], Vec::as_slice)
     }
 
-    /// Its triggers and waits on datasets that no definition in the catalog produces.
+    /// Its triggers and waits on datasets that no definition in the catalog produces, and its waits for
+    /// something that waits for it in turn.
     pub fn warnings(&self, reference: &str) -> &[Problem] {
         self.warnings.get(reference).map_or(&[], Vec::as_slice)
     }
@@ -118,6 +120,56 @@ impl CrossCheck {
         check
     }
 
+    /// Only a warning, since a `when` or another schedule may keep the waits of a cycle apart.
+    fn find_endless_waits(&mut self, plans: &[Plan]) {
+        let declared = Declared::of(&Vec::from_iter(plans));
+        let mut graph = DiGraph::new();
+        let nodes =
+            HashMap::<_, _>::from_iter(plans.iter().map(|it| (it.target(), graph.add_node(it))));
+        for plan in plans {
+            let mut add_need = |target: Option<&str>, wait| {
+                if let Some(&needed) = target.and_then(|it| nodes.get(it)) {
+                    graph.add_edge(nodes[plan.target()], needed, wait);
+                }
+            };
+            if let [on] = plan.definition().triggers() {
+                add_need(on.producer(), None);
+            }
+            for member in plan.descendants().into_iter().chain([plan]) {
+                for step in member.step_ids() {
+                    if let Task::Wait(wait) = member.step(step).task()
+                        && !wait.offset().is_some_and(Shift::is_backwards)
+                    {
+                        let by_dataset = wait
+                            .dataset_name()
+                            .and_then(|it| declared.only_producer(it));
+                        let needed = wait.producer().map(Reference::as_str).or(by_dataset);
+                        add_need(needed, Some((member, step)));
+                    }
+                }
+            }
+        }
+        for cycle in kosaraju_scc(&graph) {
+            let members = BTreeSet::from_iter(cycle);
+            let edges = members.iter().flat_map(|it| graph.edges(*it));
+            for edge in edges.filter(|edge| members.contains(&edge.target())) {
+                let Some((member, step)) = *edge.weight() else {
+                    continue;
+                };
+                let (waiter, needed) =
+                    (graph[edge.source()].target(), graph[edge.target()].target());
+                let message = format!(
+                    "this may never end, since `{needed}` needs `{waiter}` for the same time; add an `offset` such as `-1d`"
+                );
+                add(
+                    &mut self.warnings,
+                    member,
+                    member.step_problem(step, "wait", message),
+                );
+            }
+        }
+    }
+
     fn find_unproduced(&mut self, plans: &[Plan]) {
         let produced = BTreeSet::from_iter(plans.iter().flat_map(produced));
         let patterns = Vec::from_iter(produced.iter().filter(|it| it.ends_with('*')));
@@ -168,6 +220,11 @@ impl<'a> Declared<'a> {
             }
         }
         Self(targets)
+    }
+
+    fn only_producer(&self, dataset: &str) -> Option<&'a str> {
+        let (first, others) = self.0.get(dataset)?.split_first()?;
+        others.iter().all(|it| it == first).then_some(first)
     }
 
     fn producers(&self, on: &On) -> Vec<&'a str> {

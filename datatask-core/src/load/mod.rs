@@ -3,10 +3,11 @@
 mod cross_check;
 mod target;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use self::target::Kind;
+use crate::On;
 use crate::catalog::{CatalogError, Entry};
 use crate::definition::{Problem, Task};
 use crate::offload::offload;
@@ -106,6 +107,9 @@ async fn checked(sources: Sources, warnings: Vec<Problem>) -> Result<Plan, Error
     .await?)
 }
 
+/// The most runs that one event leads to, its own included.
+pub(crate) const MAX_CHAIN: usize = 16;
+
 struct Loader<'a> {
     catalog: &'a dyn Catalog,
     revisions: BTreeMap<String, String>,
@@ -146,6 +150,28 @@ impl Loader<'_> {
         Ok(())
     }
 
+    /// The schedule whose times a producer's runs have: its own, or that of the one target it follows.
+    async fn schedule_behind(&self, mut entry: Entry) -> Result<Option<Schedule>, Error> {
+        for _ in 0..MAX_CHAIN {
+            let sources =
+                BTreeSet::from_iter(entry.definition().triggers().iter().map(On::producer));
+            let followed = match Vec::from_iter(sources)[..] {
+                [Some(only)] => only.parse::<Reference>().ok(),
+                _ => None,
+            };
+            let Some(followed) = followed else {
+                break;
+            };
+            entry = match self.catalog.get(&followed).await {
+                Ok(entry) => entry,
+                Err(CatalogError::NotFound { .. }) => break,
+                Err(CatalogError::Invalid(invalid)) => return Err(invalid.into()),
+                Err(unavailable) => return Err(unavailable.into()),
+            };
+        }
+        Ok(entry.definition().schedule().cloned())
+    }
+
     /// Returns the pipelines that are new.
     async fn load_steps(
         &mut self,
@@ -172,7 +198,7 @@ impl Loader<'_> {
             let here = |message| parent.problem(format!("tasks[{index}].{key}"), message);
             match self.catalog.get(reference).await {
                 Ok(entry) if matches!(step.task(), Task::Wait(_)) => {
-                    let schedule = entry.definition().schedule().cloned();
+                    let schedule = self.schedule_behind(entry).await?;
                     self.producers.insert(reference.clone(), schedule);
                 }
                 Ok(entry) => match (entry.definition(), step.task().is_job()) {

@@ -27,7 +27,7 @@ impl Child {
         header.parent = Some(Parent {
             run: values.facts.id.clone(),
             step: model.name(node).to_string(),
-            root: parent.producer(&model.plan),
+            root: parent.root(&model.plan),
             priority,
             nonce: RunId::random(),
             passed: header.params.keys().cloned().collect(),

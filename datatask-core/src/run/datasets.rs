@@ -105,12 +105,12 @@ pub(super) fn produced(model: &Model, step: StepId) -> Vec<String> {
 /// What a step that has just ended updates by its keys alone. One that did no work updates nothing.
 pub(super) fn declared(model: &Model, step: StepId) -> Vec<DatasetReport> {
     let has_run = |node: NodeId| model.attempt(node).is_some();
-    let instances = model
-        .group(step)
-        .into_iter()
-        .flat_map(|group| group.nodes());
-    if model.state_of(step) != StepState::Succeeded || !instances.chain([step.into()]).any(has_run)
-    {
+    let did_its_work = match model.group(step) {
+        // A day with no items is a day's work too, and others may wait for it.
+        Some(group) => group.nodes().next().is_none() || group.nodes().any(has_run),
+        None => has_run(step.into()),
+    };
+    if model.state_of(step) != StepState::Succeeded || !did_its_work {
         return Vec::new();
     }
     let datasets = model.plan.datasets(step);

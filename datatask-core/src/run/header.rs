@@ -91,6 +91,9 @@ pub(crate) struct Header {
     /// The targets of the runs whose events led to this one, or to its parent, oldest first.
     #[serde(rename = "chain", default, skip_serializing_if = "Vec::is_empty")]
     pub chain: Vec<String>,
+    /// Whose scheduled time it has, if a trigger started it or its parent.
+    #[serde(rename = "origin", default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Producer>,
     /// While it is queued, an event for a later time takes its place.
     #[serde(
         rename = "coalesces",
@@ -133,7 +136,7 @@ pub struct Cause {
     pub datasets: Vec<String>,
 }
 
-/// Whose scheduled times a run's datasets have: its own target's, or those of its topmost parent's.
+/// A target, and the schedule that sets its periods.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Producer {
     #[serde(rename = "target")]
@@ -219,6 +222,7 @@ impl Header {
             parent: None,
             cause: None,
             chain: Vec::new(),
+            origin: None,
             coalesces: false,
             of_backfill: false,
             started_by: None,
@@ -238,6 +242,7 @@ impl Header {
         header.pool.clone_from(&self.pool);
         header.priority = self.priority;
         header.chain.clone_from(&self.chain);
+        header.origin.clone_from(&self.origin);
         header.of_backfill = self.stems_from_backfill();
         header
             .needs
@@ -246,7 +251,13 @@ impl Header {
         header
     }
 
+    /// Whose periods its datasets go by.
     pub fn producer(&self, plan: &Plan) -> Producer {
+        self.origin.clone().unwrap_or_else(|| self.root(plan))
+    }
+
+    /// Its topmost parent, or else itself.
+    pub fn root(&self, plan: &Plan) -> Producer {
         match &self.parent {
             Some(parent) => parent.root.clone(),
             None => Producer {

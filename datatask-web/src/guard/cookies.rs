@@ -4,6 +4,7 @@
 //! cookie holds the user's token. The server has only its hash, and whoever could read that hash
 //! could forge a pass.
 
+use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
@@ -11,18 +12,29 @@ use chrono::{DateTime, Utc};
 
 use super::Token;
 
-pub(super) const USER: &str = "datatask_user";
 const PASS_PREFIX: &str = "datatask-";
 
 /// So that one request cannot carry thousands of guesses.
 const MAX_PASSES: usize = 8;
+
+/// Cookies ignore ports, so the name tells two dashboards on one machine apart.
+pub(super) fn user_name(headers: &HeaderMap) -> String {
+    let host = headers
+        .get(header::HOST)
+        .map(|host| Authority::try_from(host.as_bytes()));
+    match host.and_then(|host| host.ok()?.port_u16()) {
+        Some(port) => format!("datatask_user_{port}"),
+        None => "datatask_user".to_owned(),
+    }
+}
 
 pub(super) fn for_user(token: &str) -> String {
     BASE64.encode(token.trim())
 }
 
 pub(super) fn users_token(headers: &HeaderMap) -> Option<String> {
-    let (_, value) = all(headers).find(|(name, _)| *name == USER)?;
+    let own = user_name(headers);
+    let (_, value) = all(headers).find(|(name, _)| *name == own)?;
     String::from_utf8(BASE64.decode(value).ok()?).ok()
 }
 
@@ -77,6 +89,17 @@ mod tests {
         assert!(admits(&token, &pass, 999));
         assert!(!admits(&token, &pass, 1000));
         assert!(!admits(&token, &pass.replacen("1000", "2000", 1), 999));
+    }
+
+    #[test]
+    fn a_users_cookie_signs_in_only_on_its_own_port() {
+        let on = |host: &str| HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
+        let cookie = format!("{}={}", user_name(&on("localhost:1")), for_user("ada"));
+        for (host, token) in [("localhost:1", Some("ada")), ("localhost:2", None)] {
+            let mut headers = on(host);
+            headers.insert(header::COOKIE, cookie.parse().unwrap());
+            assert_eq!(users_token(&headers).as_deref(), token);
+        }
     }
 
     #[test]

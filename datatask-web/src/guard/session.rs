@@ -41,7 +41,10 @@ async fn sign_in(
             let expiry = (Utc::now() + LIFETIME).timestamp();
             (cookies::pass_name(token), cookies::pass(token, expiry))
         }
-        _ => (cookies::USER.to_owned(), cookies::for_user(&given.token)),
+        _ => (
+            cookies::user_name(&headers),
+            cookies::for_user(&given.token),
+        ),
     };
     let cookie = set_cookie(&name, &value, LIFETIME, &headers);
     Ok((StatusCode::NO_CONTENT, [cookie]).into_response())
@@ -53,8 +56,10 @@ async fn sign_out(State(app): State<App>, request: Parts) -> Response {
     let is_known = authentication.identify(&request).await.is_ok();
     let token = authentication.token.as_ref().filter(|_| is_known);
     let pass = token.map(cookies::pass_name);
-    let names = pass.as_deref().into_iter().chain([cookies::USER]);
-    let expired = names.map(|name| set_cookie(name, "", TimeDelta::zero(), &request.headers));
+    let names = pass
+        .into_iter()
+        .chain([cookies::user_name(&request.headers)]);
+    let expired = names.map(|name| set_cookie(&name, "", TimeDelta::zero(), &request.headers));
     (StatusCode::NO_CONTENT, AppendHeaders(expired)).into_response()
 }
 

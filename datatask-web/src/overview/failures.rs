@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use datatask_core::alert::Standing;
+use datatask_core::catalog::CatalogError;
 use datatask_core::{Engine, RunState, RunSummary};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -31,7 +32,12 @@ pub(super) async fn find(engine: &Engine, standings: &[Standing]) -> Result<Vec<
         .try_collect()
         .await?;
     let is_failure = |run: &RunSummary| run.state() == RunState::Failed;
-    let mut failures: Vec<_> = results.into_iter().flatten().filter(is_failure).collect();
+    let mut failures = Vec::new();
+    for run in results.into_iter().flatten().filter(is_failure) {
+        if !is_deleted(engine, &run).await? {
+            failures.push(run);
+        }
+    }
 
     // Several schedules may share a target, such as one for each tenant.
     for standing in standings {
@@ -44,6 +50,21 @@ pub(super) async fn find(engine: &Engine, standings: &[Standing]) -> Result<Vec<
     }
     failures.sort_by_key(|run| Reverse(run.finished_at()));
     Ok(failures)
+}
+
+/// Whether the run's definition came from the catalog and has left it, so that no success can follow.
+async fn is_deleted(engine: &Engine, run: &RunSummary) -> Result<bool> {
+    let Ok(reference) = run.target().parse() else {
+        return Ok(false);
+    };
+    if !matches!(
+        engine.catalog().get(&reference).await,
+        Err(CatalogError::NotFound { .. })
+    ) {
+        return Ok(false);
+    }
+    let plan = if_readable(async { engine.get_run(run.id()).await?.plan().await }).await?;
+    Ok(plan.is_some_and(|plan| plan.reference().is_some()))
 }
 
 /// By scheduled time, so that a backfill hides nothing. A child's failure is its parent's.

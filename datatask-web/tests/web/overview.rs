@@ -33,6 +33,8 @@ async fn a_failure_is_mended_only_by_a_success_for_its_time_or_a_later_one() {
     fixture.write("b/parent", json!({"name": "parent", "tasks": child}));
     let parent = fixture.ran("b/parent").await;
     assert_eq!(failures(&client).await, json!([parent]));
+    std::fs::remove_dir_all(fixture.workspace.path().join("b")).unwrap();
+    assert_eq!(failures(&client).await, json!([]));
 }
 
 #[tokio::test]

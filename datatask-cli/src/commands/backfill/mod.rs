@@ -21,7 +21,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::host::{Checker, Execution, Host, State, Workspace, command_line};
 use crate::remote::Server;
 use crate::session::{Automation, Backfills, Run, Schedules, Session};
-use crate::signals::{cancel_on_signals, cancel_remotely_on_signals};
+use crate::signals::{Signals, cancel_on_signals, cancel_remotely_on_signals};
 use crate::ui::{self, text};
 use crate::watch::Watch;
 use progress::{Report, show_runs, show_stored};
@@ -128,7 +128,7 @@ impl Backfill {
             ui::result(&Report { id, ticks, runs }, String::new);
             return Ok(Exit::Success);
         }
-        cancel_remotely(server, id.clone())?;
+        cancel_remotely(created.signals, server, id.clone());
         let shown = show_stored(&session, &id, Some(ticks), self.watch).await;
         shown.map_err(|failure| failure.hint(format!("the backfill may go on; {hint}")))
     }
@@ -275,8 +275,8 @@ fn start_runs(
     })
 }
 
-fn cancel_remotely(server: Server, id: String) -> Result<()> {
-    cancel_remotely_on_signals(move |force| {
+fn cancel_remotely(signals: Signals, server: Server, id: String) {
+    cancel_remotely_on_signals(signals, move |force| {
         let (session, id) = (Session::Remote(server.clone()), id.clone());
         async move { Backfills(&session).cancel(&id, force).await.map(drop) }
     })

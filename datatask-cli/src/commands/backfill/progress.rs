@@ -102,7 +102,7 @@ impl Report {
         let ticks = text::counted(total, "tick");
         ui::action(color, "Backfilled", format_args!("{succeeded} of {ticks}"));
         if exit != Exit::Success {
-            ui::hint("the same command with `--rerun failed` runs the rest");
+            ui::hint("`datatask backfill` on the same range with `--rerun failed` runs the rest");
         }
         ui::result(self, String::new);
         exit

@@ -17,7 +17,7 @@ impl Access {
     /// Refuses to be open to all on any address but loopback.
     pub fn read(global: &Global, listen: SocketAddr) -> Result<Self> {
         let settings = args::settings();
-        let proxy = settings.proxy.flatten();
+        let (has_users_key, proxy) = (settings.users.is_some(), settings.proxy.flatten());
         let access = Self {
             token: token::read(global.token_file.as_deref())?,
             users: settings.users.unwrap_or_default(),
@@ -33,6 +33,11 @@ impl Access {
                 token::HOW_TO_GIVE
             );
             return Err(Failure::invalid(message).hint(hint));
+        }
+        // Revoking the last token must not make everyone an admin.
+        if is_open && has_users_key {
+            let hint = "add one with `datatask token new`, or remove the key to let everyone in";
+            return Err(Failure::invalid("`users` in the configuration names nobody").hint(hint));
         }
         // A shell that is set up as a client must not make its user's token an admin's.
         if let Some(token) = &access.token

@@ -103,6 +103,24 @@ fn a_lost_answer_starts_no_second_run_and_repeats_no_decision() {
 }
 
 #[test]
+fn a_signal_before_the_answer_cancels_the_run_once_a_limiting_proxy_lets_it() {
+    let project = Project::new();
+    project.pipeline("a/ask", json!([{"name": "ask", "approval": {}}]));
+    let server = Server::start(&project, "");
+    let relay = Relay::to(&server);
+    relay.limit_after_loss(true);
+    relay.lose_answer_to("POST /api/runs ");
+    let mut run = client(&relay.url).start("run a/ask --key once");
+    run.says("trying again");
+    run.signal("TERM");
+    run.says("waiting for the server's answer");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    relay.limit_after_loss(false);
+    assert!(!run.exits(1).err.contains("nothing was started"));
+    assert_eq!(column(&project.json("runs"), "state"), ["cancelled"]);
+}
+
+#[test]
 fn what_cannot_reach_a_server_is_refused() {
     let project = Project::new().with_story();
     let server = Server::start(&project, "");

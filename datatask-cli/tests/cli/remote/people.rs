@@ -146,6 +146,9 @@ fn mistakes_about_people_are_refused_with_their_place() {
         assert_says(&refusal, &[said]);
         assert!(!refusal.contains(&token), "{refusal}");
     }
+    project.write(".config.yaml", "users:");
+    let emptied = project.exits(2, "serve --listen 127.0.0.1:0");
+    assert_says(&emptied.err, &["names nobody"]);
     project.write(".config.yaml", format!("users:\n{entry}"));
     let promoted = project.env("DATATASK_TOKEN", token).exits(2, "serve");
     assert_says(&promoted.err, &["also that of the user `ada`"]);

@@ -17,6 +17,8 @@ struct State {
     server: String,
     clients: Vec<TcpStream>,
     lose_answer_to: Option<&'static str>,
+    is_limited: bool,
+    limits_after_loss: bool,
 }
 
 impl Relay {
@@ -54,12 +56,23 @@ impl Relay {
         self.state.lock().unwrap().lose_answer_to = Some(text);
     }
 
+    /// While it does, the connections that follow a lost answer get 429.
+    pub fn limit_after_loss(&self, limits: bool) {
+        let mut state = self.state.lock().unwrap();
+        state.limits_after_loss = limits;
+        state.is_limited &= limits;
+    }
+
     pub fn has_lost_the_answer(&self) -> bool {
         self.state.lock().unwrap().lose_answer_to.is_none()
     }
 }
 
-fn forward(client: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+fn forward(mut client: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+    if state.lock().unwrap().is_limited {
+        let _request = client.read(&mut [0; 16 << 10])?;
+        return client.write_all(b"HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\n\r\n");
+    }
     let server = {
         let mut state = state.lock().unwrap();
         state.clients.push(client.try_clone()?);
@@ -73,6 +86,7 @@ fn forward(client: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
                 let mut state = state.lock().unwrap();
                 let wanted = state.lose_answer_to.take_if(|it| request.contains(*it));
                 *is_doomed.lock().unwrap() |= wanted.is_some();
+                state.is_limited |= wanted.is_some() && state.limits_after_loss;
                 true
             })
         });

@@ -276,7 +276,9 @@ fn on_kubernetes_a_run_outlives_its_replica_and_a_backup_is_restored() {
     let dump = bed.project.path("datatask.dump");
     let mut backup = installation.in_database("pg_dump -U datatask --format custom datatask");
     stdout(backup.stdout(File::create(&dump).unwrap()));
-    assert_eq!(ada.json("prune --older-than 1s")["pruned"], 1);
+    eventually("the run was pruned", || {
+        ada.json("prune --older-than 1s")["pruned"] == 1
+    });
     bed.kubectl("scale deployment datatask --replicas 0");
     bed.kubectl("wait --for=delete pod -l app.kubernetes.io/name=datatask-server --timeout 2m");
     let mut restore =

@@ -15,6 +15,8 @@ use crate::definition::ParseOptions;
 /// How long a request waits for a fetch when an earlier commit could answer it.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+const LASTING_FAILURES: u32 = 10;
+
 pub(super) struct Mirror {
     pub repository: Repository,
     cache: Cache,
@@ -37,6 +39,8 @@ struct Fetch {
     started: Instant,
     ended: Instant,
     result: Result<Pin, String>,
+    /// How many have failed in a row, up to this one.
+    failures: u32,
 }
 
 impl Mirror {
@@ -56,6 +60,13 @@ impl Mirror {
             .filter(|fetch| fetch.ended.elapsed() < self.settings.max_age)?
             .result
             .ok()
+    }
+
+    /// Why its commit may be old, once that is more than a passing outage.
+    pub fn staleness(&self) -> Option<String> {
+        let fetch = self.latest().filter(|it| it.failures >= LASTING_FAILURES)?;
+        let Pin { commit, stale } = fetch.result.ok()?;
+        Some(format!("it still serves the commit {commit}: {}", stale?))
     }
 
     /// The commit to use now, fetching first if it is too old.
@@ -89,7 +100,14 @@ impl Mirror {
             }
             let started = Instant::now();
             let result = this.update().await;
+            let has_failed = !result.as_ref().is_ok_and(|pin| pin.stale.is_none());
+            let earlier_failures = this.latest().map_or(0, |fetch| fetch.failures);
             let fetch = Fetch {
+                failures: if has_failed {
+                    earlier_failures.saturating_add(1)
+                } else {
+                    0
+                },
                 started,
                 ended: Instant::now(),
                 result: result.clone(),

@@ -27,7 +27,7 @@ use view::View;
 /// user's own Git credentials. Cheap to clone.
 ///
 /// A run reads each repository at one commit. When a remote cannot be fetched, its last good commit
-/// goes on serving, with a [warning](Entry::warnings).
+/// goes on serving, with a [warning](Entry::warnings). After ten such fetches in a row, health shows it.
 ///
 /// ```no_run
 /// use datatask_core::catalog::{Catalog, Directory, GitCatalog};
@@ -193,6 +193,11 @@ impl Catalog for GitCatalog {
 
     async fn fingerprint(&self) -> Result<Option<u64>, CatalogError> {
         self.view().fingerprint().await
+    }
+
+    fn staleness(&self) -> Option<String> {
+        let own = self.mirrors.iter().find_map(|mirror| mirror.staleness());
+        own.or_else(|| self.fallback.as_ref()?.staleness())
     }
 }
 

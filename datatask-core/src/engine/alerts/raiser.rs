@@ -70,6 +70,8 @@ impl Drop for Shown<'_> {
 impl Watch {
     async fn keep_looking(&self) -> Infallible {
         let (mut orphans, _shown) = (Orphans::new(), Shown(&self.monitor));
+        // A host subscribes one receiver after another, and the last must hear of what is wrong already.
+        sleep(SHORTEST_PAUSE).await;
         loop {
             let began = Instant::now();
             // A fold that begins during the pause must not end before it.

@@ -20,6 +20,7 @@ use crate::store::{CancelRequest, StoreError, StoredValue};
 use crate::sync::lock;
 use crate::{Error, RunId, Store};
 
+const UNATTENDED_AFTER: Duration = Duration::from_mins(2);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// A catalog or a store that hangs holds the other backfills up for no longer.
@@ -40,6 +41,8 @@ pub(in crate::engine) struct BackfillKeeper {
 struct Memo {
     planned: Option<Planned>,
     retry_at: Option<Instant>,
+    /// The version of one that is for other engines, and when it was first seen.
+    unchanged: Option<(u64, Instant)>,
 }
 
 impl BackfillKeeper {
@@ -120,7 +123,9 @@ impl BackfillKeeper {
             return;
         }
         let result = match Stored::decode(value) {
-            Ok(stored) if !self.suits(&stored.record.order) => Ok(()),
+            Ok(stored) if !self.suits(&stored.record.order) => {
+                return self.watch_other(id, value.version, stored, memo).await;
+            }
             Ok(stored) => self.advance_or_note(stored, &mut memo.planned).await,
             Err(unreadable) => Err(unreadable.to_string()),
         };
@@ -129,11 +134,37 @@ impl BackfillKeeper {
         };
         // It is planned again, so that a mended file is read.
         *memo = Memo {
-            planned: None,
             retry_at: Some(Instant::now() + RETRY_PAUSE),
+            ..Memo::default()
         };
         let fix = "mend that, and it goes on; or cancel the backfill";
         let message = format!("it cannot start its next run: {problem}");
+        self.monitor
+            .report(Fault::new(FaultKind::Backfill, id, message, fix));
+    }
+
+    /// Shows one in health that this engine cannot carry on, once it is plain that no other does.
+    async fn watch_other(&self, id: &str, version: u64, stored: Stored, memo: &mut Memo) {
+        memo.unchanged.take_if(|(known, _)| *known != version);
+        let (_, since) = *memo.unchanged.get_or_insert((version, Instant::now()));
+        let (order, mut progress) = (stored.record.order, stored.record.progress);
+        let is_unattended = since.elapsed() > UNATTENDED_AFTER
+            && progress.waiting.is_none()
+            && progress.count_ended_runs(self.store()).await.is_ok()
+            && progress.active.is_empty();
+        if !is_unattended {
+            return self.monitor.clear(FaultKind::Backfill, id);
+        }
+        let executor = order.executor.unwrap_or_default();
+        let environment = order
+            .environment
+            .map_or("no environment".to_owned(), |name| {
+                format!("the environment `{name}`")
+            });
+        let message = format!(
+            "no engine carries it on: it needs the executor `{executor}` and {environment}"
+        );
+        let fix = "start an engine that has those, or cancel the backfill";
         self.monitor
             .report(Fault::new(FaultKind::Backfill, id, message, fix));
     }

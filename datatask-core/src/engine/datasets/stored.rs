@@ -58,7 +58,7 @@ pub(super) struct Update {
     pub target: String,
     #[serde(rename = "step")]
     pub step: String,
-    /// The target of its run's topmost parent.
+    /// The target whose scheduled time it has, if that is another: a parent, or the start of a chain of triggers.
     #[serde(rename = "root", default, skip_serializing_if = "Option::is_none")]
     root: Option<String>,
     #[serde(
@@ -103,6 +103,9 @@ pub(super) struct Head {
     pub from: Vec<String>,
     #[serde(rename = "max-age-us")]
     pub max_age_us: Option<u64>,
+    /// The target that gave it that. Only this one can take it away.
+    #[serde(rename = "max-age-by")]
+    max_age_by: Option<String>,
     /// The last to update it comes first.
     #[serde(rename = "producers")]
     pub producers: Vec<Producer>,
@@ -120,6 +123,7 @@ impl Head {
             described_at: new.at,
             from: Vec::new(),
             max_age_us: None,
+            max_age_by: None,
             producers: Vec::new(),
             months: BTreeSet::new(),
         });
@@ -130,7 +134,10 @@ impl Head {
         if new.at >= head.described_at {
             head.described_at = new.at;
             head.from.clone_from(&new.report.from);
-            head.max_age_us = new.max_age.and_then(|it| it.as_micros().try_into().ok());
+            if new.max_age.is_some() || head.max_age_by.as_ref() == Some(&new.target) {
+                head.max_age_us = new.max_age.and_then(|it| it.as_micros().try_into().ok());
+                head.max_age_by = Some(new.target.clone());
+            }
         }
         head.producers.retain(|it| it.target != new.producer.target);
         head.producers.insert(0, new.producer.clone());

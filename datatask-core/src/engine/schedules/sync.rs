@@ -235,7 +235,9 @@ impl ScheduleSync {
             problems.extend_from_slice(across.problems(id));
             declared.invalid = Invalid::unless_empty(across.problems(id).to_vec()).err();
         }
-        self.triggers.sync(&stored_triggers, &declared).await?;
+        self.triggers
+            .sync(&stored_triggers, &declared, &listed)
+            .await?;
         failure.map_or(Ok(problems), Err)
     }
 

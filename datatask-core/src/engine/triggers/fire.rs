@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, FixedOffset};
+
 use super::occurrence::{Next, Occurrence, Occurrences};
 use super::store::TriggerStore;
 use super::stored::{Stored, record_id};
@@ -12,17 +14,16 @@ use crate::engine::overlap::{ActiveRun, EventPlace, Line, Placement};
 use crate::engine::read::RunReader;
 use crate::engine::schedules::encode;
 use crate::engine::submission::Submission;
-use crate::run::{Header, Machine};
-use crate::store::Tick;
-use crate::{Error, EventCursor, On, Overlap, Plan, Trigger};
+use crate::load::MAX_CHAIN;
+use crate::run::{Header, Machine, Producer};
+use crate::store::{StoreErrorKind, Tick};
+use crate::{Error, EventCursor, On, Overlap, Plan, RunId, Trigger};
 
 /// The label by which a run's effects are found.
 pub(in crate::engine) const CAUSE_LABEL: &str = "triggered-by";
 
 /// A cursor that has passed only other targets' events is stored no more often than this.
 const SAVE_PAUSE: Duration = Duration::from_mins(5);
-
-const MAX_CHAIN: usize = 16;
 
 pub(in crate::engine) struct Launcher {
     pub triggers: Arc<TriggerStore>,
@@ -144,6 +145,7 @@ impl Launcher {
             .await?;
         let mut submission = submission(plan, &occurrence.header, cause.run.as_str());
         submission.queued = placement.queued;
+        submission.header.origin = self.origin(&cause.run, &occurrence.header).await?;
         submission.header.cause = Some(cause);
         submission.header.chain = chain;
         submission.header.coalesces = coalesces;
@@ -158,6 +160,15 @@ impl Launcher {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Whose scheduled time a cause has. `None` if its plan is gone or damaged, which must cost no event.
+    async fn origin(&self, cause: &RunId, header: &Header) -> Result<Option<Producer>, Error> {
+        match self.reader.plan(cause).await {
+            Ok(plan) => Ok(Some(header.producer(&plan))),
+            Err(error) if error.store_kind() == Some(StoreErrorKind::Unavailable) => Err(error),
+            Err(_) => Ok(None),
+        }
     }
 
     async fn place(
@@ -181,6 +192,9 @@ impl Launcher {
         };
         let doomed = doomed.into_iter().map(|(run, _)| run).collect();
         let time = occurrence.header.scheduled_time.to_utc();
+        if occurrence.header.stems_from_backfill() {
+            return Ok(line.place_backfills_event(time, &doomed));
+        }
         Ok(line.place_event(spec.overlap, time, coalesces, &doomed))
     }
 
@@ -229,9 +243,12 @@ pub(in crate::engine) fn sample(plan: Plan, admission: &Admission) -> Submission
 fn submission(plan: Plan, cause: &Header, cause_id: &str) -> Submission {
     let mut header = Header::new(Trigger::Event, cause.scheduled_time);
     header.timezone.clone_from(&cause.timezone);
+    header.previous_scheduled_time = cause.previous_scheduled_time;
     if let Some(zone) = plan.definition().zone() {
-        let offset = zone.offset_at(cause.scheduled_time.to_utc());
-        header.scheduled_time = cause.scheduled_time.with_timezone(&offset);
+        let local =
+            |time: DateTime<FixedOffset>| time.with_timezone(&zone.offset_at(time.to_utc()));
+        header.previous_scheduled_time = cause.previous_scheduled_time.map(local);
+        header.scheduled_time = local(cause.scheduled_time);
         header.timezone = Some(zone.name().to_owned()).filter(|name| name != "UTC");
     }
     header.of_backfill = cause.stems_from_backfill();

@@ -50,7 +50,8 @@ impl Triggers {
     pub async fn list(&self) -> Result<Vec<TriggerStatus>, Error> {
         let records = self.store.records().await?;
         let readable = records.iter().filter_map(|it| Stored::decode(it).ok());
-        Ok(readable.map(TriggerStatus::new).collect())
+        let present = readable.filter(|it| it.spec.missing_since.is_none());
+        Ok(present.map(TriggerStatus::new).collect())
     }
 
     /// Those of one target.
@@ -71,7 +72,9 @@ impl Triggers {
 
     async fn set_paused(&self, id: &str, paused: bool) -> Result<TriggerStatus, Error> {
         self.edit(id, |old| {
-            let mut spec = old.filter(|old| old.paused != paused)?.clone();
+            let mut spec = old
+                .filter(|old| old.paused != paused && old.missing_since.is_none())?
+                .clone();
             spec.paused = paused;
             spec.paused_by = self.actor.to_stored().filter(|_| paused);
             Some(spec)
@@ -86,7 +89,9 @@ impl Triggers {
     ) -> Result<TriggerStatus, Error> {
         let missing = || Error::NotFound(format!("there are no triggers for {id:?}"));
         check_name("id", id).map_err(|_| missing())?;
-        let stored = self.store.edit(id, edit).await?.ok_or_else(missing)?;
+        let stored = self.store.edit(id, edit).await?;
+        let stored = stored.filter(|it| it.spec.missing_since.is_none());
+        let stored = stored.ok_or_else(missing)?;
         if stored.spec.withdrawn && !stored.spec.paused {
             self.store.remove(id).await?;
         }

@@ -15,7 +15,7 @@ use crate::format::Unreadable;
 use crate::health::{Fault, FaultKind};
 use crate::run::Time;
 use crate::store::{ScheduleRecord, StoreError};
-use crate::{Definition, Error, EventCursor, Invalid, Overlap, Store};
+use crate::{Definition, Error, EventCursor, Invalid, Overlap, Reference, Store};
 
 /// An engine that fires triggers moves their cursors far more often.
 const UNATTENDED_AFTER: Duration = Duration::from_mins(30);
@@ -98,8 +98,9 @@ impl TriggerStore {
         &self,
         stored: &[ScheduleRecord],
         declared: &BTreeMap<String, Declared>,
+        listed: &[Reference],
     ) -> Result<(), Error> {
-        let mut stored = HashMap::<_, _>::from_iter(stored.iter().map(|it| (&it.target, it)));
+        let mut stored = self.without_lapsed(stored).await?;
         for (target, declared) in declared {
             let edit = |old: Option<&Spec>| {
                 let mut spec = declared
@@ -109,6 +110,7 @@ impl TriggerStore {
                     .or(old.cloned())?;
                 spec.paused = old.is_some_and(|old| old.paused);
                 spec.paused_by = old.and_then(|old| old.paused_by.clone());
+                spec.missing_since = None;
                 spec.problem = declared.invalid.as_ref().map(Invalid::to_string);
                 Some(spec)
             };
@@ -122,25 +124,43 @@ impl TriggerStore {
         }
         for record in stored.values() {
             if !matches!(Stored::decode(record), Err(Unreadable::Newer(_))) {
-                self.withdraw(&record.target).await?;
+                let has_file = listed.iter().any(|it| it.as_str() == record.target);
+                self.withdraw(&record.target, has_file).await?;
             }
         }
         Ok(())
     }
 
-    /// Keeps a paused one, since a checkout or a deploy may take its file away for a moment.
-    async fn withdraw(&self, target: &str) -> Result<(), Error> {
+    /// Removes those that have lapsed, and gives the rest by target.
+    async fn without_lapsed<'a>(
+        &self,
+        records: &'a [ScheduleRecord],
+    ) -> Result<HashMap<&'a String, &'a ScheduleRecord>, StoreError> {
+        let mut kept = HashMap::new();
+        for record in records {
+            if Stored::decode(record).is_ok_and(|it| it.spec.has_lapsed(self.clock.now())) {
+                self.remove(&record.target).await?;
+            } else {
+                kept.insert(&record.target, record);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// A checkout or a deploy may take a file away for a moment, so its pause and its place are kept.
+    async fn withdraw(&self, target: &str, has_file: bool) -> Result<(), Error> {
         let edit = |old: Option<&Spec>| {
-            let mut spec = old.filter(|old| old.paused)?.clone();
-            spec.withdrawn = true;
-            spec.problem = Some(WITHDRAWN.to_owned());
+            let mut spec = old?.clone();
+            if spec.paused {
+                spec.withdrawn = true;
+                spec.problem = Some(WITHDRAWN.to_owned());
+            } else {
+                spec.missing_since.get_or_insert(self.clock.now());
+            }
             Some(spec)
         };
-        if !self
-            .edit(target, edit)
-            .await?
-            .is_some_and(|it| it.spec.paused)
-        {
+        let stored = self.edit(target, edit).await?;
+        if stored.is_none_or(|it| has_file && !it.spec.paused) {
             self.remove(target).await?;
         }
         Ok(())
@@ -150,6 +170,7 @@ impl TriggerStore {
     pub async fn oldest_pending(&self) -> Result<Option<Time>, StoreError> {
         let records = self.records().await?;
         let readable = records.iter().filter_map(|it| Stored::decode(it).ok());
+        let readable = readable.filter(|it| !it.spec.has_lapsed(self.clock.now()));
         match readable.map(|it| it.progress.cursor).min() {
             Some(cursor) => Feed::time_after(&*self.store, cursor).await,
             None => Ok(None),
@@ -161,7 +182,7 @@ impl TriggerStore {
         let mut faults = Vec::new();
         for record in self.records().await? {
             match Stored::decode(&record) {
-                Ok(stored) if stored.spec.paused => {}
+                Ok(stored) if stored.spec.paused || stored.spec.missing_since.is_some() => {}
                 Ok(stored) => faults.extend(self.fault_of(&stored, stranded).await?),
                 Err(error) => faults.push(Fault::new(
                     FaultKind::BrokenSchedule,

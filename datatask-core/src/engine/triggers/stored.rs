@@ -2,6 +2,7 @@
 //! creates a run and moves the cursor. Its spec and its progress are JSON: a stored format.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use crate::{Definition, DroppedTicks, EventCursor, On, Overlap};
 /// No schedule's id has a control character.
 const PREFIX: &str = "triggers\t";
 const MAX_DROPPED: usize = 50;
+const KEPT_WHILE_MISSING: Duration = Duration::from_hours(1);
 
 pub(in crate::engine) fn record_id(target: &str) -> String {
     format!("{PREFIX}{target}")
@@ -43,6 +45,9 @@ pub(super) struct Spec {
     /// Its file has dropped it, and it is kept only for its pause, in case the file comes back.
     #[serde(rename = "withdrawn")]
     pub withdrawn: bool,
+    /// When its file was found gone. It keeps its place for a while, in case the file comes back.
+    #[serde(rename = "missing-since")]
+    pub missing_since: Option<Time>,
 }
 
 impl Spec {
@@ -55,11 +60,18 @@ impl Spec {
             paused_by: None,
             problem: None,
             withdrawn: false,
+            missing_since: None,
         }
     }
 
     pub fn is_active(&self) -> bool {
-        !self.paused && self.problem.is_none()
+        !self.paused && self.problem.is_none() && self.missing_since.is_none()
+    }
+
+    /// Whether its file has been gone for longer than a checkout or a deploy takes.
+    pub fn has_lapsed(&self, now: Time) -> bool {
+        self.missing_since
+            .is_some_and(|since| now.since(since) > KEPT_WHILE_MISSING)
     }
 }
 

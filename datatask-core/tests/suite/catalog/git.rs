@@ -301,3 +301,27 @@ async fn a_repository_named_dot_is_the_root_and_named_ones_lie_over_it() {
         Err(CatalogError::NotFound { .. })
     ));
 }
+
+#[tokio::test]
+async fn a_repository_that_keeps_failing_shows_in_health_until_it_is_fetched() {
+    let origin = Origin::new();
+    let commit = origin.commit("first");
+    let catalog = origin.catalog(Duration::MAX);
+    let builder = datatask_core::Engine::builder(datatask_core::from_fn(|_, _| async {}));
+    let engine = builder.catalog(catalog.clone()).start().await.unwrap();
+    catalog.refresh().await.unwrap();
+    let away = origin.path().with_extension("away");
+    std::fs::rename(origin.path(), &away).unwrap();
+    for _ in 0..10 {
+        assert!(engine.health().await.is_ok());
+        catalog.refresh().await.unwrap_err();
+    }
+    assert!(
+        engine.health().await.faults()[0]
+            .message()
+            .contains(&commit)
+    );
+    std::fs::rename(away, origin.path()).unwrap();
+    catalog.refresh().await.unwrap();
+    assert!(engine.health().await.is_ok());
+}

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use datatask_core::{Engine, Error, RunHandle, RunRequest, RunState};
 use serde_json::{Value, json};
 
-use crate::support::{World, catalog, seconds};
+use crate::support::{World, catalog, pipeline, seconds};
 
 fn pipelines(schedule: Option<&str>) -> Value {
     json!({
@@ -208,4 +208,16 @@ async fn a_store_that_keeps_no_values_refuses_a_run_with_datasets() {
     let refusal = engine.run("ingest").await.unwrap_err();
     assert!(matches!(refusal, Error::Invalid(_)) && refusal.to_string().contains("values"));
     assert_eq!(engine.datasets().list().await.unwrap(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_with_no_items_and_no_max_age_updates_a_dataset_and_leaves_it_stale() {
+    let engine = engine(&World::new(), None).await;
+    finish(&engine, at("ingest", "2026-12-01T03:00:00Z")).await;
+    let step = json!({"name": "a", "do": "1s", "for-each": [], "produces": ["raw.orders"]});
+    let repair = RunRequest::new(pipeline(json!({"tasks": [step]})));
+    let time: DateTime<Utc> = "2026-12-02T03:00:00Z".parse().unwrap();
+    let repair = finish(&engine, repair.scheduled_time(time)).await;
+    let dataset = engine.datasets().get("raw.orders").await.unwrap();
+    assert_eq!((&dataset.latest.run, dataset.stale), (repair.id(), true));
 }

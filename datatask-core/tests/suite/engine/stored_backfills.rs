@@ -1,7 +1,7 @@
 use datatask_core::store::ValueWrite;
 use datatask_core::{
     BackfillRequest, BackfillState, BackfillStatus, Engine, EngineBuilder, Manifest, MemoryCatalog,
-    Rerun, RunQuery, Shutdown, Store,
+    Rerun, RunQuery, RunState, Shutdown, Store,
 };
 
 use super::schedules::ticks;
@@ -122,7 +122,14 @@ async fn it_goes_on_after_a_restart_but_only_in_its_own_environment() {
     let other = start("dev").await;
     seconds(100).await;
     assert_eq!(other.backfills().get(&id).await.unwrap().started, 2);
-    assert_eq!(ended(&start("prod").await, &id).await.succeeded, 4);
+    let abandoned = other.runs(&RunQuery::new().state(RunState::Running)).await;
+    let run = other.get_run(abandoned.unwrap()[0].id()).await.unwrap();
+    run.abandon().await.unwrap();
+    seconds(100).await;
+    assert_eq!(faults(&other).await, [format!("backfill {id}")]);
+    assert_eq!(ended(&start("prod").await, &id).await.succeeded, 3);
+    seconds(10).await;
+    assert_eq!(faults(&other).await, [""; 0]);
     assert_eq!(world.backend.started().len(), 4);
 }
 
@@ -203,7 +210,7 @@ async fn a_damaged_one_shows_in_health_until_it_is_cancelled() {
     let engine = server(&world, "ok").0.start().await.unwrap();
     let id = engine.backfills().start(hours(2)).await.unwrap().id;
     assert_eq!(ended(&engine, &id).await.succeeded, 2);
-    assert_eq!(faults(&engine).await, ["task backfill x"]);
+    assert_eq!(faults(&engine).await, ["backfill x"]);
     engine.backfills().cancel("x").await.unwrap_err();
     seconds(1).await;
     assert_eq!(faults(&engine).await, [""; 0]);

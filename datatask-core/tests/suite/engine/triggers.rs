@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use datatask_core::{
     BackfillRequest, CrossCheck, Engine, MemoryCatalog, RunHandle, RunQuery, RunRequest,
     RunSummary, Shutdown, Trigger,
@@ -420,4 +420,124 @@ async fn a_trigger_goes_with_its_file_unless_it_is_paused() {
     assert_eq!(engine.triggers().list().await.unwrap()[0].id(), "kept");
     engine.triggers().resume("kept").await.unwrap();
     assert_eq!(engine.triggers().list().await.unwrap(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trigger_whose_file_is_gone_keeps_its_place_for_an_hour() {
+    for (absence, expected) in [(600, "1=running"), (4000, "")] {
+        let catalog = follows_ingest();
+        let engine = firing(&World::new(), &catalog).await;
+        let build = catalog.remove(&"build".parse().unwrap()).unwrap();
+        seconds(5).await;
+        finish(&engine, on(1)).await;
+        seconds(absence).await;
+        assert_eq!(engine.triggers().list().await.unwrap(), []);
+        assert_eq!(faults(&engine).await, [""; 0]);
+        catalog.insert("build", build).unwrap();
+        seconds(5).await;
+        assert_eq!(days(&engine, "build").await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfills_events_displace_no_live_one() {
+    for overlap in ["skip", "replace", "queue"] {
+        let mut producer = ingest();
+        producer["schedule"] = json!("0 3 * 6 *");
+        let triggers = json!([{"run": "ingest", "backfills": true}]);
+        let build = consumer(json!({"triggers": triggers, "overlap": overlap}));
+        let engine = firing(
+            &World::new(),
+            &catalog(json!({"ingest": producer, "build": build})),
+        )
+        .await;
+        finish(&engine, on(20)).await;
+        let request = BackfillRequest::new("ingest", time(1)..time(3));
+        engine.backfills().start(request).await.unwrap();
+        seconds(150).await;
+        finish(&engine, on(2)).await;
+        seconds(1000).await;
+        let expected = "20=succeeded 1=succeeded 2=succeeded 2=succeeded";
+        assert_eq!(days(&engine, "build").await, expected, "{overlap}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_triggered_producer_has_the_periods_of_the_schedule_that_it_follows() {
+    let mut source = ingest();
+    source["schedule"] = json!("0 3 * 6 *");
+    let waits = |wait| json!({"schedule": "0 5 * 6 *", "tasks": [{"name": "a", "wait": wait}]});
+    let table = json!([{"name": "a", "do": "1s", "produces": ["table"]}]);
+    let catalog = catalog(json!({
+        "ingest": source,
+        "build": {"triggers": [{"run": "ingest"}], "tasks": table},
+        "by-run": waits(json!({"run": "build"})),
+        "by-dataset": waits(json!({"dataset": "table"})),
+    }));
+    let engine = firing(&World::new(), &catalog).await;
+    // Mended by hand on the 10th, after the consumers' ticks of that day.
+    finish(
+        &engine,
+        on(10).scheduled_time(time(10) + TimeDelta::hours(7)),
+    )
+    .await;
+    for target in ["by-run", "by-dataset"] {
+        for day in [10, 11] {
+            let request = RunRequest::new(target).scheduled_time(time(day) + TimeDelta::hours(2));
+            engine.run(request).await.unwrap();
+        }
+        seconds(10).await;
+        assert_eq!(
+            days(&engine, target).await,
+            "10=succeeded 11=running",
+            "{target}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_triggered_consumer_waits_within_its_causes_period() {
+    let mut source = ingest();
+    source["schedule"] = json!("0 * * 6 *");
+    let catalog = catalog(json!({
+        "ingest": source,
+        "other": ingest(),
+        "build": {"triggers": [{"run": "ingest"}], "tasks": [{"name": "a", "wait": {"run": "other"}}]},
+    }));
+    let engine = firing(&World::new(), &catalog).await;
+    let other = |time| RunRequest::new("other").scheduled_time(time);
+    finish(&engine, other(time(10) - TimeDelta::hours(1))).await;
+    finish(&engine, on(10)).await;
+    assert_eq!(days(&engine, "build").await, "10=running");
+    finish(&engine, other(time(10))).await;
+    assert_eq!(days(&engine, "build").await, "10=succeeded");
+}
+
+#[tokio::test]
+async fn a_wait_for_what_needs_the_waiter_is_warned_of() {
+    let waits = |wait| json!({"tasks": [{"name": "a", "wait": wait}]});
+    let catalog = catalog(json!({
+        "first": waits(json!({"run": "follower"})),
+        "follower": consumer(json!({"triggers": [{"run": "first"}]})),
+        "parent": {"tasks": [{"name": "a", "pipeline": "child"}]},
+        "child": waits(json!({"run": "parent"})),
+        "own": {"tasks": [
+            {"name": "a", "wait": {"dataset": "table"}},
+            {"name": "b", "do": "1s", "after": ["a"], "produces": ["table"]},
+        ]},
+        "today": waits(json!({"run": "yesterday", "offset": "-1d"})),
+        "yesterday": waits(json!({"run": "today"})),
+    }));
+    let check = CrossCheck::of(&catalog).await.unwrap();
+    for target in ["first", "child", "own"] {
+        assert!(
+            check.warnings(target)[0]
+                .message()
+                .contains("may never end"),
+            "{target}"
+        );
+    }
+    for target in ["follower", "today", "yesterday"] {
+        assert_eq!(check.warnings(target), []);
+    }
 }

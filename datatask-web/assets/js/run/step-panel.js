@@ -55,7 +55,8 @@ const section = (title, content) => content && h("div", { key: title }, h("h3", 
 function details(model, step, shown) {
   const parent = step["instance-of"];
   const planned = model.planOf(step);
-  const explanation = capitalised(step.explanation ?? "");
+  const groups = (step.decidable && planned?.approval?.groups) || [];
+  const explanation = capitalised(step.explanation ?? "") + (groups.length ? ` (for ${groups.join(", ")})` : "");
   const awaited = planned?.wait?.dataset;
   const outputs = Object.entries(step.outputs);
   const links = (/** @type {string[]} */ names) =>

@@ -72,8 +72,7 @@ async fn late_ticks_and_stale_data_are_on_the_first_page() {
         days.store(3, Ordering::Relaxed);
 
         visit(browser, &fixture, "/").await;
-        // The third is that no engine fires the schedule.
-        browser.sees("h1", "3 problems").await;
+        browser.sees("[aria-label=Faults]", "b/rates").await;
         browser.sees("[aria-label=Late]", "b/rates").await;
         browser.click("[aria-label='Stale data'] a", "raw.rates").await;
         browser.sees(".title", "Stale").await;

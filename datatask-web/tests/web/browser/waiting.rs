@@ -1,12 +1,16 @@
 use super::driver::Browser;
-use super::{MARKUP, serve};
+use super::{MARKUP, on_each_screen, serve};
 use crate::fixture::Fixture;
 use crate::waiting::ask;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs chromium and chromedriver"]
 async fn a_step_is_approved_and_its_child_is_visited() {
-    let (fixture, browser) = (Fixture::new().await, Browser::start().await);
+    on_each_screen(approve_and_visit).await;
+}
+
+async fn approve_and_visit(browser: &Browser) {
+    let fixture = Fixture::new().await;
     let page = format!("/runs/{}", ask(&fixture, MARKUP).await.id());
 
     let read_only = serve(fixture.dashboard().read_only(true).into_router()).await;
@@ -36,5 +40,4 @@ async fn a_step_is_approved_and_its_child_is_visited() {
     browser.sees("h1", "b/export").await;
     browser.sees(".details h2", "load").await;
     assert_eq!(browser.evaluate("'ran' in window").await, false);
-    browser.finish().await;
 }
