@@ -13,7 +13,7 @@ import { targetUrl, url } from "../urls.js";
 /** @typedef {import("../types.js").Starter} Starter */
 
 /** @type {[string, string?][]} */
-const COLUMNS = [["Name"], ["Starts", "optional"], ["Next"], ["Last", "optional"], ["Actions", "actions"]];
+const COLUMNS = [["Name"], ["Starts", "optional"], ["Next", "optional"], ["Last", "optional"], ["Actions", "actions"]];
 
 /** @returns {import("../types.js").Page} */
 export function schedulesPage() {
@@ -64,7 +64,7 @@ function row(starter) {
       {},
       h("a", { class: "name", href: schedule?.["from-catalog"] === false ? runs : targetUrl(target) }, id),
       id !== target && h("p", { class: "quiet" }, `Runs ${target} `, chips(schedule?.params ?? {})),
-      h("div", { class: "compact" }, cause()),
+      h("div", { class: "compact" }, cause(), h("p", {}, nextTick(starter))),
       problem && h("p", { class: "wrong brief", title: problem }, problem),
       dropped && h("p", { class: "quiet" }, `Last dropped ${span}`, !problem && `: ${dropped.reason}`),
     ),
@@ -80,7 +80,7 @@ function row(starter) {
       ),
       schedule?.["overlap-key"] && h("p", { class: "quiet" }, `Overlap key: ${schedule["overlap-key"]}`),
     ),
-    h("td", {}, nextTick(starter), next && !problem && h("p", { class: "quiet roomy" }, at(next))),
+    h("td", { class: "optional" }, nextTick(starter), next && !problem && h("p", { class: "quiet" }, at(next))),
     h(
       "td",
       { class: "optional" },
