@@ -66,6 +66,13 @@ impl Project {
         fs::write(self.path(name), text).unwrap();
     }
 
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = std::fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(old), "no {old:?} in {name}");
+        self.write(name, text.replace(old, new));
+    }
+
     pub fn task(&self, reference: &str, manifest: Value) {
         self.write(&format!("{reference}/manifest.json"), manifest.to_string());
     }

@@ -1,7 +1,7 @@
 //! `notify`, `heartbeat` and `openlineage` in `serve`, and `datatask alerts`.
 
 mod kills;
-mod receiver;
+pub mod receiver;
 mod reference;
 
 use serde_json::json;

@@ -6,13 +6,14 @@
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::sync::Once;
 use std::thread;
 
 use serde_json::json;
 
+use super::volume::Volume;
 use super::*;
 use crate::remote::{client, new_user};
 use crate::support::*;
@@ -59,13 +60,6 @@ fn copy(folder: &str, project: &Project) {
     }
 }
 
-#[track_caller]
-fn edit(project: &Project, file: &str, old: &str, new: &str) {
-    let text = fs::read_to_string(project.path(file)).unwrap();
-    assert!(text.contains(old), "no {old:?} in {file}");
-    project.write(file, text.replace(old, new));
-}
-
 /// The pods that a Service would send to, each with its `ADDRESS:PORT`, in the order of their names.
 fn endpoints(namespace: &str, service: &str) -> Vec<(String, String)> {
     let label = format!("kubernetes.io/service-name={service}");
@@ -108,24 +102,18 @@ fn route(namespace: String) -> String {
 
 struct Installation {
     bed: Bed,
-    /// The volume's folder.
-    _data: tempfile::TempDir,
+    _data: Volume,
 }
 
 impl Installation {
     fn apply(users: &str) -> Self {
-        let (bed, data) = (Bed::new("kubernetes"), tempfile::tempdir().unwrap());
+        let bed = Bed::new("kubernetes");
         let (project, name) = (&bed.project, &bed.name);
         copy("kubernetes", project);
         project.write("three.pipeline.yaml", PIPELINE);
         project.write("count.task.yaml", COUNT);
-        edit(project, "hello.task.yaml", "busybox:1", BUSYBOX);
-        edit(
-            project,
-            "datatask.yaml",
-            "\nusers:\n",
-            &format!("\nusers:\n{users}"),
-        );
+        project.edit("hello.task.yaml", "busybox:1", BUSYBOX);
+        project.edit("datatask.yaml", "\nusers:\n", &format!("\nusers:\n{users}"));
         for (old, new) in [
             ("namespace: datatask", &format!("namespace: {name}")[..]),
             ("registry.example.com/datatask", "datatask"),
@@ -142,21 +130,9 @@ impl Installation {
                 "\npatches: [{path: testbed.json}]\nresources:",
             ),
         ] {
-            edit(project, "kustomization.yaml", old, new);
+            project.edit("kustomization.yaml", old, new);
         }
-        fs::set_permissions(data.path(), fs::Permissions::from_mode(0o777)).unwrap();
-        let volume = json!({
-            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-            "spec": {
-                "capacity": {"storage": "20Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": data.path()},
-                "claimRef": {"namespace": name, "name": format!("data-{POSTGRES}")},
-            },
-        });
-        project.write("volume.json", volume.to_string());
-        bed.kubectl(&format!(
-            "apply -f {}",
-            project.path("volume.json").display()
-        ));
+        let data = Volume::new(&bed, &format!("data-{POSTGRES}"));
         bed.kubectl("create secret generic datatask-postgres --from-literal password=s3cret");
 
         let installation = Self { bed, _data: data };
@@ -218,10 +194,6 @@ impl Drop for Installation {
                     .kubectl("logs -l app.kubernetes.io/name --ignore-errors --prefix --tail 30")
             );
         }
-        tool(&format!(
-            "kubectl delete persistentvolume {} --wait=false",
-            self.bed.name
-        ));
     }
 }
 
@@ -322,18 +294,12 @@ fn with_compose_a_step_runs_on_docker_and_a_backup_is_restored() {
     let compose = Compose(Project::new());
     let project = &compose.0;
     copy("compose", project);
-    edit(
-        project,
+    project.edit(
         "compose.yaml",
         "image: datatask\n",
         "image: datatask:test\n",
     );
-    edit(
-        project,
-        "datatask.yaml",
-        "\nusers:\n",
-        &format!("\nusers:\n{entry}"),
-    );
+    project.edit("datatask.yaml", "\nusers:\n", &format!("\nusers:\n{entry}"));
     project.write(
         "jobs/hello.task.yaml",
         format!("image: {BUSYBOX}\nscript: echo hello"),

@@ -4,8 +4,10 @@ mod children;
 mod crashes;
 mod deployment;
 mod images;
+mod platform;
 mod reports;
 mod services;
+mod volume;
 
 use std::process::Command;
 

@@ -134,8 +134,8 @@ async fn after_a_cancel(backend: Backend) {
 
 async fn after_a_timeout(backend: Backend) {
     let (full, shop) = (full_build(backend).await, Shop::open(backend).await);
-    // Long enough to reach the stall, on a machine of any speed.
-    let timeout = format!("timeout: {}s\nresume:", full.took.as_secs() * 5 / 2);
+    // Long enough to reach the stall, on a machine of any speed, though it is busier than it was.
+    let timeout = format!("timeout: {}s\nresume:", 15 + full.took.as_secs() * 2);
     shop.stage.edit(BUILD, "resume:", &timeout);
     let failed = shop.inspect(start_and_stall(&shop).await).await;
     let reason = failed.ended.step("build").attempts()[0].reason();
