@@ -42,16 +42,17 @@ const PAGES: [(&str, &str, &str); 7] = [
 pub fn on_long_history() -> Result<Vec<Row>> {
     Browser::require()?;
     let workspace = Workspace::new()?;
-    workspace.add_task("lib/true", &json!({"name": "true", "cmd": ["true"]}))?;
+    let task = json!({"name": "true", "cmd": ["true"], "params": {"exit": "0"}});
+    workspace.add_task("lib/true", &task)?;
     for index in 0..PIPELINES {
         let (table, source) = (format!("table-{index}"), format!("table-{}", index / 3));
         let sources = Vec::from_iter((index > 0).then_some(source));
         let steps = json!([
             {"name": "extract", "task": "lib/true"},
-            {"name": "check", "task": "lib/true", "after": ["extract"]},
+            {"name": "check", "task": "lib/true", "after": ["extract"], "params": {"exit": "${{ params.result }}"}},
             {"name": "load", "task": "lib/true", "after": ["check"], "consumes": sources, "produces": [table]},
         ]);
-        let pipeline = json!({"name": "daily", "schedule": crontab(index), "params": {"exit": "0"}, "tasks": steps});
+        let pipeline = json!({"name": "daily", "schedule": crontab(index), "params": {"result": "0"}, "tasks": steps});
         workspace.add(&reference(index), "pipeline.json", &pipeline)?;
     }
     let mut store = host::command("store-history")?;
@@ -102,7 +103,7 @@ pub async fn store_history(workspace: &Path, file: &Path) -> Result<RunId> {
             let fails = (index as i64 + days_ago) % 50 == 1;
             let request = RunRequest::new(reference(index))
                 .scheduled_time(now - TimeDelta::days(days_ago))
-                .param("exit", u8::from(fails).to_string());
+                .param("result", u8::from(fails).to_string());
             let engine = engine.clone();
             runs.spawn(async move { engine.run(request).await?.wait().await });
         }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 use datatask_core::{
-    Approval, Engine, Manifest, MemoryCatalog, On, Pipeline, RunHandle, RunQuery, RunRequest,
-    RunState, Shutdown, Step, Wait,
+    Approval, Engine, Manifest, MemoryCatalog, On, Pipeline, ProcessExecutor, RunHandle, RunQuery,
+    RunRequest, RunState, Shutdown, Step, Wait,
 };
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -30,11 +30,12 @@ pub enum Part {
     OneEngine,
     TwoEngines,
     Parked,
-    Children,
+    FunctionChildren,
+    ProcessChildren,
 }
 
 pub fn rows() -> Result<Vec<Row>> {
-    let pair = |part| -> Result<(f64, f64)> {
+    let pair = |part: &str| -> Result<(f64, f64)> {
         let (_, output) = measure::run(host::command("wait")?.arg(part))?;
         Ok(serde_json::from_str(&output)?)
     };
@@ -50,7 +51,6 @@ pub fn rows() -> Result<Vec<Row>> {
         }
     }
     let (percent, bytes) = pair("parked")?;
-    let (child, plain) = pair("children")?;
     rows.extend([
         Row::new(
             "10,000 parked runs, CPU",
@@ -58,10 +58,15 @@ pub fn rows() -> Result<Vec<Row>> {
         )
         .under(2.0),
         Row::new("10,000 parked runs, memory", Figure::memory(bytes)).under(150.0),
-        Row::new("a child run of one step", Figure::micros(child))
-            .beside("a plain step", Figure::micros(plain))
-            .within(3.0),
     ]);
+    for work in ["process", "function"] {
+        let (child, plain) = pair(&format!("{work}-children"))?;
+        let row = Row::new(format!("a child run of one {work}"), Figure::micros(child));
+        rows.push(
+            row.beside("a plain step", Figure::micros(plain))
+                .within(3.0),
+        );
+    }
     Ok(rows)
 }
 
@@ -78,7 +83,13 @@ impl Part {
                 delays(&start(&file, false).await?, &start(&file, true).await?).await
             }
             Self::Parked => parked(&start(&file, true).await?).await,
-            Self::Children => children(&start(&file, false).await?).await,
+            Self::FunctionChildren => children(&file, Manifest::builder("nothing").build()?).await,
+            Self::ProcessChildren => {
+                let task = Manifest::builder("true")
+                    .executor("process")
+                    .cmd(["/bin/true"]);
+                children(&file, task.build()?).await
+            }
         }
     }
 }
@@ -97,12 +108,6 @@ async fn start(file: &Path, fires: bool) -> Result<Engine> {
         .step(Step::new("wait", Wait::run("load")))
         .step(Step::new("job", &task).after(["wait"]));
     catalog.insert("waits", waits.build()?)?;
-    catalog.insert(
-        "child",
-        Pipeline::builder("child")
-            .step(Step::new("job", &task))
-            .build()?,
-    )?;
     let builder = work::engine(file).await?.catalog(catalog);
     Ok(builder.fire_schedules(fires).start().await?)
 }
@@ -181,8 +186,15 @@ async fn parked(engine: &Engine) -> Result<(f64, f64)> {
 }
 
 /// The seconds for each link of a chain: of children, and of plain steps.
-async fn children(engine: &Engine) -> Result<(f64, f64)> {
-    let task = Manifest::builder("nothing").build()?;
+async fn children(file: &Path, task: Manifest) -> Result<(f64, f64)> {
+    let catalog = MemoryCatalog::new();
+    let child = Pipeline::builder("child").step(Step::new("job", &task));
+    catalog.insert("child", child.build()?)?;
+    let builder = work::engine(file).await?.catalog(catalog);
+    let engine = builder
+        .executor("process", ProcessExecutor::new())
+        .start()
+        .await?;
     let time = async |step: &dyn Fn(String) -> Step| {
         let name = |index| format!("s{index}");
         let link = |index: usize| step(name(index)).after(index.checked_sub(1).map(name));

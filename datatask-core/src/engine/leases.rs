@@ -38,7 +38,9 @@ impl LeaseKeeper {
         if self.monitor.is_stalled(ttl) {
             return false;
         }
-        let runs = self.registry.all();
+        let mut runs = self.registry.all();
+        // Roughly the store's own order, in which it reads each of its pages once.
+        runs.sort_unstable_by_key(|held| held.id);
         let leases: Vec<_> = runs.iter().map(|held| held.lease.clone()).collect();
         if leases.is_empty() {
             return true;

@@ -44,7 +44,7 @@ pub(crate) enum Write {
     /// Gives the id and epoch of each accepted write.
     #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     Commit { has_logs: bool, has_progress: bool },
-    /// Gives the id and epoch of each lease that holds.
+    /// Gives the id and epoch of each lease that is lost.
     Renew,
     /// Gives a row for each run that it deleted.
     Prune,

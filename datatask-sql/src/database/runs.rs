@@ -1,6 +1,6 @@
 //! Runs, their leases and their journals.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
@@ -36,8 +36,9 @@ impl<B: Backend> Database<B> {
         }
         let batch = batch::leases(leases).map_err(|cause| self.backend.error(cause))?;
         let params = vec![batch, Param::ttl(ttl)];
-        let renewed = self.write(Write::Renew, params).await?;
-        self.are_among(leases.iter(), renewed)
+        let lost = self.write(Write::Renew, params).await?;
+        let are_lost = self.are_among(leases.iter(), lost)?;
+        Ok(are_lost.into_iter().map(|is_lost| !is_lost).collect())
     }
 
     fn are_among<'a>(
@@ -45,10 +46,12 @@ impl<B: Backend> Database<B> {
         leases: impl Iterator<Item = &'a Lease>,
         rows: Vec<B::Row>,
     ) -> Result<Vec<bool>> {
-        let held = self.decode(rows, |row| Ok((row.parsed(0)?, row.number(1)?)))?;
-        let epochs: HashMap<RunId, u64> = held.into_iter().collect();
-        let is_held = |lease: &Lease| epochs.get(&lease.run) == Some(&lease.epoch);
-        Ok(leases.map(is_held).collect())
+        let listed: Vec<(RunId, u64)> =
+            self.decode(rows, |row| Ok((row.parsed(0)?, row.number(1)?)))?;
+        let listed = HashSet::<_>::from_iter(listed.iter().map(|(run, epoch)| (run, *epoch)));
+        Ok(leases
+            .map(|it| listed.contains(&(&it.run, it.epoch)))
+            .collect())
     }
 
     pub async fn claim(&self, run: &RunId, ttl: Duration) -> Result<Option<Lease>> {

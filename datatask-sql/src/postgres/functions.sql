@@ -130,7 +130,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Gives each lease that holds.
+-- Gives each lease that is lost.
 CREATE OR REPLACE FUNCTION this.renew_leases(leases text, ttl bigint)
 RETURNS TABLE (held_id text, held_epoch bigint) LANGUAGE plpgsql AS $$
 BEGIN
@@ -139,7 +139,7 @@ BEGIN
         SELECT * FROM jsonb_to_recordset(leases::jsonb) AS l (id text, epoch bigint)
     LOOP
         UPDATE runs SET leased_until = this.now_ms() + ttl WHERE id = held_id AND epoch = held_epoch;
-        IF FOUND THEN
+        IF NOT FOUND THEN
             RETURN NEXT;
         END IF;
     END LOOP;

@@ -200,7 +200,7 @@ impl Backend for SqliteBackend {
                 let progress = if has_progress { COMMIT_PROGRESS } else { "" };
                 script(&[BEGIN, logs, progress, COMMIT, END])
             }
-            Write::Renew => script(&[RENEW]),
+            Write::Renew => script(&[BEGIN, RENEW, END]),
             Write::Prune => script(&[PRUNE]),
             Write::PutSchedule => script(&[BEGIN, PUT_SCHEDULE, END]),
             Write::RemoveSchedule => script(&[BEGIN, REMOVE_SCHEDULE, END]),

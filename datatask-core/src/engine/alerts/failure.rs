@@ -121,5 +121,10 @@ fn describe_part(part: &Part) -> String {
         part.kind().unwrap_or("part"),
         part.message().unwrap_or("it failed"),
     );
-    format!("{kind} {}: {why}", part.id())
+    // dbt's ids start with their kind.
+    let name = part
+        .id()
+        .strip_prefix(&format!("{kind}."))
+        .unwrap_or(part.id());
+    format!("{kind} {name}: {why}")
 }

@@ -1,5 +1,6 @@
 //! Sees one `pipeline` step through: creates its child run, passes stops on, and reports its end.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,6 @@ use tokio::time::{Instant, sleep};
 
 use crate::engine::admission::{Admission, EarlierRun};
 use crate::engine::background::catch_panic;
-
 use crate::engine::held::{End, Held};
 use crate::engine::inbox::Message;
 use crate::engine::read::RunReader;
@@ -82,13 +82,20 @@ impl ChildStep {
                 }
                 Err(error) => return Err(error),
             }
-            self.send(Message::ChildCreated(self.parent.id, self.node));
         }
         tokio::select! {
             biased;
             error = self.pass_stops_on() => Err(error),
             ended = self.ending(held) => ended,
+            never = self.note_creation(), if !child.was_created => match never {},
         }
+    }
+
+    /// After a pause, since a child that ends within it needs no commit for this.
+    async fn note_creation(&self) -> Infallible {
+        sleep(POLL).await;
+        self.send(Message::ChildCreated(self.parent.id, self.node));
+        std::future::pending().await
     }
 
     /// `None` if a former owner has created it.
