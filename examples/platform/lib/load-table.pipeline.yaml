@@ -15,5 +15,6 @@ tasks:
       no-retry-exit-codes: [65]
       script: |
         [ "$(wc -l <"inbox/$FILE")" -gt 1 ] || { echo "$FILE has no rows"; exit 65; }
-        install -D -m 644 "inbox/$FILE" "landing/$FILE.part"
+        mkdir -p "landing/${FILE%/*}"
+        cp "inbox/$FILE" "landing/$FILE.part"
         mv "landing/$FILE.part" "landing/$FILE"
