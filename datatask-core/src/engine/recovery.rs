@@ -21,6 +21,8 @@ use crate::{Error, RunId, RunQuery, RunState, Store};
 /// Runs that are read back at once.
 const CONCURRENCY: usize = 4;
 
+const MANY_RUNS: usize = 3000;
+
 /// How often a run that this engine cannot take is read again, unless it gets a cancel request.
 const REASSESS_AFTER: Duration = Duration::from_secs(60);
 
@@ -68,8 +70,14 @@ impl Recovery {
             {
                 tracing::debug!(%error, "could not look for runs to take over");
             }
-            sleep(self.takeover.clock.poll(self.term.poll())).await;
+            sleep(self.takeover.clock.poll(self.pause())).await;
         }
+    }
+
+    /// A look reads every open run. The longest pause is well short of what passes for an outage above.
+    fn pause(&self) -> Duration {
+        let has_many = self.registry.count() > MANY_RUNS;
+        self.term.poll() * if has_many { 3 } else { 1 }
     }
 
     /// Takes over every run that it can, waiting up to one lease for those that are still held.

@@ -55,6 +55,10 @@ impl Registry {
         lock(&self.state).held.get(id).cloned()
     }
 
+    pub fn count(&self) -> usize {
+        lock(&self.state).held.len()
+    }
+
     pub fn all(&self) -> Vec<Arc<Held>> {
         lock(&self.state).held.values().cloned().collect()
     }
