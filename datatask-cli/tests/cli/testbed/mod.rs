@@ -8,6 +8,7 @@ mod platform;
 mod reports;
 mod services;
 mod volume;
+mod tutorial;
 
 use std::process::Command;
 
