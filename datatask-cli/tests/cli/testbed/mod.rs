@@ -7,8 +7,8 @@ mod images;
 mod platform;
 mod reports;
 mod services;
-mod volume;
 mod tutorial;
+mod volume;
 
 use std::process::Command;
 
