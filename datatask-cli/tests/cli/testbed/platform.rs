@@ -104,7 +104,7 @@ fn it_is_valid_in_each_environment_and_short() {
     let project = Project::new();
     copy("platform", &project.path(""));
     let checked = project.ok("validate --config datatask.yaml");
-    assert_says(&checked.err, &["in dev, prod: no problems"]);
+    assert_says(&checked.out, &["in dev, prod: no problems"]);
     let count = "find . -name '*.yaml' | xargs cat | wc -l";
     let lines = stdout(
         Command::new("sh")
