@@ -6,6 +6,7 @@ from typing import Any
 from facts import requirement
 
 Node = dict[str, Any]
+Places = Iterator[tuple[str, Node]]
 
 
 def operations(document: Node) -> set[str]:
@@ -70,17 +71,21 @@ class Operation:
             for key in node.get("required", []):
                 yield f"{place}.{key} is always there"
 
-    def walk(self, place: str, schema: Node | bool) -> Iterator[tuple[str, Node]]:
+    def walk(self, place: str, schema: Node | bool, outer: tuple[Node, ...] = ()) -> Places:
+        """A schema that holds itself is entered once."""
         if isinstance(schema, bool):
             return
         node = self.resolve(schema)
         yield place, node
+        if any(node is it for it in outer):
+            return
+        outer = (*outer, node)
         for choice in node.get("oneOf", []) + node.get("anyOf", []):
-            yield from self.walk(place, choice)
+            yield from self.walk(place, choice, outer)
         for key, value in node.get("properties", {}).items():
-            yield from self.walk(f"{place}.{key}", value)
-        yield from self.walk(f"{place}.*", node.get("additionalProperties", False))
-        yield from self.walk(f"{place}[]", node.get("items", False))
+            yield from self.walk(f"{place}.{key}", value, outer)
+        yield from self.walk(f"{place}.*", node.get("additionalProperties", False), outer)
+        yield from self.walk(f"{place}[]", node.get("items", False), outer)
 
 
 def types(node: Node) -> list[str]:
