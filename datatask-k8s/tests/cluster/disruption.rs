@@ -47,7 +47,8 @@ async fn a_pod_that_is_taken_away_is_interrupted_even_if_it_exits_0_and_is_not_r
         assert_failed(&record, Reason::Interrupted, words);
         if *way != "force" {
             assert_eq!(record.outcome().exit_code(), Some(0), "{way}");
-            assert_log(&record, ["ready", "bye"]);
+            // The node may remove the log before its end is confirmed, which adds a note.
+            assert_eq!(record.stdout(), ["ready", "bye"], "{way}");
         }
     });
     join_all(checks).await;
