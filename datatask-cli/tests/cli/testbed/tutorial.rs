@@ -154,7 +154,7 @@ fn the_tutorial_goes_as_it_is_written() {
     assert_says(&text(test), &["test"]);
     assert_says(
         &text(failed),
-        &["nightly failed", "build", "model.shop.countries", "/runs/"],
+        &["nightly failed", "build", "model shop.countries", "/runs/"],
     );
     assert_says(&text(recovered), &["nightly recovered"]);
 }
