@@ -84,7 +84,7 @@ pub use definition::{
     Approval, Definition, Invalid, Manifest, On, Overlap, Pipeline, Reference, RunIf, Schedule,
     Step, Wait,
 };
-pub use diagram::Diagram;
+pub use diagram::{Diagram, Drawing, DrawingFormat};
 pub use engine::{
     Backfill, BackfillRequest, BackfillState, BackfillStatus, Backfills, DatasetConsumer,
     DatasetStatus, DatasetUpdate, Datasets, Decision, DryRun, Engine, EngineBuilder, Events,

@@ -6,12 +6,20 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use datatask_core::{Engine, RunHandle};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::dashboard::App;
 use crate::error::{ApiError, Cause, Result};
 use crate::guard::Caller;
 
 pub(crate) const MAX_BODY: usize = 1 << 20;
+
+/// The body that names what to act on, and the answer to it.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Named {
+    pub name: String,
+}
 
 /// A JSON body. None at all counts as `{}`.
 pub(crate) struct Body<T>(pub T);

@@ -5,7 +5,7 @@ use datatask_core::RunId;
 
 use crate::args::Global;
 use crate::failure::{Exit, Result};
-use crate::session::{Definitions, Drawing, Format, Session};
+use crate::session::{Definitions, Drawn, Format, Session};
 use crate::ui;
 
 #[derive(Args)]
@@ -20,13 +20,13 @@ pub struct Graph {
 
 impl Graph {
     pub async fn execute(self, global: &Global) -> Result<Exit> {
-        let drawing = self.draw(global).await?;
-        drawing.warnings.iter().for_each(ui::warning);
-        ui::result(&drawing, || drawing.drawing.clone());
+        let drawn = self.draw(global).await?;
+        drawn.warnings.iter().for_each(ui::warning);
+        ui::result(&drawn, || drawn.drawing.text().to_owned());
         Ok(Exit::Success)
     }
 
-    async fn draw(&self, global: &Global) -> Result<Drawing> {
+    async fn draw(&self, global: &Global) -> Result<Drawn> {
         // What can be an id has no slash, so it is in no repository, and needs no fetch.
         let could_be_run = self.subject.parse::<RunId>().is_ok();
         let definitions = if could_be_run {

@@ -4,7 +4,7 @@ use datatask_core::definition::{Outline, Problem};
 use datatask_core::{Error, Plan, Reference, Schedule};
 use serde::{Deserialize, Serialize};
 
-use super::{Drawing, Format};
+use super::{Drawn, Format};
 use crate::args::Global;
 use crate::failure::Result;
 use crate::host::Workspace;
@@ -70,9 +70,9 @@ impl Definitions {
         }
     }
 
-    pub async fn drawing(&self, text: &str, format: Format) -> Result<Drawing> {
+    pub async fn drawing(&self, text: &str, format: Format) -> Result<Drawn> {
         match self {
-            Self::Local(workspace) => Ok(Drawing::of(&workspace.plan(text).await?, None, format)),
+            Self::Local(workspace) => Ok(Drawn::of(&workspace.plan(text).await?, None, format)),
             Self::Remote(server) => {
                 let query = (("target", text), ("format", format));
                 server.get("diagram", &query).await

@@ -27,7 +27,7 @@ pub use definitions::{Definitions, Listed};
 pub use pools::Pools;
 pub use run::{LogPage, LogSelection, PAST_ANY_LINE, Run};
 pub use schedules::{Automation, Schedules};
-pub use shape::{Drawing, Format, Shape, StepShape};
+pub use shape::{Drawn, Format, Shape, StepShape};
 pub use subscriptions::Subscriptions;
 
 pub enum Session {

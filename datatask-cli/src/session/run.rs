@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Drawing, Format, Shape};
+use super::{Drawn, Format, Shape};
 use crate::failure::Result;
 use crate::host::local_user;
 use crate::remote::{NO_QUERY, RemoteRun};
@@ -117,11 +117,11 @@ impl Run {
         }
     }
 
-    pub async fn drawing(&self, format: Format) -> Result<Drawing> {
+    pub async fn drawing(&self, format: Format) -> Result<Drawn> {
         match self {
             Self::Local { handle, .. } => {
                 let (plan, status) = (handle.plan().await?, handle.status().await?);
-                Ok(Drawing::of(&plan, Some(&status), format))
+                Ok(Drawn::of(&plan, Some(&status), format))
             }
             Self::Remote(run) => run.get("diagram", &[("format", format)]).await,
         }

@@ -1,10 +1,8 @@
 //! What commands show of a plan. A server sends these, where a local store has the plan itself.
 
-use std::collections::HashMap;
-
 use clap::ValueEnum;
 use datatask_core::definition::{Problem, Task};
-use datatask_core::{Diagram, Plan, PlannedStep, Reference, RunId, RunStatus, Schedule, StepState};
+use datatask_core::{Drawing, DrawingFormat, Plan, PlannedStep, Reference, RunStatus, Schedule};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -62,44 +60,22 @@ pub enum Format {
 
 /// The document of `datatask graph`.
 #[derive(Deserialize, Serialize)]
-pub struct Drawing {
-    target: String,
-    run: Option<RunId>,
-    steps: Vec<DrawnStep>,
-    pub drawing: String,
+pub struct Drawn {
+    #[serde(flatten)]
+    pub drawing: Drawing,
     #[serde(skip_serializing)]
     pub warnings: Vec<Problem>,
 }
 
-#[derive(Deserialize, Serialize)]
-struct DrawnStep {
-    name: String,
-    dependencies: Vec<String>,
-    state: Option<StepState>,
-}
-
-impl Drawing {
+impl Drawn {
     pub fn of(plan: &Plan, status: Option<&RunStatus>, format: Format) -> Self {
-        let mut diagram = Diagram::new(plan);
-        let mut states = HashMap::new();
-        if let Some(status) = status {
-            diagram = diagram.status(status);
-            states.extend(status.steps().iter().map(|it| (it.name(), it.state())));
-        }
-        let step = |step: PlannedStep<'_>| DrawnStep {
-            name: step.name().to_owned(),
-            dependencies: step.dependencies().map(str::to_owned).collect(),
-            state: states.get(step.name()).copied(),
+        let format = match format {
+            Format::Text => DrawingFormat::Text,
+            Format::Mermaid => DrawingFormat::Mermaid,
+            Format::Dot => DrawingFormat::Dot,
         };
         Self {
-            target: plan.target().to_owned(),
-            run: status.map(|status| status.id().clone()),
-            steps: plan.steps().map(step).collect(),
-            drawing: match format {
-                Format::Text => diagram.to_text(),
-                Format::Mermaid => diagram.to_mermaid(),
-                Format::Dot => diagram.to_dot(),
-            },
+            drawing: Drawing::new(plan, status, format),
             warnings: plan.warnings().to_vec(),
         }
     }

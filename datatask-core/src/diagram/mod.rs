@@ -1,11 +1,14 @@
 //! Draws a plan as text, Mermaid or DOT.
 
+mod drawing;
+
 use std::collections::HashMap;
 use std::fmt::{self, Write};
 
 use crate::definition::{RunIf, Task};
 use crate::plan::{Plan, PlannedStep};
 use crate::{RunStatus, StepState};
+pub use drawing::{Drawing, DrawingFormat};
 
 /// A longer name pushes its own line out, rather than widening every line.
 const WIDEST_NAME: usize = 40;

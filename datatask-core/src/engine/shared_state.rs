@@ -26,6 +26,16 @@ pub(super) fn decode<T: DeserializeOwned>(stored: &StoredValue) -> Result<T, Unr
     format::decode(&stored.data, || format!("the value {:?}", stored.key))
 }
 
+/// For a value that can start afresh if it is absent or damaged. One in a newer format is an error.
+pub(super) fn decode_or_default<T: DeserializeOwned + Default>(
+    stored: Option<&StoredValue>,
+) -> Result<T, Unreadable> {
+    match stored.map(decode) {
+        None | Some(Err(Unreadable::Damaged { .. })) => Ok(T::default()),
+        Some(result) => result,
+    }
+}
+
 /// Replaces the value that has `version`.
 pub(super) fn put(key: impl Into<String>, version: u64, value: &impl Serialize) -> ValueWrite {
     let value = WithFormat {

@@ -4,11 +4,11 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use datatask_core::{DatasetUpdate, Error};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::dashboard::App;
 use crate::error::{Cause, Result};
-use crate::extract::{Body, Query, limit};
+use crate::extract::{Body, Named, Query, limit};
 use crate::reads::Document;
 
 #[derive(Deserialize)]
@@ -48,16 +48,10 @@ pub(super) async fn history(
     }
 }
 
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Which {
-    name: String,
-}
-
 pub(super) async fn remove(
     State(app): State<App>,
-    Body(which): Body<Which>,
-) -> Result<Json<Which>> {
+    Body(which): Body<Named>,
+) -> Result<Json<Named>> {
     if !app.engine.datasets().remove(&which.name).await? {
         return Err(Cause::NotFound.because(format!("there is no dataset {:?}", which.name)));
     }

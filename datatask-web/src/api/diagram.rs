@@ -1,11 +1,9 @@
 //! A definition or a run, drawn as text.
 
-use std::collections::HashMap;
-
 use axum::extract::State;
 use axum::response::Response;
 use datatask_core::definition::Problem;
-use datatask_core::{Diagram, Plan, PlannedStep, RunId, RunStatus, StepState};
+use datatask_core::{Drawing, DrawingFormat, Plan, RunStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::dashboard::App;
@@ -13,44 +11,26 @@ use crate::error::Result;
 use crate::extract::{Query, Run};
 use crate::reads::Document;
 
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Format {
-    #[default]
-    Text,
-    Mermaid,
-    Dot,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OfTarget {
     target: String,
     #[serde(default)]
-    format: Format,
+    format: DrawingFormat,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OfRun {
     #[serde(default)]
-    format: Format,
+    format: DrawingFormat,
 }
 
 #[derive(Serialize)]
 struct Drawn {
-    target: String,
-    run: Option<RunId>,
-    steps: Vec<Step>,
-    drawing: String,
+    #[serde(flatten)]
+    drawing: Drawing,
     warnings: Vec<Problem>,
-}
-
-#[derive(Serialize)]
-struct Step {
-    name: String,
-    dependencies: Vec<String>,
-    state: Option<StepState>,
 }
 
 pub(super) async fn of_target(
@@ -80,27 +60,9 @@ pub(super) async fn of_run(
     app.run_reads.respond(id.as_str(), read).await
 }
 
-fn draw(plan: &Plan, status: Option<&RunStatus>, format: Format) -> Drawn {
-    let mut diagram = Diagram::new(plan);
-    let mut states = HashMap::new();
-    if let Some(status) = status {
-        diagram = diagram.status(status);
-        states.extend(status.steps().iter().map(|it| (it.name(), it.state())));
-    }
-    let step = |step: PlannedStep<'_>| Step {
-        name: step.name().to_owned(),
-        dependencies: step.dependencies().map(str::to_owned).collect(),
-        state: states.get(step.name()).copied(),
-    };
+fn draw(plan: &Plan, status: Option<&RunStatus>, format: DrawingFormat) -> Drawn {
     Drawn {
-        target: plan.target().to_owned(),
-        run: status.map(|status| status.id().clone()),
-        steps: plan.steps().map(step).collect(),
-        drawing: match format {
-            Format::Text => diagram.to_text(),
-            Format::Mermaid => diagram.to_mermaid(),
-            Format::Dot => diagram.to_dot(),
-        },
+        drawing: Drawing::new(plan, status, format),
         warnings: plan.warnings().to_vec(),
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dashboard::App;
 use crate::error::{Cause, Result};
-use crate::extract::Body;
+use crate::extract::{Body, Named};
 
 pub(super) async fn list(State(app): State<App>) -> Result<Json<Vec<PoolStatus>>> {
     Ok(Json(app.engine.pools().list().await?))
@@ -25,16 +25,10 @@ pub(super) async fn set(State(app): State<App>, Body(size): Body<Size>) -> Resul
     Ok(Json(size))
 }
 
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Which {
-    name: String,
-}
-
 pub(super) async fn remove(
     State(app): State<App>,
-    Body(which): Body<Which>,
-) -> Result<Json<Which>> {
+    Body(which): Body<Named>,
+) -> Result<Json<Named>> {
     if !app.engine.pools().remove(&which.name).await? {
         return Err(Cause::NotFound.because(format!("there is no shared pool {:?}", which.name)));
     }

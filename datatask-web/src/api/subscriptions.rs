@@ -3,31 +3,24 @@
 use axum::Json;
 use axum::extract::State;
 use datatask_core::SubscriptionStatus;
-use serde::{Deserialize, Serialize};
 
 use crate::dashboard::App;
 use crate::error::{Cause, Result};
-use crate::extract::Body;
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Which {
-    name: String,
-}
+use crate::extract::{Body, Named};
 
 pub(super) async fn list(State(app): State<App>) -> Result<Json<Vec<SubscriptionStatus>>> {
     Ok(Json(app.engine.subscriptions().list().await?))
 }
 
-pub(super) async fn skip(State(app): State<App>, Body(which): Body<Which>) -> Result<Json<Which>> {
+pub(super) async fn skip(State(app): State<App>, Body(which): Body<Named>) -> Result<Json<Named>> {
     app.engine.subscriptions().skip(&which.name).await?;
     Ok(Json(which))
 }
 
 pub(super) async fn remove(
     State(app): State<App>,
-    Body(which): Body<Which>,
-) -> Result<Json<Which>> {
+    Body(which): Body<Named>,
+) -> Result<Json<Named>> {
     if !app.engine.subscriptions().remove(&which.name).await? {
         return Err(Cause::NotFound.because(format!("there is no subscription {:?}", which.name)));
     }

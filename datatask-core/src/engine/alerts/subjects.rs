@@ -7,8 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::log::Log;
 use super::subject::Subject;
-use crate::engine::shared_state::{self, in_time};
-use crate::format::Unreadable;
+use crate::engine::shared_state::{self, decode_or_default, in_time};
 use crate::id::hex;
 use crate::store::{StoredValue, ValueWrite};
 use crate::{Error, EventCursor};
@@ -45,13 +44,19 @@ impl SubjectKey {
     }
 }
 
+/// A damaged one starts afresh: to repeat an alert is better than to raise none.
 #[derive(Clone)]
 pub(super) struct Subjects(pub Arc<Log>);
 
 impl Subjects {
     pub async fn all(&self) -> Result<BTreeMap<SubjectKey, Subject>, Error> {
         let values = in_time(self.0.store.values_with_prefix(PREFIX)).await?;
-        let keyed = |stored: &StoredValue| Ok((SubjectKey(stored.key.clone()), decode(stored)?));
+        let keyed = |stored: &StoredValue| {
+            Ok((
+                SubjectKey(stored.key.clone()),
+                decode_or_default(Some(stored))?,
+            ))
+        };
         values.iter().map(keyed).collect()
     }
 
@@ -70,7 +75,7 @@ impl Subjects {
                 None => {}
             }
             let stored = in_time(shared_state::read(&*self.0.store, key)).await?;
-            let before = stored.as_ref().map(decode).transpose()?.unwrap_or_default();
+            let before: Subject = decode_or_default(stored.as_ref())?;
             let mut subject = before.clone();
             change(&mut subject);
             if subject == before {
@@ -86,13 +91,5 @@ impl Subjects {
                 return Ok(());
             }
         }
-    }
-}
-
-/// A damaged one starts afresh: to repeat an alert is better than to raise none.
-fn decode(stored: &StoredValue) -> Result<Subject, Error> {
-    match shared_state::decode(stored) {
-        Err(Unreadable::Damaged { .. }) => Ok(Subject::default()),
-        result => Ok(result?),
     }
 }

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::shared_state;
-use crate::format::Unreadable;
+use crate::engine::shared_state::{self, decode_or_default};
 use crate::health::{Fault, FaultKind};
-use crate::store::{StoredValue, ValueWrite};
+use crate::store::ValueWrite;
 use crate::{Error, Invalid, Store};
 
 const KEY: &str = "schedule-source";
@@ -38,7 +37,8 @@ impl Source {
         if !store.keeps_values() {
             return Ok(Self::default());
         }
-        decode(shared_state::read(store, KEY).await?.as_ref())
+        let stored = shared_state::read(store, KEY).await?;
+        Ok(decode_or_default(stored.as_ref())?)
     }
 
     pub(super) fn add_unreadable(&mut self, reference: &str, invalid: &Invalid) {
@@ -55,7 +55,7 @@ impl Source {
             return Ok(());
         }
         let stored = shared_state::read(store, KEY).await?;
-        if decode(stored.as_ref())? == *self {
+        if decode_or_default::<Self>(stored.as_ref())? == *self {
             return Ok(());
         }
         let version = stored.map_or(0, |it| it.version);
@@ -73,13 +73,5 @@ impl Source {
             let fix = "mend the file; a schedule or triggers in it start nothing until then";
             Fault::new(FaultKind::BrokenSchedule, reference, problem, fix)
         })
-    }
-}
-
-/// A damaged one says nothing, and a sync replaces it.
-fn decode(stored: Option<&StoredValue>) -> Result<Source, Error> {
-    match stored.map(shared_state::decode) {
-        None | Some(Err(Unreadable::Damaged { .. })) => Ok(Source::default()),
-        Some(result) => Ok(result?),
     }
 }

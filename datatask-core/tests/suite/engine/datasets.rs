@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use datatask_core::{Engine, Error, RunHandle, RunRequest, RunState};
+use datatask_core::{Engine, Error, RunRequest, RunState};
 use serde_json::{Value, json};
 
-use crate::support::{World, catalog, pipeline, seconds};
+use crate::support::{World, at, catalog, finish, pipeline, seconds};
 
 fn pipelines(schedule: Option<&str>) -> Value {
     json!({
@@ -28,17 +28,6 @@ async fn engine(world: &World, schedule: Option<&str>) -> Engine {
         .start()
         .await
         .unwrap()
-}
-
-fn at(target: &str, time: &str) -> RunRequest {
-    RunRequest::new(target).scheduled_time(time.parse::<DateTime<Utc>>().unwrap())
-}
-
-async fn finish(engine: &Engine, request: RunRequest) -> RunHandle {
-    let run = engine.run(request).await.unwrap();
-    run.wait().await.unwrap();
-    seconds(1).await;
-    run
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use datatask_core::{
-    BackfillRequest, CrossCheck, Engine, MemoryCatalog, RunHandle, RunQuery, RunRequest,
-    RunSummary, Shutdown, Trigger,
+    BackfillRequest, CrossCheck, Engine, MemoryCatalog, RunQuery, RunRequest, RunSummary, Shutdown,
+    Trigger,
 };
 use serde_json::{Value, json};
 
-use crate::support::{World, catalog, faults, pipeline, seconds};
+use crate::support::{World, catalog, faults, finish, pipeline, seconds};
 
 fn ingest() -> Value {
     json!({"params": {"do": "1s"}, "tasks": [{"name": "a", "do": "${{ params.do }}", "produces": ["raw.a", "raw.b"]}]})
@@ -38,13 +38,6 @@ fn time(day: u32) -> DateTime<Utc> {
 
 fn on(day: u32) -> RunRequest {
     RunRequest::new("ingest").scheduled_time(time(day))
-}
-
-async fn finish(engine: &Engine, request: RunRequest) -> RunHandle {
-    let run = engine.run(request).await.unwrap();
-    run.wait().await.unwrap();
-    seconds(1).await;
-    run
 }
 
 /// Oldest first.

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use datatask_core::{
-    BackfillRequest, Engine, Outcome, Plan, RunHandle, RunRequest, RunState, RunSummary, StepState,
-    Trigger, from_fn,
+    BackfillRequest, Engine, Outcome, Plan, RunState, RunSummary, StepState, Trigger, from_fn,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::support::{World, catalog, seconds};
+use crate::support::{World, at, catalog, finish, seconds};
 
 fn pipelines(producer_schedule: Option<&str>, wait: Value) -> Value {
     json!({
@@ -24,17 +23,6 @@ fn pipelines(producer_schedule: Option<&str>, wait: Value) -> Value {
         "wrapper": {"tasks": [{"name": "sub", "pipeline": "ingest"}]},
         "build": {"schedule": "0 5 * * *", "tasks": [{"name": "sales", "wait": wait}]},
     })
-}
-
-fn at(target: &str, time: &str) -> RunRequest {
-    RunRequest::new(target).scheduled_time(time.parse::<DateTime<Utc>>().unwrap())
-}
-
-async fn finish(engine: &Engine, request: RunRequest) -> RunHandle {
-    let run = engine.run(request).await.unwrap();
-    run.wait().await.unwrap();
-    seconds(1).await;
-    run
 }
 
 async fn engine(world: &World, pipelines: Value) -> Engine {

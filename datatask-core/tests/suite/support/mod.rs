@@ -9,8 +9,8 @@ use chrono::{DateTime, Utc};
 use datatask_core::definition::EnvValue;
 use datatask_core::store::RunWrite;
 use datatask_core::{
-    Attempt, Engine, EngineBuilder, LogQuery, MemoryStore, Pipeline, RunHandle, RunId, RunStatus,
-    Store,
+    Attempt, Engine, EngineBuilder, LogQuery, MemoryStore, Pipeline, RunHandle, RunId, RunRequest,
+    RunStatus, Store,
 };
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -198,4 +198,16 @@ pub async fn faults(engine: &Engine) -> Vec<String> {
     faults
         .map(|it| format!("{} {}", it.kind(), it.subject()))
         .collect()
+}
+
+pub fn at(target: &str, time: &str) -> RunRequest {
+    RunRequest::new(target).scheduled_time(time.parse::<DateTime<Utc>>().unwrap())
+}
+
+/// Returns a second after its end, so that whatever follows the run has seen it.
+pub async fn finish(engine: &Engine, request: RunRequest) -> RunHandle {
+    let run = engine.run(request).await.unwrap();
+    run.wait().await.unwrap();
+    seconds(1).await;
+    run
 }
