@@ -147,12 +147,22 @@ pub trait Executor: Send + Sync + 'static {
         Ok(())
     }
 
+    /// May fetch an image that a later step of a run is likely to need, while the earlier ones run.
+    ///
+    /// It is only a hint: the step must run the same image as it would without it, and reports any
+    /// failure itself. It is not called under the pull policy `Never`. The future is dropped when
+    /// the engine lets go of the run.
+    async fn prefetch(&self, image: &str) {
+        let _ = image;
+    }
+
     /// Wraps each attempt in a closure, which can change it, measure it or refuse it. The result
     /// has this executor's name, scope and checks. The last closure to be added is called first.
     ///
     /// The closure is called again each time the attempt is attached to. It can refuse a launch,
     /// but not a workload that exists: that is attached to even if the closure returns an outcome
-    /// of its own. A stop that comes before [`Next::run`] drops the closure's future.
+    /// of its own. A stop that comes before [`Next::run`] drops the closure's future. Since it
+    /// may refuse a step, no image is [fetched ahead](Self::prefetch).
     ///
     /// ```
     /// use datatask_core::{Executor, Outcome, Reason, from_fn};
@@ -213,6 +223,10 @@ macro_rules! forward_through {
 
             async fn probe(&self) -> Result<(), ExecutorError> {
                 (**self).probe().await
+            }
+
+            async fn prefetch(&self, image: &str) {
+                (**self).prefetch(image).await
             }
         }
     };

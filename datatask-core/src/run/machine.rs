@@ -11,11 +11,13 @@ use super::resume::Resumption;
 use super::reuse::Progress;
 use super::rules::{self, Verdict};
 use super::values::{Values, masked_output};
-use super::{AttemptNumber, Child, Header, Model, NodeId, Parking, Remaining, Reuse, retry};
+use super::{
+    AttemptNumber, Child, Header, Model, NodeId, Parking, Remaining, Reuse, images, retry,
+};
 use crate::attempt::{Attempt, BadInput, Outcome, RunFacts, RunInfo, Stop};
 use crate::definition::Pipeline;
 use crate::id::{AttemptId, RunId};
-use crate::plan::Work;
+use crate::plan::{TaskId, Work};
 use crate::records::CancelRequest;
 use crate::report::{DatasetReport, PartCounts, TimedReport};
 use crate::state::{Reason, RunState, StepState};
@@ -299,6 +301,10 @@ impl Machine {
             handle: model.detail(node).and_then(|detail| detail.handle.clone()),
             started_at: model.attempt(node).and_then(|attempt| attempt.started_at),
         })
+    }
+
+    pub fn later_images(&self) -> Vec<(TaskId, String)> {
+        images::of_later_steps(&self.model, &self.facts, &self.header.params)
     }
 
     /// What the node's latest attempt may build on.

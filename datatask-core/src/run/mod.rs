@@ -11,6 +11,7 @@ mod gates;
 mod group;
 mod header;
 mod ids;
+mod images;
 mod items;
 mod lineage;
 mod machine;

@@ -156,4 +156,10 @@ impl Executor for DockerExecutor {
         let answer = self.daemon.client.ping().await;
         answer.map(drop).map_err(|e| failed_to("reach Docker", &e))
     }
+
+    async fn prefetch(&self, image: &str) {
+        if self.daemon.pull_ahead(image).await.is_err() {
+            tracing::debug!(image, "cannot pull ahead; its step will try again");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datatask_core::definition::PullPolicy;
 use datatask_core::executor::conformance::Trial;
-use datatask_core::{Reason, Stop};
+use datatask_core::{Executor, Reason, Stop};
 use datatask_docker::bollard::Docker;
 use datatask_docker::{Build, DockerBuilder, DockerExecutor};
 use futures_util::future::join_all;
@@ -182,4 +182,37 @@ async fn a_pull_from_a_silent_registry_says_why_it_waits_and_can_be_stopped() {
         Some(Reason::Cancelled)
     );
     assert_eq!(leftovers(&attempt.id().workload_name()).await, "");
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed"]
+async fn an_image_that_was_pulled_ahead_changes_nothing_about_what_its_step_runs() {
+    let (executor, image) = (executor().await, unique("localhost:5000/ahead") + ":1");
+    let version = async || {
+        let job = script("echo $VERSION").image(&image);
+        run(&executor, job).await.stdout().concat()
+    };
+    let pull_ahead = async |version: &str| {
+        publish(&image, version).await;
+        executor.prefetch(&image).await;
+        inspect(&image).await["Id"].as_str().unwrap().to_owned()
+    };
+
+    // An earlier step pushes its tag meanwhile.
+    let early = pull_ahead("early").await;
+    docker(&["tag", &early, &format!("{image}-kept")]).await;
+    publish(&image, "late").await;
+    docker(&["tag", &early, &image]).await;
+    assert_eq!(version().await, "late");
+    // From then on it is present, like any other.
+    docker(&["tag", &early, &image]).await;
+    executor.prefetch(&image).await;
+    assert_eq!(version().await, "early");
+    docker(&["rmi", &image, &format!("{image}-kept")]).await;
+
+    // An earlier step builds it on the daemon meanwhile.
+    pull_ahead("registry").await;
+    make_image(&image, "ENV VERSION=daemon").await;
+    assert_eq!(version().await, "daemon");
+    docker(&["rmi", &image]).await;
 }

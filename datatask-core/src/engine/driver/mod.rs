@@ -9,6 +9,7 @@ mod commit;
 mod deadlines;
 mod parked;
 mod permits;
+mod prefetch;
 mod relay;
 mod release;
 mod resume;
@@ -386,6 +387,7 @@ impl Driver {
             }),
             AttemptEvent::Started(since) => self.update(hold, Commit::Soon, |run, now| {
                 run.machine.started(now, node, since);
+                run.prefetch_images();
             }),
             AttemptEvent::Checkpoint(checkpoint, storing) => {
                 self.update(hold, Commit::Now, |run, _| {

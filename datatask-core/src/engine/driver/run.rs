@@ -10,6 +10,7 @@ use tracing::{Instrument, Span, info_span};
 
 use super::attempt::{AttemptTask, Origin};
 use super::parked::{Parker, Watcher};
+use super::prefetch::Prefetch;
 use super::relay::{Outlet, Relay};
 use super::release::Release;
 use super::slots::{Lane, ReadyQueue};
@@ -34,6 +35,7 @@ pub(super) struct Run {
     span: Span,
     /// By the plan's task.
     executors: Vec<Arc<dyn Executor>>,
+    prefetch: Prefetch,
     /// How many entries the journal has, with the one being committed.
     sequence: u64,
     /// As of that entry. `None` until this owner has written one.
@@ -94,6 +96,7 @@ impl Run {
         Self {
             span: info_span!(parent: None, "run", run = %held.lease.run, target = plan.target()),
             executors: resources.executors_for(plan, &machine.header.needs),
+            prefetch: Prefetch::default(),
             max_parallel: max_parallel.map_or(usize::MAX, |limit| limit as usize),
             is_taken_over: progress.is_none(),
             progress,
@@ -118,6 +121,11 @@ impl Run {
         let model = &self.machine.model;
         let task = model.plan.task_id(model.step_of(node));
         self.executors[task.expect("only a job is launched or released").index()].clone()
+    }
+
+    /// Called once an attempt runs, and so no longer needs the network for its own image.
+    pub fn prefetch_images(&mut self) {
+        self.prefetch.begin(&self.machine, &self.executors);
     }
 
     pub fn uses_shared_pools(&self) -> bool {

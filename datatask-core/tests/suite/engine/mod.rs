@@ -15,6 +15,7 @@ mod layers;
 mod limits;
 mod planning;
 mod pools;
+mod prefetch;
 mod priority;
 mod reading;
 mod recovery;
