@@ -157,11 +157,27 @@ async fn kill_all(cluster: &Cluster, name: &str) -> Result<Vec<Pod>, Failure> {
 }
 
 async fn kill(cluster: &Cluster, pod: &Pod) -> Result<(), Failure> {
-    if matches!(pod.metadata.deletion_grace_period_seconds, Some(..=1)) {
+    // The kubelet would take two seconds more to confirm what its status says already.
+    let grace = if has_ended(pod) { 0 } else { SHORTEST_GRACE };
+    let given = pod.metadata.deletion_grace_period_seconds;
+    if given.is_some_and(|given| given <= i64::from(grace)) {
         return Ok(());
     }
-    let params = DeleteParams::default().grace_period(SHORTEST_GRACE);
-    delete(cluster, pod, &params).await
+    delete(cluster, pod, &DeleteParams::default().grace_period(grace)).await
+}
+
+/// Whether every container has ended, and none can start again.
+fn has_ended(pod: &Pod) -> bool {
+    let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else {
+        return false;
+    };
+    let init = || spec.init_containers.iter().flatten();
+    let may_restart = (spec.containers.iter().chain(init())).any(|it| it.restart_policy.is_some());
+    let count = spec.containers.len() + init().count();
+    let ended = (status.container_statuses.iter().flatten())
+        .chain(status.init_container_statuses.iter().flatten())
+        .filter(|it| it.state.as_ref().is_some_and(|it| it.terminated.is_some()));
+    !may_restart && spec.ephemeral_containers.is_none() && ended.count() == count
 }
 
 async fn delete(cluster: &Cluster, pod: &Pod, params: &DeleteParams) -> Result<(), Failure> {
