@@ -125,6 +125,14 @@ macro_rules! forward_store {
                 S::commit_tick(self, tick, ttl).await
             }
 
+            async fn commit_ticks(
+                &self,
+                ticks: &[Tick],
+                ttl: Duration,
+            ) -> Result<bool, StoreError> {
+                S::commit_ticks(self, ticks, ttl).await
+            }
+
             async fn probe(&self) -> Result<(), StoreError> {
                 S::probe(self).await
             }

@@ -165,6 +165,19 @@ pub trait Store: Send + Sync + 'static {
     /// cancel requests, and creates the runs in order, each as [`create_run`](Self::create_run) would.
     async fn commit_tick(&self, tick: &Tick, ttl: Duration) -> Result<bool, StoreError>;
 
+    /// Fires many schedules in one go, all or nothing, and says whether it did. A store may always
+    /// decline, as by default, and each is then fired by itself. The ticks are of different schedules,
+    /// and have no `cancels`.
+    ///
+    /// It must decline unless every schedule still has its tick's `version`, no stored run has the
+    /// key of a new one and, where a tick gives `active`, its target had no other queued or running
+    /// run before this call. Some of those may have ended. It then does for each tick what
+    /// [`commit_tick`](Self::commit_tick) does.
+    async fn commit_ticks(&self, ticks: &[Tick], ttl: Duration) -> Result<bool, StoreError> {
+        let _ = (ticks, ttl);
+        Ok(false)
+    }
+
     /// Checks that a write would be stored now, and changes nothing that a reader can see. Called
     /// every few seconds while a host watches the engine's health. By default it only reads.
     async fn probe(&self) -> Result<(), StoreError> {

@@ -3,7 +3,7 @@
 //! A batch is a JSON list, and its opaque bytes lie end to end in a blob beside it. So a batch of any
 //! size is one prepared statement, and one trip to the database.
 
-use datatask_core::store::{Lease, NewRun, RunProgress, RunWrite, ValueWrite};
+use datatask_core::store::{Lease, NewRun, RunProgress, RunWrite, Tick, ValueWrite};
 use datatask_core::{AttemptId, RunId};
 use serde::Serialize;
 
@@ -92,10 +92,12 @@ fn request_key(run: &NewRun) -> Option<String> {
 }
 
 /// The runs, their headers and entries, and their plans.
-pub(super) fn new_runs(runs: &[NewRun]) -> sqlx::Result<[Param; 3]> {
+pub(super) fn new_runs<'a>(
+    runs: impl Iterator<Item = &'a NewRun> + Clone,
+) -> sqlx::Result<[Param; 3]> {
     let small_bytes = |run: &NewRun| run.record.header.len() + run.entry.len();
-    let mut small = Blob::with_capacity(runs.iter().map(small_bytes).sum())?;
-    let mut plans = Blob::with_capacity(runs.iter().map(|run| run.plan.len()).sum())?;
+    let mut small = Blob::with_capacity(runs.clone().map(small_bytes).sum())?;
+    let mut plans = Blob::with_capacity(runs.clone().map(|run| run.plan.len()).sum())?;
     let mut list = Vec::new();
     for run in runs {
         let record = &run.record;
@@ -116,6 +118,29 @@ pub(super) fn new_runs(runs: &[NewRun]) -> sqlx::Result<[Param; 3]> {
     }
     let list = json(&list)?.into();
     Ok([list, Param::Bytes(small.0), Param::Bytes(plans.0)])
+}
+
+#[derive(Serialize)]
+struct Firing {
+    schedule: String,
+    version: i64,
+    progress: Span,
+    /// It depends on which runs of its target are active.
+    guarded: bool,
+}
+
+/// The ticks, their progress, and the active runs that any of them knows of.
+pub(super) fn ticks(ticks: &[Tick]) -> sqlx::Result<[Param; 3]> {
+    let mut progress = Blob::with_capacity(ticks.iter().map(|tick| tick.progress.len()).sum())?;
+    let list = Vec::from_iter(ticks.iter().map(|tick| Firing {
+        schedule: escape(&tick.schedule),
+        version: int(tick.version),
+        progress: progress.push(&tick.progress),
+        guarded: tick.active.is_some(),
+    }));
+    let known = Vec::from_iter(ticks.iter().flat_map(|tick| &tick.active).flatten());
+    let (list, known) = (json(&list)?.into(), json(&known)?.into());
+    Ok([list, Param::Bytes(progress.0), known])
 }
 
 #[derive(Serialize)]

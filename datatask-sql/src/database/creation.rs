@@ -107,7 +107,7 @@ impl<B: Backend + 'static> Database<B> {
         ttl: Duration,
         since: Instant,
     ) -> Result<Vec<RunId>> {
-        let batch = batch::new_runs(runs).map_err(|cause| self.backend.error(cause))?;
+        let batch = batch::new_runs(runs.iter()).map_err(|cause| self.backend.error(cause))?;
         let mut params = Vec::from(batch);
         params.push(Param::ttl(ttl));
         let rows = self.write(Write::CreateRuns { since }, params).await?;

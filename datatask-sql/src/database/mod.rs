@@ -54,6 +54,8 @@ pub(crate) enum Write {
     RemoveSchedule,
     /// Gives a row if it was done.
     Tick,
+    /// Gives a row if it was done.
+    Ticks,
     /// Gives the values' new version, if it was done.
     Values,
     /// Writes as many bytes as its one param says, and takes them back.

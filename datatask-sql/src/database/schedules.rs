@@ -50,6 +50,15 @@ impl<B: Backend> Database<B> {
         let params = tick_params(tick, ttl).map_err(|cause| self.backend.error(cause))?;
         Ok(!self.write(Write::Tick, params).await?.is_empty())
     }
+
+    pub async fn commit_ticks(&self, ticks: &[Tick], ttl: Duration) -> Result<bool> {
+        let failed = |cause| self.backend.error(cause);
+        let runs = ticks.iter().flat_map(|tick| &tick.runs);
+        let mut params = Vec::from(batch::new_runs(runs).map_err(failed)?);
+        params.push(Param::ttl(ttl));
+        params.extend(batch::ticks(ticks).map_err(failed)?);
+        Ok(!self.write(Write::Ticks, params).await?.is_empty())
+    }
 }
 
 fn tick_params(tick: &Tick, ttl: Duration) -> sqlx::Result<Vec<Param>> {
@@ -62,7 +71,7 @@ fn tick_params(tick: &Tick, ttl: Duration) -> sqlx::Result<Vec<Param>> {
         let strongest = cancels.entry(run.as_str()).or_default();
         *strongest = request.strength().max(*strongest);
     }
-    let mut params = Vec::from(batch::new_runs(&tick.runs)?);
+    let mut params = Vec::from(batch::new_runs(tick.runs.iter())?);
     params.extend([
         Param::ttl(ttl),
         escape(&tick.schedule).into(),

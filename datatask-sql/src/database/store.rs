@@ -109,6 +109,10 @@ macro_rules! impl_store {
                     self.0.commit_tick(tick, ttl).await
                 }
 
+                async fn commit_ticks(&self, ticks: &[Tick], ttl: Duration) -> Result<bool> {
+                    self.0.commit_ticks(ticks, ttl).await
+                }
+
                 async fn probe(&self) -> Result<()> {
                     self.0.probe().await
                 }

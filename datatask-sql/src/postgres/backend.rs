@@ -209,6 +209,7 @@ impl Backend for PostgresBackend {
             Write::PutSchedule => ("put_schedule", &self.writers),
             Write::RemoveSchedule => ("remove_schedule", &self.writers),
             Write::Tick => ("commit_tick", &self.writers),
+            Write::Ticks => ("commit_ticks", &self.writers),
             Write::Values => ("write_values", &self.writers),
             Write::Probe => ("probe", &self.writers),
         };

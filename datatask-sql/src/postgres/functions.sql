@@ -183,7 +183,7 @@ BEGIN
     UPDATE store SET pruned_through = last_deleted WHERE pruned_through < last_deleted;
 END $$;
 
--- The next three give a row if they made their change.
+-- The next four give a row if they made their change.
 CREATE OR REPLACE FUNCTION this.put_schedule(
     schedule text, expected bigint, new_target_key text, new_target text,
     new_progress bytea, new_spec bytea
@@ -232,6 +232,45 @@ BEGIN
         PERFORM this.create_runs(batch, small, plan_data, ttl);
         RETURN NEXT true;
     END IF;
+END $$;
+
+-- `known` lists the active runs that the guarded ticks know of.
+CREATE OR REPLACE FUNCTION this.commit_ticks(
+    batch text, small bytea, plan_data bytea, ttl bigint, ticks text, new_progress bytea, known text
+) RETURNS SETOF boolean LANGUAGE plpgsql AS $$
+DECLARE
+    items jsonb := ticks::jsonb;
+    -- An object, whose keys are found by bisection.
+    known_ids jsonb := (
+        SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM jsonb_array_elements_text(known::jsonb) id
+    );
+    item record;
+BEGIN
+    PERFORM this.take_turn();
+    FOR item IN SELECT * FROM jsonb_to_recordset(items) AS t (schedule text, version bigint, guarded boolean) LOOP
+        PERFORM FROM schedules
+        WHERE id = item.schedule AND version = item.version AND (NOT item.guarded OR 0 = (
+            SELECT count(*) FROM runs
+            WHERE runs.target_key = schedules.target_key AND state IN ('queued', 'running')
+                AND NOT known_ids ? runs.id
+        ));
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END LOOP;
+    FOR item IN SELECT * FROM jsonb_to_recordset(batch::jsonb) AS r (request_key text) LOOP
+        PERFORM FROM runs WHERE request_key = item.request_key;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+    END LOOP;
+    FOR item IN SELECT * FROM jsonb_to_recordset(items) AS t (schedule text, progress jsonb) LOOP
+        UPDATE schedules
+        SET progress = this.part(new_progress, item.progress), version = nextval('schedule_versions')
+        WHERE id = item.schedule;
+    END LOOP;
+    PERFORM this.create_runs(batch, small, plan_data, ttl);
+    RETURN NEXT true;
 END $$;
 
 -- Gives the values' new version, if every write names the stored one. Writers of values take turns

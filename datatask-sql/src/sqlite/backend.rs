@@ -25,6 +25,7 @@ const PROBE_LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 const BEGIN: &str = "BEGIN IMMEDIATE;";
 const END: &str = "COMMIT";
 const CHECK_TICK: &str = include_str!("sql/check_tick.sql");
+const CHECK_TICKS: &str = include_str!("sql/check_ticks.sql");
 const COMMIT: &str = include_str!("sql/commit.sql");
 const COMMIT_LOGS: &str = include_str!("sql/commit_logs.sql");
 const COMMIT_PROGRESS: &str = include_str!("sql/commit_progress.sql");
@@ -36,6 +37,7 @@ const PUT_SCHEDULE: &str = include_str!("sql/put_schedule.sql");
 const REMOVE_SCHEDULE: &str = include_str!("sql/remove_schedule.sql");
 const RENEW: &str = include_str!("sql/renew.sql");
 const TICK: &str = include_str!("sql/tick.sql");
+const TICKS: &str = include_str!("sql/ticks.sql");
 const WRITE_VALUES: &str = include_str!("sql/write_values.sql");
 
 pub(super) struct SqliteBackend {
@@ -65,8 +67,8 @@ impl Session {
 struct Script {
     sql: String,
     params: Vec<Param>,
-    /// Writes the rest of the transaction, given whether `sql` found a row.
-    rest: Option<fn(bool) -> String>,
+    /// The rest of a transaction that `sql` leaves open. It runs only if `sql` finds a row.
+    rest: Option<&'static [&'static str]>,
     /// When it stops waiting for a connection and for the lock. Its own work has no limit.
     deadline: Instant,
 }
@@ -92,7 +94,8 @@ impl Script {
             }
         };
         if let Some(rest) = self.rest {
-            query(rest(!rows.is_empty())).execute(connection).await?;
+            let rest = if rows.is_empty() { &[] } else { rest };
+            query(rest.concat() + END).execute(connection).await?;
         }
         Ok(rows)
     }
@@ -163,14 +166,6 @@ impl SqliteBackend {
     }
 }
 
-fn finish_tick(is_due: bool) -> String {
-    if is_due {
-        [TICK, CREATE_RUNS, END].concat()
-    } else {
-        END.into()
-    }
-}
-
 impl Backend for SqliteBackend {
     type Row = SqliteRow;
 
@@ -205,8 +200,12 @@ impl Backend for SqliteBackend {
             Write::PutSchedule => script(&[BEGIN, PUT_SCHEDULE, END]),
             Write::RemoveSchedule => script(&[BEGIN, REMOVE_SCHEDULE, END]),
             Write::Tick => Script {
-                rest: Some(finish_tick),
+                rest: Some(&[TICK, CREATE_RUNS]),
                 ..script(&[BEGIN, CHECK_TICK])
+            },
+            Write::Ticks => Script {
+                rest: Some(&[TICKS, CREATE_RUNS]),
+                ..script(&[BEGIN, CHECK_TICKS])
             },
             Write::Values => script(&[BEGIN, WRITE_VALUES, END]),
             Write::Probe => Script {

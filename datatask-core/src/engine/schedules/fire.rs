@@ -1,6 +1,7 @@
 //! Turns a schedule's due ticks into runs, each decision in one transaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
@@ -14,9 +15,13 @@ use crate::engine::overlap::{ActiveRun, Line, Placement};
 use crate::engine::registry::Registry;
 use crate::engine::submission::tick_key;
 use crate::run::Machine;
-use crate::store::Tick;
+use crate::store::{NewRun, Tick};
 use crate::ticks::{Due, MISSED, SKIPPED};
 use crate::{Error, Plan, Store, Trigger};
+
+/// Schedules that are planned at once. One that takes longer than `TURN` gives up its place.
+pub(super) const CONCURRENCY: usize = 8;
+pub(super) const TURN: Duration = Duration::from_millis(250);
 
 pub(in crate::engine) struct Scheduler {
     pub store: Arc<dyn Store>,
@@ -37,14 +42,40 @@ pub(super) struct Wakeup {
 }
 
 /// A decision on its way to the store.
-struct Decision {
-    stored: Stored,
+pub(super) struct Decision {
+    pub stored: Stored,
     tick: Tick,
-    machines: Vec<Machine>,
+    /// One for each of the tick's runs.
+    pub machines: Vec<Machine>,
     dropped_because: Option<String>,
 }
 
 impl Decision {
+    pub fn new(stored: Stored) -> Self {
+        Self {
+            tick: Tick::new(&stored.id, stored.version, Vec::new()),
+            stored,
+            machines: Vec::new(),
+            dropped_because: None,
+        }
+    }
+
+    pub fn planned_bytes(&self) -> usize {
+        self.tick.runs.iter().map(|run| run.plan.len()).sum()
+    }
+
+    /// What to commit, once all is decided.
+    pub fn take_tick(&mut self) -> Tick {
+        self.tick.progress = encode(&self.stored.progress);
+        std::mem::replace(&mut self.tick, Tick::new("", 0, Vec::new()))
+    }
+
+    pub fn warn_of_dropped_ticks(&self) {
+        if let Some(reason) = &self.dropped_because {
+            tracing::warn!(schedule = self.stored.id, reason, "dropped a tick");
+        }
+    }
+
     fn drop_ticks(&mut self, first: DateTime<Utc>, last: DateTime<Utc>, reason: &str) {
         self.stored.progress.drop_ticks(first, last, reason);
         self.dropped_because = Some(reason.to_owned());
@@ -72,12 +103,7 @@ impl Scheduler {
             let due = stored
                 .progress
                 .due(&stored.spec.schedule, now, wakeup.firing_since);
-            let mut decision = Decision {
-                tick: Tick::new(id, stored.version, Vec::new()),
-                stored,
-                machines: Vec::new(),
-                dropped_because: None,
-            };
+            let mut decision = Decision::new(stored);
             match due {
                 Due::Later(next) => return Ok(next),
                 Due::ClockWentBack => decision.stored.progress.skip_to(now),
@@ -132,7 +158,7 @@ impl Scheduler {
     }
 
     /// Ticks whose runs cannot be planned are dropped; a catalog that is unavailable only delays them.
-    async fn add_runs(
+    pub(super) async fn add_runs(
         &self,
         decision: &mut Decision,
         ticks: &[DateTime<Utc>],
@@ -175,26 +201,25 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn commit(&self, decision: Decision) -> Result<(), Error> {
-        let Decision {
-            stored, mut tick, ..
-        } = decision;
-        tick.progress = encode(&stored.progress);
+    async fn commit(&self, mut decision: Decision) -> Result<(), Error> {
+        let tick = decision.take_tick();
         if !self.store.commit_tick(&tick, self.term.ttl()).await? {
             return Ok(());
         }
-        if let Some(reason) = decision.dropped_because {
-            tracing::warn!(schedule = stored.id, reason, "dropped a tick");
-        }
+        decision.warn_of_dropped_ticks();
         for (run, machine) in tick.runs.into_iter().zip(decision.machines) {
             // The tick's key may have been taken already, and then this run was not created.
             if !matches!(self.store.run(&run.record.id).await, Ok(None)) {
-                if machine.header.trigger == Trigger::Schedule {
-                    metrics::tick_fired(self.clock.now().since(run.record.scheduled_time.into()));
-                }
-                self.registry.adopt_new(run, machine);
+                self.adopt(run, machine);
             }
         }
         Ok(())
+    }
+
+    pub(super) fn adopt(&self, run: NewRun, machine: Machine) {
+        if machine.header.trigger == Trigger::Schedule {
+            metrics::tick_fired(self.clock.now().since(run.record.scheduled_time.into()));
+        }
+        self.registry.adopt_new(run, machine);
     }
 }

@@ -1,5 +1,6 @@
 //! Schedules: edited by the host or synced from files, and fired by any number of engines.
 
+mod burst;
 mod fire;
 mod source;
 mod spec;

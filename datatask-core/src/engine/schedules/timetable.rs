@@ -1,4 +1,4 @@
-//! Wakes for the schedules that are due, and fires each in a task of its own.
+//! Wakes for the schedules that are due, and fires each in a task of its own, or many in a burst.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -11,7 +11,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::fire::{Scheduler, Wakeup};
+use super::burst::Burst;
+use super::fire::{CONCURRENCY, Scheduler, TURN, Wakeup};
 use super::spec::Stored;
 use crate::Error;
 use crate::engine::background::catch_panic;
@@ -24,9 +25,8 @@ use crate::store::ScheduleRecord;
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// Schedules that are fired at once. One that takes longer than `TURN` gives up its place.
-const CONCURRENCY: usize = 8;
-const TURN: Duration = Duration::from_millis(250);
+/// A burst reads every schedule and every active run, which fewer would not repay.
+const SMALLEST_BURST: usize = 100;
 
 /// A firing shows in health after the first, and is dropped and tried again after the second.
 const SLOW: Duration = Duration::from_secs(10);
@@ -47,6 +47,7 @@ pub(in crate::engine) struct Timetable {
     last_now: DateTime<Utc>,
     places: Arc<Semaphore>,
     tasks: JoinSet<(String, Fired)>,
+    bursts: JoinSet<Burst>,
     firing: HashSet<String>,
 }
 
@@ -74,6 +75,7 @@ impl Timetable {
             last_now: now,
             places: Arc::new(Semaphore::new(CONCURRENCY)),
             tasks: JoinSet::new(),
+            bursts: JoinSet::new(),
             firing: HashSet::new(),
         }
     }
@@ -112,6 +114,7 @@ impl Timetable {
                 () = sleep_until(latest.min(Instant::now() + left)) => return,
                 () = schedules.edited.notified() => return,
                 Some(Ok((id, fired))) = self.tasks.join_next() => self.on_fired(id, fired),
+                Some(Ok(burst)) = self.bursts.join_next() => self.on_burst(burst),
             }
         }
     }
@@ -138,28 +141,61 @@ impl Timetable {
     }
 
     fn fire_due(&mut self, now: DateTime<Utc>) {
+        let (mut alone, mut together) = (Vec::new(), Vec::new());
         for (id, entry) in &mut self.entries {
             if entry.due.is_none_or(|due| due > now) || !self.firing.insert(id.clone()) {
                 continue;
             }
             entry.due = None;
-            let firing = Firing {
-                scheduler: self.scheduler.clone(),
-                monitor: self.monitor.clone(),
-                id: id.clone(),
-            };
-            let wakeup = Wakeup {
-                now,
-                firing_since: self.firing_since,
-                last_failure: entry.failure.clone(),
-            };
-            let places = self.places.clone();
-            self.tasks.spawn(async move {
-                let fired = firing.run(&places, wakeup).await;
-                (firing.id, fired)
-            });
+            if entry.failure.is_some() {
+                alone.push(id.clone());
+            } else {
+                together.push(id.clone());
+            }
+        }
+        if together.len() < SMALLEST_BURST {
+            alone.append(&mut together);
+        } else {
+            let burst = Burst::new(together, self.wakeup(now, None));
+            let scheduler = self.scheduler.clone();
+            self.bursts
+                .spawn(async move { burst.run(&scheduler).await });
+        }
+        for id in alone {
+            self.fire_alone(id, now);
         }
         self.find_earliest();
+    }
+
+    fn wakeup(&self, now: DateTime<Utc>, last_failure: Option<String>) -> Wakeup {
+        Wakeup {
+            now,
+            firing_since: self.firing_since,
+            last_failure,
+        }
+    }
+
+    fn fire_alone(&mut self, id: String, now: DateTime<Utc>) {
+        let failure = self.entries.get(&id).and_then(|it| it.failure.clone());
+        let (wakeup, places) = (self.wakeup(now, failure), self.places.clone());
+        let firing = Firing {
+            scheduler: self.scheduler.clone(),
+            monitor: self.monitor.clone(),
+            id,
+        };
+        self.tasks.spawn(async move {
+            let fired = firing.run(&places, wakeup).await;
+            (firing.id, fired)
+        });
+    }
+
+    fn on_burst(&mut self, burst: Burst) {
+        for (id, next) in burst.fired {
+            self.on_fired(id, Ok(next));
+        }
+        for id in burst.left {
+            self.fire_alone(id, burst.wakeup.now);
+        }
     }
 
     fn on_fired(&mut self, id: String, fired: Fired) {

@@ -4,13 +4,15 @@ use super::case::*;
 use super::{Checked, checks};
 use crate::RunState;
 use crate::store::CancelRequest::{Cancel, Force, Supersede};
-use crate::store::{RunQuery, Tick};
+use crate::store::{RunQuery, StoreError, Tick};
 
 checks![
     a_tick_stores_progress_requests_and_runs,
     a_tick_creates_each_run_as_create_run_would,
     a_tick_of_a_stale_version_changes_nothing,
     a_tick_needs_exactly_the_active_runs_of_its_target,
+    many_ticks_are_stored_whole_or_not_at_all,
+    one_stale_tick_among_many_keeps_all_from_being_stored,
 ];
 
 /// Offers the tick, with changes of every kind, and checks that none is made.
@@ -133,6 +135,65 @@ async fn a_tick_needs_exactly_the_active_runs_of_its_target(store: &Case) -> Che
     }
     for right in [["a", "q"], ["q", "a"]] {
         assert!(store.commit_tick(&tick_with(&right).await?, LONG).await?);
+    }
+    Ok(())
+}
+
+/// Ticks of `s` and `t`, each with a run, that know of the runs `a` and `ended`.
+async fn two_ticks(store: &Case) -> Result<[Tick; 2], StoreError> {
+    let mut ticks = [store.tick("s").await?, store.tick("t\0'").await?];
+    for (tick, run) in ticks.iter_mut().zip(["x", "y"]) {
+        tick.progress = run.into();
+        tick.active = Some(vec![id("a"), id("ended")]);
+        tick.runs = vec![keyed(run, run)];
+    }
+    Ok(ticks)
+}
+
+async fn prepare_for_two_ticks(store: &Case) -> Checked {
+    for schedule in ["s", "t\0'", "u"] {
+        store.add_schedule(schedule).await?;
+    }
+    store.create_run(&keyed("ended", "taken"), LONG).await?;
+    store.apply(end("ended", 1, 0, true)).await?;
+    store.create(&["a"]).await
+}
+
+async fn many_ticks_are_stored_whole_or_not_at_all(store: &Case) -> Checked {
+    prepare_for_two_ticks(store).await?;
+    let (before, ticks) = (store.schedules().await?, two_ticks(store).await?);
+    if !store.commit_ticks(&ticks, LONG).await? {
+        assert_eq!(store.schedules().await?, before);
+        assert_eq!(store.list(RunQuery::new()).await?, ["a", "ended"]);
+        return Ok(());
+    }
+    let after = store.schedules().await?;
+    for (schedule, tick) in after.iter().zip(&ticks) {
+        assert_eq!(schedule.progress, tick.progress);
+        assert_ne!(schedule.version, tick.version);
+    }
+    assert_eq!(after[2], before[2]);
+    assert_eq!(store.list(RunQuery::new().limit(2)).await?, ["y", "x"]);
+    assert_eq!(store.orphans().await?, []);
+    store.apply(append("y", 1, "x")).await
+}
+
+async fn one_stale_tick_among_many_keeps_all_from_being_stored(store: &Case) -> Checked {
+    prepare_for_two_ticks(store).await?;
+    let (schedules, feed) = (store.schedules().await?, store.feed(0, 100).await?);
+    let flaws: [fn(&mut Tick); 4] = [
+        |tick| tick.version += 1,
+        |tick| tick.schedule = "unknown".into(),
+        |tick| tick.active = Some(vec![id("ended")]),
+        |tick| tick.runs = vec![keyed("y", "taken")],
+    ];
+    for flaw in flaws {
+        let mut ticks = two_ticks(store).await?;
+        ticks[0].active = None;
+        flaw(&mut ticks[1]);
+        assert!(!store.commit_ticks(&ticks, LONG).await?, "fired {ticks:?}");
+        assert_eq!(store.schedules().await?, schedules);
+        assert_eq!(store.feed(0, 100).await?, feed);
     }
     Ok(())
 }

@@ -199,7 +199,8 @@ impl Store for MemoryStore {
             runs, schedules, ..
         } = &mut *self.lock();
         let holds = schedules.get(&tick.schedule).is_some_and(|schedule| {
-            let unchanged = |active: &[RunId]| runs.active_are(&schedule.target, active);
+            let unchanged =
+                |known: &[RunId]| runs.active(&schedule.target) == known.iter().collect();
             schedule.version == tick.version && tick.active.as_deref().is_none_or(unchanged)
         });
         if holds {
@@ -209,6 +210,33 @@ impl Store for MemoryStore {
             }
             for run in &tick.runs {
                 runs.create(run, expiry(ttl));
+            }
+        }
+        Ok(holds)
+    }
+
+    async fn commit_ticks(&self, ticks: &[Tick], ttl: Duration) -> Result<bool, StoreError> {
+        let Contents {
+            runs, schedules, ..
+        } = &mut *self.lock();
+        let holds = ticks.iter().all(|tick| {
+            let Some(schedule) = schedules.get(&tick.schedule) else {
+                return false;
+            };
+            let knows_all = |known: &[RunId]| {
+                runs.active(&schedule.target)
+                    .is_subset(&known.iter().collect())
+            };
+            schedule.version == tick.version
+                && tick.active.as_deref().is_none_or(knows_all)
+                && !tick.runs.iter().any(|run| runs.has_key_of(run))
+        });
+        if holds {
+            for tick in ticks {
+                schedules.advance(&tick.schedule, &tick.progress);
+                for run in &tick.runs {
+                    runs.create(run, expiry(ttl));
+                }
             }
         }
         Ok(holds)

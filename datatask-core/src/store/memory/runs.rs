@@ -236,13 +236,15 @@ impl Runs {
     }
 
     /// Whether the queued and running runs of `target` are exactly `expected`.
-    pub fn active_are(&self, target: &str, expected: &[RunId]) -> bool {
-        let active: BTreeSet<_> = self
-            .open_runs(Some(target), u64::MAX)
+    pub fn active(&self, target: &str) -> BTreeSet<&RunId> {
+        self.open_runs(Some(target), u64::MAX)
             .filter(|run| !run.progress.state.is_final())
             .map(|run| &run.record.id)
-            .collect();
-        active == expected.iter().collect()
+            .collect()
+    }
+
+    pub fn has_key_of(&self, run: &NewRun) -> bool {
+        (run.key.as_ref()).is_some_and(|key| self.keys.contains_key(key))
     }
 
     pub fn list(&self, query: &RunQuery) -> Vec<StoredRun> {

@@ -1,6 +1,7 @@
 mod actors;
 mod approvals;
 mod backfill;
+mod bursts;
 mod children;
 mod datasets;
 mod dates;

@@ -153,6 +153,13 @@ macro_rules! store {
                 self.faulty(self.store.commit_tick(tick, ttl)).await
             }
 
+            async fn commit_ticks(&self, ticks: &[Tick], ttl: Duration) -> Result<bool, StoreError> {
+                if !self.keeps_values() {
+                    return Ok(false);
+                }
+                self.faulty(self.store.commit_ticks(ticks, ttl)).await
+            }
+
             fn keeps_values(&self) -> bool {
                 !self.state.lock().unwrap().is_of_first_release
             }
