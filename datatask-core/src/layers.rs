@@ -46,6 +46,7 @@ fn code(file: &Path) -> String {
     let text = std::fs::read_to_string(file).unwrap_or_default();
     let lines = text.lines().filter(|line| !line.trim().starts_with("//"));
     let code = lines.collect::<Vec<_>>().join("\n");
+    let code = code.replace("#[cfg(test)]\ncrate::golden::", "");
     code.split(" tests {").next().unwrap().to_owned()
 }
 

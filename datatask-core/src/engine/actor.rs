@@ -84,3 +84,6 @@ impl Cancellers<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("cancelled-by": Canceller);

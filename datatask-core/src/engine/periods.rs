@@ -162,3 +162,6 @@ impl Newest {
 fn key(target: &str, day: NaiveDate) -> String {
     format!("results:{day}:{target}")
 }
+
+#[cfg(test)]
+crate::golden::pin!("periods": Day);

@@ -23,13 +23,31 @@ fn assert_read_and_written_alike<T: Serialize + DeserializeOwned>(golden: &str) 
     }
 }
 
+/// Holds a module's private types to their lines in `values-2.jsonl`.
+macro_rules! pin {
+    ($($kind:literal: $type:ty),+) => {
+        #[test]
+        fn what_is_stored_is_read_and_written_as_released() {
+            $($crate::golden::assert_value_is_as_released::<$type>($kind);)+
+        }
+    };
+}
+pub(crate) use pin;
+
+pub(crate) fn assert_value_is_as_released<T: Serialize + DeserializeOwned>(kind: &str) {
+    let start = format!("{{\"{kind}\":");
+    let lines = include_str!("values-2.jsonl").lines();
+    let values = lines.filter_map(|line| line.strip_prefix(&start)?.strip_suffix('}'));
+    assert_read_and_written_alike::<T>(&Vec::from_iter(values).join("\n"));
+}
+
 #[test]
 fn records_of_format_1_are_read_and_written_as_released() {
     assert_read_and_written_alike::<Record>(RECORDS);
 }
 
 #[test]
-fn records_of_format_2_are_read_and_written_alike() {
+fn records_of_format_2_are_read_and_written_as_released() {
     assert_read_and_written_alike::<Record>(NEWER_RECORDS);
 }
 
@@ -52,17 +70,21 @@ fn every_kind_of_record_has_a_golden_line() {
 }
 
 #[test]
-fn headers_of_format_1_are_read_and_written_as_released() {
+fn headers_are_read_and_written_as_released() {
     assert_read_and_written_alike::<Header>(include_str!("headers-1.jsonl"));
+    assert_read_and_written_alike::<Header>(include_str!("headers-2.jsonl"));
 }
 
 #[test]
-fn plans_of_format_1_are_read_and_written_as_released() {
+fn plans_are_read_and_written_as_released() {
     assert_read_and_written_alike::<Sources>(include_str!("plans-1.jsonl"));
+    assert_read_and_written_alike::<Sources>(include_str!("plans-2.jsonl"));
 }
 
 #[test]
-fn schedules_of_format_1_are_read_and_written_as_released() {
+fn schedules_are_read_and_written_as_released() {
     assert_read_and_written_alike::<ScheduleSpec>(include_str!("specs-1.jsonl"));
+    assert_read_and_written_alike::<ScheduleSpec>(include_str!("specs-2.jsonl"));
     assert_read_and_written_alike::<Progress>(include_str!("progress-1.jsonl"));
+    assert_read_and_written_alike::<Progress>(include_str!("progress-2.jsonl"));
 }

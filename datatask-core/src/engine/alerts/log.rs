@@ -167,3 +167,6 @@ fn key(position: u64) -> String {
 fn position(stored: &StoredValue) -> Option<u64> {
     stored.key.strip_prefix(PREFIX)?.parse().ok()
 }
+
+#[cfg(test)]
+crate::golden::pin!("alert": Entry, "alerts": Head);

@@ -188,3 +188,6 @@ impl Fold {
         self.held.insert((entry, since)).0.alert.count()
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("alert-subject": Subject);

@@ -225,3 +225,6 @@ async fn forget_oldest(store: &dyn Store) -> Result<(), StoreError> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+crate::golden::pin!("backfill": Record);

@@ -193,3 +193,6 @@ impl Reader {
         format!("{CONSUMERS}{key}\t{}", step.unwrap_or_default())
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("dataset": Head, "updates": Day, "consumer": Reader);

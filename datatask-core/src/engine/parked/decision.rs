@@ -184,3 +184,6 @@ fn not_decidable(step: &StepStatus) -> Error {
         _ => format!("the step `{name}` is {state}, and waits for no decision now"),
     })
 }
+
+#[cfg(test)]
+crate::golden::pin!("decision": Ruling);

@@ -89,3 +89,6 @@ impl Ledger {
         Ok(())
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("permits": Ledger);

@@ -116,3 +116,6 @@ pub(in crate::engine) fn check_size(name: &str, slots: usize) -> Result<(), Inva
     };
     Err(Invalid::new(vec![Problem::new("pool", message)]))
 }
+
+#[cfg(test)]
+crate::golden::pin!("pool": Size);

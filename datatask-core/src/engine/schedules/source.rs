@@ -75,3 +75,6 @@ impl Source {
         })
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("schedule-source": Source);

@@ -159,3 +159,6 @@ impl Stored {
         Feed::time_after(store, progress.cursor).await
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("subscription": Progress);

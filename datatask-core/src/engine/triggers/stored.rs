@@ -153,3 +153,6 @@ impl Stored {
         }
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("trigger": Spec, "trigger-progress": Progress);
