@@ -29,7 +29,4 @@
 //! A subscriber gets ten messages at once, and then one each 30 seconds. When more alerts wait than that
 //! allows, it gets them as one of the kind [`Folded`](AlertKind::Folded).
 
-pub use crate::engine::{
-    Alert, AlertKind, AlertStatus, Alerts, Delivery, DeliveryState, Filter, Late, RunResult,
-    Standing,
-};
+pub use crate::engine::{Alert, AlertKind, AlertStatus, Alerts, Delivery, DeliveryState, Filter};

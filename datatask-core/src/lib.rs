@@ -88,9 +88,9 @@ pub use diagram::{Diagram, Drawing, DrawingFormat};
 pub use engine::{
     Backfill, BackfillRequest, BackfillState, BackfillStatus, Backfills, DatasetConsumer,
     DatasetStatus, DatasetUpdate, Datasets, Decision, DryRun, Engine, EngineBuilder, Events,
-    LogPage, LogQuery, Logs, PoolStatus, Pools, Rerun, RetryRequest, RunHandle, RunRequest,
-    ScheduleRequest, ScheduleStatus, Schedules, Shutdown, SubscriptionStatus, Subscriptions,
-    TriggerStatus, Triggers,
+    LastRun, LateTick, LogPage, LogQuery, Logs, PoolStatus, Pools, Rerun, RetryRequest, RunHandle,
+    RunRequest, ScheduleRequest, ScheduleStatus, Schedules, Shutdown, Standing, SubscriptionStatus,
+    Subscriptions, TriggerStatus, Triggers,
 };
 pub use error::Error;
 #[cfg(unix)]

@@ -69,7 +69,7 @@ pub use request::{RetryRequest, RunRequest};
 #[cfg(test)]
 pub(crate) use schedules::Spec as ScheduleSpec;
 pub use schedules::{ScheduleRequest, ScheduleStatus, Schedules};
-pub use standing::{Late, RunResult, Standing};
+pub use standing::{LastRun, LateTick, Standing};
 pub use subscriptions::{SubscriptionStatus, Subscriptions};
 pub use triggers::{TriggerStatus, Triggers};
 
@@ -125,7 +125,7 @@ impl Engine {
     }
 
     /// The name that it is [acting as](Self::acting_as).
-    pub fn actor(&self) -> Option<&str> {
+    pub(crate) fn actor(&self) -> Option<&str> {
         self.1.name()
     }
 

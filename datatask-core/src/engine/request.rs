@@ -19,8 +19,8 @@ use crate::Target;
 /// ```
 ///
 /// It deserialises from an object with the reference as `target`, and any of `params`, `labels`,
-/// `scheduled-time`, `key`, `only`, `pool` and `priority`. A definition or a secret's alias cannot
-/// come that way, since they choose what runs and what it can read.
+/// `scheduled-time`, `key`, `only` and `priority`. A definition, a secret's alias or a pool cannot
+/// come that way, since they choose what runs, what it can read and which limits it has.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[must_use]
@@ -36,6 +36,7 @@ pub struct RunRequest {
     pub(super) scheduled_time: Option<DateTime<Utc>>,
     pub(super) key: Option<String>,
     pub(super) only: Option<String>,
+    #[serde(skip)]
     pub(super) pool: Option<String>,
     pub(super) priority: Option<i8>,
 }

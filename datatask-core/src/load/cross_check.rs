@@ -25,7 +25,7 @@ use crate::{Catalog, Error, Invalid, On, Plan, Reference};
 /// assert!(check.problems("a")[0].message().contains("cycle"));
 /// # Ok(()) }
 /// ```
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct CrossCheck {
     problems: HashMap<String, Vec<Problem>>,
     warnings: HashMap<String, Vec<Problem>>,
@@ -69,7 +69,10 @@ impl CrossCheck {
 
     /// `plans` need hold only those that have triggers.
     pub(crate) fn of_triggers(plans: &[Plan], listed: &[Reference]) -> Self {
-        let mut check = Self::default();
+        let mut check = Self {
+            problems: HashMap::new(),
+            warnings: HashMap::new(),
+        };
         let listed = BTreeSet::from_iter(listed.iter().map(Reference::as_str));
         let triggered = Vec::from_iter(plans.iter().filter(|it| triggers(it).next().is_some()));
         let declared = Declared::of(&triggered);

@@ -141,7 +141,7 @@ impl Node {
             name: consumer.name,
             kind,
             dataset: None,
-            from: consumer.from.into_iter().collect(),
+            from: consumer.from,
         }
     }
 }

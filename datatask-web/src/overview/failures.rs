@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use datatask_core::alert::Standing;
+use datatask_core::Standing;
 use datatask_core::catalog::CatalogError;
 use datatask_core::{Engine, RunState, RunSummary};
 use futures_util::{StreamExt, TryStreamExt, stream};

@@ -33,8 +33,8 @@ impl Approval {
 
     /// Adds to `groups`: whose members may decide. The engine knows no users, so that is for whoever
     /// takes their decisions to check.
-    pub fn with_group(mut self, group: impl Into<String>) -> Self {
-        self.0.groups.push(group.into());
+    pub fn with_groups(mut self, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.groups.extend(groups.into_iter().map(Into::into));
         self
     }
 

@@ -80,7 +80,7 @@ impl Wait {
     }
 
     /// The task or pipeline whose run it waits for.
-    pub fn producer(&self) -> Option<&Reference> {
+    pub(crate) fn producer(&self) -> Option<&Reference> {
         match self.what() {
             WaitFor::Run(reference) => Some(reference),
             _ => None,
@@ -88,7 +88,7 @@ impl Wait {
     }
 
     /// The dataset whose update it waits for.
-    pub fn dataset_name(&self) -> Option<&str> {
+    pub(crate) fn dataset_name(&self) -> Option<&str> {
         match self.what() {
             WaitFor::Dataset(name) => Some(name),
             _ => None,

@@ -23,7 +23,7 @@ use crate::state::RunState;
 ///     .build()?;
 /// # Ok::<(), datatask_core::Invalid>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct On {
     run: Option<String>,
@@ -38,17 +38,23 @@ impl On {
     /// `run`: the end of each whole run of the catalog's task or pipeline `reference`.
     pub fn run(reference: impl Into<String>) -> Self {
         let text = reference.into();
-        Self {
-            run: Some(text.parse().map_or(text, |it: Reference| it.to_string())),
-            ..Self::default()
-        }
+        let run = text.parse().map_or(text, |it: Reference| it.to_string());
+        Self::new(Some(run), None)
     }
 
     /// `dataset`: the end of each step that updated it. A final `*` stands for the rest of a name.
     pub fn dataset(name: impl Into<String>) -> Self {
+        Self::new(None, Some(name.into()))
+    }
+
+    fn new(run: Option<String>, dataset: Option<String>) -> Self {
         Self {
-            dataset: Some(name.into()),
-            ..Self::default()
+            run,
+            dataset,
+            state: None,
+            backfills: false,
+            coalesce: false,
+            notes: Notes::default(),
         }
     }
 
@@ -71,12 +77,12 @@ impl On {
     }
 
     /// The task or pipeline whose runs it follows.
-    pub fn producer(&self) -> Option<&str> {
+    pub(crate) fn producer(&self) -> Option<&str> {
         self.run.as_deref()
     }
 
     /// The name or pattern of the datasets that it follows.
-    pub fn pattern(&self) -> Option<&str> {
+    pub(crate) fn pattern(&self) -> Option<&str> {
         self.dataset.as_deref()
     }
 

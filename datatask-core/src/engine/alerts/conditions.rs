@@ -14,7 +14,7 @@ use super::text::{minute, title};
 use super::{Alert, AlertKind};
 use crate::engine::admission::Admission;
 use crate::engine::schedules::Source;
-use crate::engine::standing::{Late, Standings, Watched};
+use crate::engine::standing::{LateTick, Standings, Watched};
 use crate::engine::takeover::{Fit, Takeover};
 use crate::health::Fault;
 use crate::run::Time;
@@ -218,7 +218,7 @@ struct Words<'a> {
 }
 
 impl Words<'_> {
-    fn late(&self, watched: &Watched, late: Late) -> Condition {
+    fn late(&self, watched: &Watched, late: LateTick) -> Condition {
         let what = format!("is late for {}", minute(late.tick()));
         let mut alert = self.about_schedule(AlertKind::Late, &watched.id, Some(watched), &what);
         alert.scheduled_time = Some(late.tick());

@@ -16,6 +16,7 @@ use crate::definition::Problem;
 /// let filter = Filter::new().kind(AlertKind::Failed).kind(AlertKind::Late).target("finance/*");
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[must_use]
 pub struct Filter {
     #[serde(rename = "alerts")]

@@ -5,7 +5,7 @@ mod search;
 mod status;
 mod stored;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -95,10 +95,10 @@ impl Datasets {
         let mut consumers = BTreeMap::new();
         for (_, reader) in self.readable::<Reader>(CONSUMERS).await? {
             let key = (reader.name, reader.environment, reader.is_exposure);
-            let from: &mut Vec<_> = consumers.entry(key).or_default();
+            let from: &mut BTreeSet<_> = consumers.entry(key).or_default();
             from.extend(reader.from);
         }
-        let consumer = |((name, environment, exposure), from): (_, Vec<_>)| DatasetConsumer {
+        let consumer = |((name, environment, exposure), from): (_, BTreeSet<_>)| DatasetConsumer {
             name,
             exposure,
             environment,

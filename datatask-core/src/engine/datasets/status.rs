@@ -1,6 +1,6 @@
 //! Datasets as hosts see them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset, Utc};
@@ -91,5 +91,5 @@ pub struct DatasetConsumer {
     /// The environment of the run that told of it.
     pub environment: Option<String>,
     /// The datasets that it reads.
-    pub from: BTreeSet<String>,
+    pub from: Vec<String>,
 }

@@ -30,9 +30,9 @@ pub struct Standing {
     schedule: String,
     target: String,
     paused: bool,
-    late: Option<Late>,
-    last_result: Option<RunResult>,
-    last_success: Option<RunResult>,
+    late: Option<LateTick>,
+    last_result: Option<LastRun>,
+    last_success: Option<LastRun>,
 }
 
 impl Standing {
@@ -52,17 +52,17 @@ impl Standing {
     }
 
     /// Its latest tick whose `deadline` has passed, unless that or a later time has a success.
-    pub fn late(&self) -> Option<&Late> {
+    pub fn late(&self) -> Option<&LateTick> {
         self.late.as_ref()
     }
 
     /// Its last run, which may have been pruned.
-    pub fn last_result(&self) -> Option<&RunResult> {
+    pub fn last_result(&self) -> Option<&LastRun> {
         self.last_result.as_ref()
     }
 
     /// Its last run that succeeded, which may have been pruned.
-    pub fn last_success(&self) -> Option<&RunResult> {
+    pub fn last_success(&self) -> Option<&LastRun> {
         self.last_success.as_ref()
     }
 
@@ -76,12 +76,12 @@ impl Standing {
 /// A tick that is past its deadline. It serialises with a kebab-case key for each method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Late {
+pub struct LateTick {
     tick: DateTime<FixedOffset>,
     due_at: DateTime<Utc>,
 }
 
-impl Late {
+impl LateTick {
     /// The tick, in its schedule's zone.
     pub fn tick(&self) -> DateTime<FixedOffset> {
         self.tick
@@ -95,7 +95,7 @@ impl Late {
 
 /// How a run ended. It serialises with a kebab-case key for each method.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RunResult {
+pub struct LastRun {
     #[serde(rename = "run")]
     run: RunId,
     #[serde(rename = "state")]
@@ -106,7 +106,7 @@ pub struct RunResult {
     finished_at: DateTime<Utc>,
 }
 
-impl RunResult {
+impl LastRun {
     /// The run.
     pub fn run(&self) -> &RunId {
         &self.run
@@ -189,7 +189,7 @@ impl Standings {
         &self,
         all: &'a [Watched],
         now: DateTime<Utc>,
-    ) -> Result<Vec<(&'a Watched, Late)>, Error> {
+    ) -> Result<Vec<(&'a Watched, LateTick)>, Error> {
         let (results, mut late) = (self.results().await?, Vec::new());
         for watched in all {
             let tick = watched.tick_with_deadline(now);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{RunResult, Watched, data_time};
+use super::{LastRun, Watched, data_time};
 use crate::engine::shared_state;
 use crate::run::Time;
 use crate::store::{StoreErrorKind, ValueWrite};
@@ -33,7 +33,7 @@ pub(super) struct Ranked {
     #[serde(rename = "position")]
     position: u64,
     #[serde(flatten)]
-    pub result: RunResult,
+    pub result: LastRun,
 }
 
 pub(super) struct Results<'a> {
@@ -173,7 +173,7 @@ impl<'a> Results<'a> {
         Some(Ranked {
             time: data_time(run).into(),
             position: run.position(),
-            result: RunResult {
+            result: LastRun {
                 run: run.id().clone(),
                 state: run.state(),
                 scheduled_time: run.scheduled_time(),
@@ -182,3 +182,6 @@ impl<'a> Results<'a> {
         })
     }
 }
+
+#[cfg(test)]
+crate::golden::pin!("last-results": Last);

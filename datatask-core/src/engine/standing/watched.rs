@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::Late;
+use super::LateTick;
 use crate::{Schedule, ScheduleStatus, TriggerStatus};
 
 #[derive(Default)]
@@ -62,10 +62,10 @@ impl Watched {
     }
 
     /// Its latest tick whose deadline has passed, whatever became of it.
-    pub(super) fn overdue(&self, now: DateTime<Utc>) -> Option<Late> {
+    pub(super) fn overdue(&self, now: DateTime<Utc>) -> Option<LateTick> {
         let deadline = self.deadline.as_ref()?;
         let tick = self.tick_with_deadline(now.checked_sub_signed(deadline.after_tick)?)?;
-        Some(Late {
+        Some(LateTick {
             tick: deadline.schedule.local(tick),
             due_at: tick + deadline.after_tick,
         })

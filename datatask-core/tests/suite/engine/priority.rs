@@ -98,12 +98,11 @@ fn a_request_deserialises_without_what_only_a_host_may_choose() {
     let read = |json| serde_json::from_value::<RunRequest>(json).map(|it| format!("{it:?}"));
     let built = RunRequest::new("a/b")
         .param("day", "1")
-        .pool("p")
         .priority(3)
         .key("k");
-    let json =
-        json!({"target": "a/b", "params": {"day": "1"}, "pool": "p", "priority": 3, "key": "k"});
+    let json = json!({"target": "a/b", "params": {"day": "1"}, "priority": 3, "key": "k"});
     assert_eq!(read(json).unwrap(), format!("{built:?}"));
     assert!(read(json!({"target": "a", "secret-aliases": {"a": "b"}})).is_err());
+    assert!(read(json!({"target": "a", "pool": "tenant/other"})).is_err());
     assert!(read(json!({"target": {"name": "inline"}})).is_err());
 }

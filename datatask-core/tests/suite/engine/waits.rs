@@ -159,7 +159,7 @@ fn builders_and_files_say_the_same() {
         .step(Step::new("b", Wait::duration(minute)))
         .step(Step::new(
             "c",
-            datatask_core::Approval::new("Go?").with_group("finance"),
+            datatask_core::Approval::new("Go?").with_groups(["finance"]),
         ))
         .step(Step::pipeline("d", "x/z").param("table", "orders"))
         .step(Step::new("e", "x/w").poll(minute, 75))
