@@ -1,36 +1,22 @@
 //! `kill -9` of the host at random moments. DATATASK_TEST_KILLS and DATATASK_TEST_SEED set how.
 
-use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::json;
 
+use super::witness::Witness;
 use super::*;
 use crate::support::*;
 
 const STEPS: [&str; 4] = ["first", "left", "right", "last"];
 const LINES: usize = 20;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
-/// Prints what steps send it, until its input closes.
-fn start_witness(port: u16) -> Running {
-    let script =
-        format!("socat -d -d -u TCP-LISTEN:{port},bind={NODE},fork STDOUT & read _; kill $!");
-    let mut command = inside();
-    command.args(["sh", "-c", &script]).stdin(Stdio::piped());
-    let mut witness = Running::spawn(command);
-    witness.says("listening on");
-    witness
-}
-
-fn write_pipeline(bed: &Bed, port: u16) {
+fn write_pipeline(bed: &Bed, witness: &Witness) {
+    let witness = witness.address();
     // The last pause is for containerd, which may drop what is written just before an exit.
     let work = format!(
-        r#"echo "$DATATASK_RUN_ID $DATATASK_STEP" | nc {NODE} {port}
+        r#"echo "$DATATASK_RUN_ID $DATATASK_STEP" | nc {witness}
         for line in $(seq {LINES}); do echo $line; usleep 40000; done; usleep 300000"#
     );
     let more = json!({"image-source": BUSYBOX, "labels": {"test": bed.name}});
@@ -47,9 +33,9 @@ fn survives_kills(executor: &'static str) {
         setting("DATATASK_TEST_KILLS", 4),
         setting("DATATASK_TEST_SEED", 1),
     );
-    let (bed, port) = (Bed::new(executor), fastrand::u16(20_000..30_000));
-    let (project, mut witness) = (&bed.project, start_witness(port));
-    write_pipeline(&bed, port);
+    let bed = Bed::new(executor);
+    let (project, mut witness) = (&bed.project, Witness::start());
+    write_pipeline(&bed, &witness);
 
     let (mut random, mut kills, mut is_open) = (fastrand::Rng::with_seed(seed), 0, false);
     while kills < wanted {
@@ -91,7 +77,7 @@ fn survives_kills(executor: &'static str) {
             expected.push(format!("{run} {step}"));
         }
     }
-    let mut effects: Vec<_> = witness.so_far().out.lines().map(str::to_owned).collect();
+    let mut effects = witness.lines();
     effects.sort();
     expected.sort();
     assert_eq!(effects, expected);

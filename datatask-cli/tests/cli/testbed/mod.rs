@@ -7,8 +7,10 @@ mod images;
 mod platform;
 mod reports;
 mod services;
+mod soak;
 mod tutorial;
 mod volume;
+mod witness;
 
 use std::process::Command;
 
@@ -27,6 +29,10 @@ fn testbed_env() -> [(&'static str, String); 3] {
     let values = stdout(Command::new("bash").args(["-c", script, TESTBED]));
     let mut values = values.lines().map(str::to_owned);
     ["DOCKER_HOST", "KUBECONFIG", "PATH"].map(|name| (name, values.next().unwrap()))
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 fn stdout(command: &mut Command) -> String {
