@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bollard::Docker;
@@ -30,24 +30,13 @@ enum PullError {
     DaemonLost(String),
 }
 
+/// The pulls under way, by image. One is abandoned when nobody waits for it any more.
 #[derive(Clone, Default)]
-pub(crate) struct Pulls(Arc<Mutex<ByImage>>);
-
-#[derive(Default)]
-struct ByImage {
-    /// One is abandoned when nobody waits for it any more.
-    under_way: HashMap<String, WeakShared<Pull>>,
-    /// The ids of those that were pulled ahead, and that no step has pulled since.
-    ahead: HashMap<String, String>,
-}
+pub(crate) struct Pulls(Arc<Mutex<HashMap<String, WeakShared<Pull>>>>);
 
 impl Pulls {
-    fn lock(&self) -> MutexGuard<'_, ByImage> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn join(&self, image: String, start: impl FnOnce() -> Pull) -> Shared<Pull> {
-        let pulls = &mut self.lock().under_way;
+        let mut pulls = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         pulls.retain(|_, pull| pull.upgrade().is_some_and(|pull| pull.peek().is_none()));
         if let Some(pull) = pulls.get(&image).and_then(WeakShared::upgrade) {
             return pull;
@@ -66,13 +55,11 @@ impl Daemon {
         policy: Option<PullPolicy>,
         on_pull: impl FnOnce(),
     ) -> Result<String, Fault> {
+        let failed = |message| Fault::Workload(Reason::ImagePull, message);
         let name = ImageName::parse(image).map_err(failed)?;
         let policy = policy.unwrap_or_else(|| PullPolicy::default_for(image));
-        let key = name.to_string();
         if policy != PullPolicy::Always
             && let Some(id) = self.image_id(image).await?
-            // An earlier step may have pushed its tag since it was pulled ahead.
-            && (policy == PullPolicy::Never || self.pulls.lock().ahead.get(&key) != Some(&id))
         {
             return Ok(id);
         }
@@ -82,24 +69,6 @@ impl Daemon {
             )));
         }
         on_pull();
-        let id = self.pull_once(image, name).await?;
-        self.pulls.lock().ahead.remove(&key);
-        Ok(id)
-    }
-
-    /// Pulls an image that the daemon lacks, so that its step's own pull finds the layers there.
-    pub async fn pull_ahead(&self, image: &str) -> Result<(), Fault> {
-        let name = ImageName::parse(image).map_err(failed)?;
-        if self.image_id(image).await?.is_none() {
-            let key = name.to_string();
-            let id = self.pull_once(image, name).await?;
-            self.pulls.lock().ahead.insert(key, id);
-        }
-        Ok(())
-    }
-
-    /// Joins the pull of this image that is under way, if any. Returns its id.
-    async fn pull_once(&self, image: &str, name: ImageName) -> Result<String, Fault> {
         let key = name.to_string();
         let start = || pull(self.client.clone(), self.config.clone(), name).boxed();
         let pulled = self.pulls.join(key, start).await;
@@ -119,10 +88,6 @@ impl Daemon {
             Err(error) => Err(failed_to("look for the image", &error)),
         }
     }
-}
-
-fn failed(message: String) -> Fault {
-    Fault::Workload(Reason::ImagePull, message)
 }
 
 async fn pull(client: Docker, config: ConfigFolder, name: ImageName) -> Result<(), PullError> {

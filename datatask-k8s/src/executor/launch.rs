@@ -1,6 +1,5 @@
 //! The two-phase launch: create a suspended Job, store its UID, then resume it by that UID.
 
-use std::fmt;
 use std::time::Duration;
 
 use datatask_core::definition::EnvVar;
@@ -11,7 +10,8 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{kueue, remove};
+use super::handle::Handle;
+use super::kueue;
 use crate::cluster::Cluster;
 use crate::pod::{PodRules, Program, labels};
 
@@ -23,39 +23,6 @@ const NO_EVICTION: [(&str, &str); 2] = [
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
     ("karpenter.sh/do-not-disrupt", "true"),
 ];
-
-/// What is checkpointed: the UID of the Job and, once it has one, of its first pod.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Handle {
-    pub job: String,
-    pub pod: Option<String>,
-    /// The pod was stopped by deleting it, which can leave nothing in the cluster to say so.
-    pub is_deleted: bool,
-}
-
-impl Handle {
-    fn parse(text: &str) -> Self {
-        let mut fields = text.split('/').map(str::to_owned);
-        Self {
-            job: fields.next().unwrap_or_default(),
-            pod: fields.next(),
-            is_deleted: fields.next().as_deref() == Some("deleted"),
-        }
-    }
-}
-
-impl fmt::Display for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.job)?;
-        if let Some(pod) = &self.pod {
-            write!(f, "/{pod}")?;
-            if self.is_deleted {
-                f.write_str("/deleted")?;
-            }
-        }
-        Ok(())
-    }
-}
 
 pub(super) enum Launch {
     /// The Job was resumed just now.
@@ -84,10 +51,11 @@ pub(super) async fn launch(
             Err(outcome) => return Ok(Launch::Ended(outcome)),
         },
     };
-    let handle = Handle {
+    let mut handle = Handle {
         job: job.metadata.uid.clone().unwrap_or_default(),
         pod: None,
         is_deleted: false,
+        given_up: None,
     };
     if context.handle().is_none() {
         context.checkpoint(handle.to_string()).await?;
@@ -101,8 +69,9 @@ pub(super) async fn launch(
     }
     if let Some(why) = kueue::refusal(&job) {
         // Kueue would resume it once it is admitted.
-        remove::discard(cluster, &name).await?;
-        return Ok(Launch::Ended(Outcome::failed(Reason::CannotStart, why)));
+        let outcome = Outcome::failed(Reason::CannotStart, why);
+        let outcome = handle.give_up((cluster, context, &name), outcome).await?;
+        return Ok(Launch::Ended(outcome));
     }
     let resume = Patch::Merge(json!({
         "metadata": {"uid": handle.job, "annotations": {labels::LAUNCHED: "true"}},

@@ -1,6 +1,7 @@
 //! One Job for each attempt.
 
 mod builder;
+mod handle;
 mod kueue;
 mod launch;
 mod log;

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datatask_core::{Context, ExecutorError, Outcome, Stop};
+use datatask_core::{Context, ExecutorError, Outcome, Reason, Stop};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::launch::Handle;
+use super::handle::Handle;
 use super::log::Progress;
 use super::remove::{self, Stopping};
 use super::verdict::{DeletedBy, loss, verdict};
@@ -84,7 +84,12 @@ impl<'a> Tracker<'a> {
         notices: Subscription<'_>,
         is_fresh: bool,
     ) -> Result<Outcome, ExecutorError> {
-        let outcome = self.find_outcome(notices, is_fresh).await?;
+        let mut outcome = self.find_outcome(notices, is_fresh).await?;
+        if outcome.reason() == Some(Reason::Interrupted)
+            && let Some((reason, message)) = self.handle.given_up.take()
+        {
+            outcome = Outcome::failed(reason, message);
+        }
         self.progress.send_replace(match &self.pod {
             Some(pod) if outcome.exit_code().is_some() => Progress::Ended(pod.name_any()),
             _ => Progress::Abandoned,
@@ -205,6 +210,7 @@ impl<'a> Tracker<'a> {
             return;
         };
         self.has_started = true;
+        self.handle.given_up = None;
         // Saying so now would withdraw the stop for a missed start deadline, which is under way.
         if self.stop_sent == Some(Stop::Kill) {
             return;
@@ -323,8 +329,8 @@ impl<'a> Tracker<'a> {
     }
 
     /// Makes sure that a pod which was given up cannot start later.
-    async fn abandon(&self, outcome: Outcome) -> Result<Outcome, ExecutorError> {
-        remove::discard(self.cluster, self.name).await?;
-        Ok(outcome)
+    async fn abandon(&mut self, outcome: Outcome) -> Result<Outcome, ExecutorError> {
+        let job = (self.cluster, self.context, self.name);
+        self.handle.give_up(job, outcome).await
     }
 }

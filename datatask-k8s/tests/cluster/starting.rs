@@ -52,6 +52,9 @@ async fn each_failure_to_start_has_its_reason_and_the_clusters_own_words() {
     let checks = cases.iter().map(async |(attempt, reason, words)| {
         let record = trial(&executor, attempt).run().finish().await;
         assert_failed(&record, *reason, words);
+        // As for the next host, if this one dies before it has stored the outcome.
+        let again = trial(&executor, attempt).attach(&record).finish().await;
+        assert_failed(&again, *reason, words);
     });
     futures_util::future::join_all(checks).await;
     let attempts = Vec::from_iter(cases.iter().map(|case| &case.0));

@@ -1,0 +1,102 @@
+//! What a checkpoint holds. Its text is a stored format.
+
+use std::fmt;
+use std::time::Duration;
+
+use datatask_core::{Context, ExecutorError, Outcome, Reason};
+use tokio::time::timeout;
+
+use super::remove;
+use crate::cluster::Cluster;
+
+/// A Job that is given up does not wait longer than this for a store that is unavailable.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The UID of the Job and, once it has one, of its first pod.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Handle {
+    pub job: String,
+    pub pod: Option<String>,
+    /// The pod was stopped by deleting it, which can leave nothing in the cluster to say so.
+    pub is_deleted: bool,
+    /// Why the executor deleted the Job before it started, which the cluster will not remember.
+    pub given_up: Option<(Reason, String)>,
+}
+
+impl Handle {
+    pub fn parse(text: &str) -> Self {
+        let mut fields = text.splitn(4, '/').map(str::to_owned);
+        let job = fields.next().unwrap_or_default();
+        let pod = fields.next().filter(|pod| !pod.is_empty());
+        let word = fields.next().unwrap_or_default();
+        Self {
+            job,
+            pod,
+            is_deleted: word == "deleted",
+            given_up: word.parse().ok().zip(fields.next()),
+        }
+    }
+
+    /// Deletes the Job, so that it cannot start later. The reason is stored first, since the next
+    /// host would otherwise take it for a Job that someone else had deleted.
+    pub async fn give_up(
+        &mut self,
+        (cluster, context, name): (&Cluster, &Context, &str),
+        outcome: Outcome,
+    ) -> Result<Outcome, ExecutorError> {
+        if let Some(reason @ (Reason::ImagePull | Reason::CannotStart)) = outcome.reason() {
+            self.given_up = Some((reason, outcome.message().unwrap_or_default().to_owned()));
+            let stored = timeout(CHECKPOINT_PATIENCE, context.checkpoint(self.to_string()));
+            stored.await.unwrap_or(Ok(()))?;
+        }
+        remove::discard(cluster, name).await?;
+        Ok(outcome)
+    }
+}
+
+impl fmt::Display for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.job)?;
+        if let Some((reason, message)) = self.given_up.as_ref().filter(|_| !self.is_deleted) {
+            let pod = self.pod.as_deref().unwrap_or_default();
+            write!(f, "/{pod}/{reason}/{message}")?;
+        } else if let Some(pod) = &self.pod {
+            write!(f, "/{pod}")?;
+            if self.is_deleted {
+                f.write_str("/deleted")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_handles_keep_their_meaning() {
+        let given_up = Some((Reason::ImagePull, "no a/b:1".to_owned()));
+        for (text, pod, is_deleted, given_up) in [
+            ("j", None, false, None),
+            ("j/p", Some("p"), false, None),
+            ("j/p/deleted", Some("p"), true, None),
+            (
+                "j/p/image-pull/no a/b:1",
+                Some("p"),
+                false,
+                given_up.clone(),
+            ),
+            ("j//image-pull/no a/b:1", None, false, given_up),
+        ] {
+            let handle = Handle {
+                job: "j".to_owned(),
+                pod: pod.map(str::to_owned),
+                is_deleted,
+                given_up,
+            };
+            assert_eq!(Handle::parse(text), handle);
+            assert_eq!(handle.to_string(), text);
+        }
+    }
+}
