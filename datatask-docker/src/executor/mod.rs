@@ -158,8 +158,8 @@ impl Executor for DockerExecutor {
     }
 
     async fn prefetch(&self, image: &str) {
-        if self.daemon.pull_ahead(image).await.is_err() {
-            tracing::debug!(image, "cannot pull ahead; its step will try again");
+        if let Err(error) = self.daemon.pull_ahead(image).await {
+            tracing::debug!(image, error, "cannot pull ahead; its step will try again");
         }
     }
 }

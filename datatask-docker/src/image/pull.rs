@@ -69,15 +69,39 @@ impl Daemon {
             )));
         }
         on_pull();
-        let key = name.to_string();
-        let start = || pull(self.client.clone(), self.config.clone(), name).boxed();
-        let pulled = self.pulls.join(key, start).await;
+        let pulled = self.shared_pull(name).await;
         pulled.map_err(|error| match error {
             PullError::Failed(why) => failed(format!("cannot pull {image}: {why}")),
             PullError::DaemonLost(message) => ExecutorError::transient(message).into(),
         })?;
         let id = self.image_id(image).await?;
         id.ok_or_else(|| failed(format!("the image {image} was removed as it was pulled")))
+    }
+
+    /// Fetches the layers of an image that the daemon lacks. It goes by digest and sets no tag, which
+    /// an earlier step may yet push or build, so the step's own pull still decides what it runs.
+    pub async fn pull_ahead(&self, image: &str) -> Result<(), String> {
+        let mut name = ImageName::parse(image)?;
+        if !matches!(self.image_id(image).await, Ok(None)) {
+            return Ok(());
+        }
+        if name.digest.is_none() {
+            let login = Logins::read(&self.config).await.get(name.registry()).await;
+            let (login, tagged) = (login.ok(), name.to_string());
+            let client = client_for(&self.client, &login);
+            let found = client.inspect_registry_image(&tagged, login).await;
+            let digest = found.map_err(|error| error.to_string())?.descriptor.digest;
+            name.digest = Some(digest.ok_or("the registry gave no digest")?);
+            name.tag = None;
+        }
+        let pulled = self.shared_pull(name).await;
+        pulled.map_err(|(PullError::Failed(why) | PullError::DaemonLost(why))| why)
+    }
+
+    fn shared_pull(&self, name: ImageName) -> Shared<Pull> {
+        let key = name.to_string();
+        let start = || pull(self.client.clone(), self.config.clone(), name).boxed();
+        self.pulls.join(key, start)
     }
 
     pub async fn image_id(&self, image: &str) -> Result<Option<String>, ExecutorError> {

@@ -186,33 +186,20 @@ async fn a_pull_from_a_silent_registry_says_why_it_waits_and_can_be_stopped() {
 
 #[tokio::test]
 #[ignore = "needs the testbed"]
-async fn an_image_that_was_pulled_ahead_changes_nothing_about_what_its_step_runs() {
-    let (executor, image) = (executor().await, unique("localhost:5000/ahead") + ":1");
-    let version = async || {
-        let job = script("echo $VERSION").image(&image);
-        run(&executor, job).await.stdout().concat()
-    };
-    let pull_ahead = async |version: &str| {
-        publish(&image, version).await;
-        executor.prefetch(&image).await;
-        inspect(&image).await["Id"].as_str().unwrap().to_owned()
-    };
-
-    // An earlier step pushes its tag meanwhile.
-    let early = pull_ahead("early").await;
-    docker(&["tag", &early, &format!("{image}-kept")]).await;
-    publish(&image, "late").await;
-    docker(&["tag", &early, &image]).await;
-    assert_eq!(version().await, "late");
-    // From then on it is present, like any other.
-    docker(&["tag", &early, &image]).await;
+async fn pulling_ahead_fetches_an_image_but_leaves_its_tag_to_the_step() {
+    let (executor, repository) = (executor().await, unique("localhost:5000/ahead"));
+    let image = format!("{repository}:1");
+    let copies = async || docker(&["images", "--format={{.Tag}}", &repository]).await;
+    publish(&image, "early").await;
+    assert_eq!(copies().await, "");
     executor.prefetch(&image).await;
-    assert_eq!(version().await, "early");
-    docker(&["rmi", &image, &format!("{image}-kept")]).await;
+    assert_eq!(copies().await, "<none>");
 
-    // An earlier step builds it on the daemon meanwhile.
-    pull_ahead("registry").await;
-    make_image(&image, "ENV VERSION=daemon").await;
-    assert_eq!(version().await, "daemon");
-    docker(&["rmi", &image]).await;
+    // As an earlier step might.
+    publish(&image, "late").await;
+    let record = run(&executor, script("echo $VERSION").image(&image)).await;
+    assert_eq!(record.stdout(), ["late"]);
+    for id in docker(&["images", "--quiet", &repository]).await.lines() {
+        docker(&["rmi", "--force", id]).await;
+    }
 }
