@@ -1,4 +1,4 @@
-//! Tells from the daemon's recent events whether it was down when a container ended.
+//! Tells from the daemon's recent events whether it has restarted in a container's life.
 
 use bollard::Docker;
 use bollard::models::EventMessage;
@@ -11,6 +11,11 @@ use tokio::time::timeout;
 const EVENTS_KEPT: usize = 256;
 const MOST_REREADINGS: usize = 2;
 
+/// Whether the daemon that runs now saw neither the container's creation nor its end.
+pub(super) async fn predates_daemon(client: &Docker, container: &str) -> bool {
+    restarted_since(client, container, None).await
+}
+
 /// `false` whenever the daemon cannot tell.
 pub(super) async fn restarted_since(
     client: &Docker,
@@ -20,8 +25,9 @@ pub(super) async fn restarted_since(
     let end = end.and_then(|end| end.timestamp_nanos_opt());
     let shows_it_was_up = |event: &EventMessage| {
         let actor = event.actor.as_ref().and_then(|actor| actor.id.as_deref());
+        let action = event.action.as_deref();
         event.time_nano <= end
-            || (actor == Some(container) && event.action.as_deref() == Some("die"))
+            || (actor == Some(container) && matches!(action, Some("create" | "die")))
     };
     let Some(mut earlier) = events_until_now(client).await else {
         return false;

@@ -12,6 +12,7 @@ use datatask_core::{ExecutorError, LogStream, Outcome, Reason};
 
 use super::Job;
 use super::handle::{Handle, Phase};
+use super::history::predates_daemon;
 use crate::container::{
     Container, Masks, OUTPUT_FILE, Resolved, Workload, is_intact, require_image, state,
 };
@@ -28,6 +29,9 @@ const KEEP_WHOLE_LOG: &[(&str, &str)] = &[
 /// A daemon with a default `max-buffer-size` refuses `blocking`. A buffer that never fills drops
 /// no line either.
 const UNBOUNDED_BUFFER: [(&str, &str); 2] = [("mode", "non-blocking"), ("max-buffer-size", "1p")];
+
+/// What a daemon that starts gives each container whose end the last one had not stored.
+const UNKNOWN_EXIT_CODE: i32 = 255;
 
 impl Job<'_> {
     pub async fn carry_out(&self) -> Result<Outcome, Fault> {
@@ -54,6 +58,10 @@ impl Job<'_> {
             if let Some(error) = found.error.filter(|error| !error.is_empty()) {
                 return Err(cannot_start(&error));
             }
+            // An earlier host may have asked for its start, and died with the daemon.
+            if stored.is_some() && predates_daemon(&self.daemon.client, &handle.container).await {
+                return Err(may_have_run());
+            }
             self.start(&handle).await?;
             container = self.inspect(&handle).await?;
         } else if stored.is_none() {
@@ -62,6 +70,13 @@ impl Job<'_> {
         let outcome = self.follow(&handle, &container).await?;
         if found.status == Some(Status::EXITED) {
             self.note_unwatched_end(&handle.container, &outcome).await;
+            if outcome.reason() == Some(Reason::ExitCode)
+                && outcome.exit_code() == Some(UNKNOWN_EXIT_CODE)
+                && predates_daemon(&self.daemon.client, &handle.container).await
+            {
+                let message = "Docker restarted, and does not know how the container ended";
+                return Err(Fault::Workload(Reason::Interrupted, message.to_owned()));
+            }
         }
         Ok(outcome)
     }
@@ -160,8 +175,7 @@ impl Job<'_> {
 
     async fn start(&self, handle: &Handle) -> Result<(), Fault> {
         if handle.phase != Phase::Created {
-            let message = "Docker was lost while it started the container, which may have run";
-            return Err(Fault::Workload(Reason::Interrupted, message.to_owned()));
+            return Err(may_have_run());
         }
         // Repeated after attaching, since it also proves that this host still owns the attempt.
         let checkpoint = async { Ok(self.context.checkpoint(handle.to_string()).await?) };
@@ -216,6 +230,11 @@ impl Job<'_> {
 
 fn removed() -> Fault {
     Fault::Workload(Reason::Interrupted, "the container was removed".to_owned())
+}
+
+fn may_have_run() -> Fault {
+    let message = "Docker was lost while it started the container, which may have run";
+    Fault::Workload(Reason::Interrupted, message.to_owned())
 }
 
 fn cannot_start(message: &str) -> Fault {

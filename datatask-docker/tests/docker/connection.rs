@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use datatask_core::executor::conformance::{FixedSecret, Trial};
-use datatask_core::{Executor, LogStream, Reason};
+use datatask_core::executor::conformance::{FixedSecret, Record, Trial};
+use datatask_core::{Attempt, Executor, LogStream, Reason};
 use datatask_docker::DockerExecutor;
 use datatask_docker::bollard::Docker;
 use tempfile::TempDir;
@@ -216,4 +216,36 @@ async fn jobs_outlive_a_restart_of_the_daemon_with_their_exit_codes_and_whole_lo
     assert_eq!(ended.outcome().outputs().get("a"), Some("1"));
     assert_mentions(&ended.text(LogStream::System).concat(), "daemon was down");
     assert_eq!(crate::support::executor().await.scope(), executor.scope());
+}
+
+#[tokio::test]
+#[ignore = "needs the testbed, and stops its Docker daemon"]
+async fn what_a_new_daemon_cannot_know_of_a_container_is_not_guessed() {
+    let executor = executor().await;
+    let trial = |attempt: &Attempt| Trial::builder(executor.clone(), attempt.clone());
+    let [unstarted, unknown, known] = ["true", "exit 255", "exit 9"].map(|it| attempt(script(it)));
+    let launch = trial(&unstarted).leave_checkpoints_unanswered().run();
+    let has_handle = |record: &Record| record.handle().is_some();
+    launch.wait_for("the checkpoint", has_handle).await;
+    let launched = launch.detach().await;
+    let ended = trial(&unknown).run().finish().await;
+    let seen = trial(&unknown).attach(&ended).finish().await;
+    assert_failed(&seen, Reason::ExitCode, "255");
+    let failed = trial(&known).run().finish().await;
+
+    output_of(&mut testbed(&["stop", "dockerd"])).await;
+    output_of(&mut testbed(&["start", "dockerd"])).await;
+    eventually("the daemon", async || executor.probe().await.is_ok()).await;
+    for (attempt, earlier, reason, words) in [
+        (&unstarted, &launched, Reason::Interrupted, "may have run"),
+        (&unknown, &ended, Reason::Interrupted, "does not know how"),
+        (&known, &failed, Reason::ExitCode, "9"),
+    ] {
+        assert_failed(
+            &trial(attempt).attach(earlier).finish().await,
+            reason,
+            words,
+        );
+        release(&executor, attempt).await;
+    }
 }
