@@ -167,7 +167,7 @@ pub trait Store: Send + Sync + 'static {
 
     /// Fires many schedules in one go, all or nothing, and says whether it did. A store may always
     /// decline, as by default, and each is then fired by itself. The ticks are of different schedules,
-    /// and have no `cancels`.
+    /// and have no `cancels`. An engine first offers none, and no more if that is declined.
     ///
     /// It must decline unless every schedule still has its tick's `version`, no stored run has the
     /// key of a new one and, where a tick gives `active`, its target had no other queued or running

@@ -16,6 +16,7 @@ use super::spec::Stored;
 use crate::definition::Overlap;
 use crate::engine::background::catch_panic;
 use crate::engine::overlap::{ActiveRun, Placement};
+use crate::engine::shared_state::in_time;
 use crate::ticks::Due;
 use crate::{Error, RunId, Trigger};
 
@@ -25,9 +26,6 @@ const TICKS_A_COMMIT: usize = 500;
 /// A round stores what it has once planning has taken this long, or this much memory.
 const PLANNING_TIME: Duration = Duration::from_secs(5);
 const PLANNED_BYTES: usize = 32 << 20;
-
-/// After this the store is taken to hang, which each schedule then reports.
-const LONGEST: Duration = Duration::from_secs(30);
 
 pub(super) struct Burst {
     pub wakeup: Wakeup,
@@ -47,8 +45,7 @@ impl Burst {
     }
 
     pub async fn run(mut self, scheduler: &Scheduler) -> Self {
-        let rounds = catch_panic(Box::pin(self.fire(scheduler)));
-        if let Ok(Ok(Err(error))) = timeout(LONGEST, rounds).await {
+        if let Ok(Err(error)) = catch_panic(Box::pin(self.fire(scheduler))).await {
             tracing::debug!(%error, "cannot fire the due schedules together");
         }
         self
@@ -56,6 +53,10 @@ impl Burst {
 
     /// A round that loses to a replica changes nothing, but the next sees what that one has fired.
     async fn fire(&mut self, scheduler: &Scheduler) -> Result<(), Error> {
+        let takes_many = scheduler.store.commit_ticks(&[], scheduler.term.ttl());
+        if !in_time(takes_many).await? {
+            return Ok(());
+        }
         let mut idle_rounds = 0;
         while idle_rounds < 2 {
             let before = self.left.len();
@@ -74,7 +75,7 @@ impl Burst {
     /// Says whether it fired all that a burst can. It plans every run before it stores one, since
     /// the runs would then compete with it.
     async fn round(&mut self, scheduler: &Scheduler) -> Result<bool, Error> {
-        let active = ActiveRun::list(&*scheduler.store, None).await?;
+        let active = in_time(ActiveRun::list(&*scheduler.store, None)).await?;
         let ticks = self.plain_ticks(scheduler, &active).await?;
         let (decisions, is_all) = decide(scheduler, ticks).await;
 
@@ -98,7 +99,7 @@ impl Burst {
         let mut busy_lines: HashSet<_> = active.iter().map(line).collect();
         let (now, firing_since) = (self.wakeup.now, self.wakeup.firing_since);
         let mut ticks = Vec::new();
-        for record in scheduler.store.schedules().await? {
+        for record in in_time(scheduler.store.schedules()).await? {
             tokio::task::consume_budget().await;
             if !self.left.contains(&record.id) {
                 continue;
@@ -140,7 +141,7 @@ impl Burst {
             ticks.push(tick);
         }
         let ttl = scheduler.term.ttl();
-        if !scheduler.store.commit_ticks(&ticks, ttl).await? {
+        if !in_time(scheduler.store.commit_ticks(&ticks, ttl)).await? {
             return Ok(false);
         }
         for (decision, tick) in batch.into_iter().zip(ticks) {

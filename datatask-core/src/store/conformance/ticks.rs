@@ -162,11 +162,13 @@ async fn prepare_for_two_ticks(store: &Case) -> Checked {
 async fn many_ticks_are_stored_whole_or_not_at_all(store: &Case) -> Checked {
     prepare_for_two_ticks(store).await?;
     let (before, ticks) = (store.schedules().await?, two_ticks(store).await?);
+    let takes_many = store.commit_ticks(&[], LONG).await?;
     if !store.commit_ticks(&ticks, LONG).await? {
         assert_eq!(store.schedules().await?, before);
         assert_eq!(store.list(RunQuery::new()).await?, ["a", "ended"]);
         return Ok(());
     }
+    assert!(takes_many, "it takes two ticks, but declines none");
     let after = store.schedules().await?;
     for (schedule, tick) in after.iter().zip(&ticks) {
         assert_eq!(schedule.progress, tick.progress);

@@ -60,7 +60,7 @@ async fn they_are_fired_in_a_few_commits_and_again_at_their_next_tick() {
 
 #[tokio::test(start_paused = true)]
 async fn replicas_give_each_one_run_whichever_of_their_replies_is_lost() {
-    for (commit, fault) in [(1, Fault::LostReply), (2, Fault::CrashAfter)] {
+    for (commit, fault) in [(2, Fault::LostReply), (3, Fault::CrashAfter)] {
         let world = World::new();
         let ((first, store), (second, _)) = (world.host(), world.host());
         let _first = first.fire_schedules(true).start().await.unwrap();
