@@ -7,7 +7,6 @@ mod faults;
 mod promises;
 mod team;
 
-use std::ops::Range;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -21,6 +20,7 @@ use self::team::Team;
 use super::witness::Witness;
 use super::*;
 use crate::alerts::receiver::{Answer, Receiver};
+use crate::support::eventually;
 
 const WORKSPACE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -55,13 +55,6 @@ fn write_workspace(bed: &Bed, witness: &Witness, receiver: &Receiver) {
     bed.project.write("datatask.yaml", config.to_string());
 }
 
-/// So that the three schedules begin and end with the same tick.
-fn wait_for_second_in(seconds: Range<u32>) {
-    while !seconds.contains(&Utc::now().second()) {
-        sleep(Duration::from_millis(200));
-    }
-}
-
 fn soak(executor: &'static str) {
     let wanted = setting("DATATASK_TEST_KILLS", Fault::KILLS_A_DECK as u64) as usize;
     let seed = setting("DATATASK_TEST_SEED", 1);
@@ -70,7 +63,8 @@ fn soak(executor: &'static str) {
     let bed = Bed::new(executor);
     write_workspace(&bed, &witness, &receiver);
 
-    wait_for_second_in(0..40);
+    // So that the three schedules begin with the same tick.
+    eventually("a minute was young", || Utc::now().second() < 40);
     let (began, mut random) = (Utc::now(), fastrand::Rng::with_seed(seed));
     let mut replicas = Replicas::start(&bed, &database, random.fork());
     let mut team = Team::start(replicas.any());
@@ -81,9 +75,7 @@ fn soak(executor: &'static str) {
             replicas.suffer(fault);
         }
     }
-    wait_for_second_in(5..50);
-    let ticks = began..Utc::now();
-    team.stop(replicas.any());
+    let ticks = began..team.stop(replicas.any());
     let stopped = Instant::now();
     while team.finish(replicas.any()) && stopped.elapsed() < TIME_TO_END {
         sleep(Duration::from_secs(1));

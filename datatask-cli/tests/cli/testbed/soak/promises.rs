@@ -314,12 +314,13 @@ fn same_bytes(evidence: &Evidence) -> Checked {
 }
 
 fn secrets_are_references(evidence: &Evidence) -> Checked {
+    let sent = format!("{:?} {:?}", evidence.alerts, evidence.lineage);
     ensure!(
-        evidence.text.contains("a password of"),
+        evidence.text.contains(&expected_log(evidence)[1]),
         "the dump has no logs"
     );
     ensure!(
-        !evidence.text.contains(PASSWORD),
+        !evidence.text.contains(PASSWORD) && !sent.contains(PASSWORD),
         "the password was stored or shown"
     );
     Ok(())
@@ -376,13 +377,24 @@ fn a_subscription_gets_each_event(evidence: &Evidence) -> Checked {
 
 /// That a wait ends only on its own day's data is part of [`order`].
 fn one_event_one_run(evidence: &Evidence) -> Checked {
-    let builds = evidence.of("build").filter(|run| run.state == "succeeded");
-    let mut causes = Vec::from_iter(builds.map(|run| (Some(&*run.id), run.scheduled_time)));
-    let exports = evidence.of("export");
-    let mut effects =
-        Vec::from_iter(exports.map(|run| (run.triggered_by["run"].as_str(), run.scheduled_time)));
-    causes.sort();
-    effects.sort();
-    ensure!(causes == effects, "{causes:?} triggered {effects:?}");
+    let mut explained = 0;
+    for build in evidence.of("build") {
+        let is_effect = |run: &&Run| {
+            run.triggered_by["run"] == *build.id && run.scheduled_time == build.scheduled_time
+        };
+        let effects = evidence.of("export").filter(is_effect).count();
+        let expected = usize::from(build.state == "succeeded");
+        // The report of the dataset is a line of the log.
+        let last = build.steps[0].attempts.last();
+        let may_be_lost = last.is_some_and(|dbt| evidence.lost_its_daemon(dbt));
+        let holds = effects == expected || (effects == 0 && may_be_lost);
+        ensure!(holds, "{} triggered {effects} runs", build.id);
+        explained += effects;
+    }
+    let count = evidence.of("export").count();
+    ensure!(
+        count == explained,
+        "of {count} exports, {explained} have a cause"
+    );
     Ok(())
 }

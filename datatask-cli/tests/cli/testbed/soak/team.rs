@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Timelike, Utc};
 use serde_json::{Value, json};
 
 use super::evidence::{Run, body};
@@ -64,10 +64,20 @@ impl Team {
         self.finish(server);
     }
 
-    pub fn stop(&self, server: &Server) {
+    /// Pauses the schedules after the same tick, and says when.
+    pub fn stop(&self, server: &Server) -> DateTime<Utc> {
+        eventually("each schedule had fired in this minute", || {
+            let minute = Utc::now().format("%FT%H:%M:00Z");
+            let has_fired = |target| {
+                let query = format!("target={target}&scheduled-from={minute}");
+                runs(server, &query).is_some_and(|runs| !runs.is_empty())
+            };
+            SCHEDULED.into_iter().all(has_fired) && (1..45).contains(&Utc::now().second())
+        });
         for id in SCHEDULED {
             post(server, "schedules/pause", "Accept: */*", json!({"id": id})).unwrap();
         }
+        Utc::now()
     }
 
     /// Starts no new day, and says whether anything is still under way.
