@@ -8,29 +8,47 @@ use datatask_core::RunId;
 use serde_json::json;
 
 use crate::measure::{self, Sample, interleave, require, require_variable};
-use crate::report::{Figure, Row};
+use crate::report::{Figure, Missing, Row};
 use crate::workspace::{Shape, Workspace};
 
 const STEPS: usize = 20;
 
-pub fn on_docker(image: &str) -> Result<Vec<Row>> {
+pub fn require_docker() -> Result<(), Missing> {
     require_variable("DOCKER_HOST", "Docker")?;
-    require("Docker", Command::new("docker").arg("version"))?;
+    require("Docker", Command::new("docker").arg("version")).map(drop)
+}
+
+pub fn require_cluster() -> Result<(), Missing> {
+    require_variable("KUBECONFIG", "cluster")?;
+    let may_create = ["auth", "can-i", "create", "jobs"];
+    require("cluster", kubectl().args(may_create)).map(drop)
+}
+
+/// A workspace whose pipeline is a chain of `true`.
+pub fn chain(image: &str, steps: usize) -> Result<Workspace> {
+    let workspace = Workspace::new()?;
+    let manifest = json!({
+        "name": "true", "image-source": image, "image-pull-policy": "IfNotPresent", "cmd": ["true"],
+    });
+    workspace.add_pipeline(&manifest, Shape::Chain, steps)?;
+    Ok(workspace)
+}
+
+pub fn on_docker(image: &str) -> Result<Vec<Row>> {
+    require_docker()?;
     let run = || measure::run(Command::new("docker").args(["run", "--rm", image, "true"]));
     let peer = |steps| timed(|| (0..steps).try_for_each(|_| run().map(drop)));
     let row = compare("docker", image, "`docker run --rm`", 9, peer)?;
-    Ok(vec![row.within(1.1)])
+    Ok(vec![row.within(0.9)])
 }
 
 pub fn on_kubernetes(image: &str) -> Result<Vec<Row>> {
-    require_variable("KUBECONFIG", "cluster")?;
-    require(
-        "cluster",
-        kubectl().args(["auth", "can-i", "create", "jobs"]),
-    )?;
+    require_cluster()?;
     let peer = |steps| await_jobs(image, steps);
     let row = compare("kubernetes", image, "Jobs awaited", 3, peer)?;
-    Ok(vec![row.within(0.45)])
+    let [one] = interleave(9, [chain(image, 1)?], |it| it.run_pipeline("kubernetes", 1))?;
+    let one = Row::new("one pod, the whole command", Figure::millis(one.seconds));
+    Ok(vec![row.within(0.36), one.under(1600.0)])
 }
 
 /// `peer` runs a chain of as many steps as it is told.
@@ -41,11 +59,7 @@ fn compare(
     rounds: usize,
     peer: impl Fn(usize) -> Result<Sample>,
 ) -> Result<Row> {
-    let workspace = Workspace::new()?;
-    let manifest = json!({
-        "name": "true", "image-source": image, "image-pull-policy": "IfNotPresent", "cmd": ["true"],
-    });
-    workspace.add_pipeline(&manifest, Shape::Chain, STEPS)?;
+    let workspace = chain(image, STEPS)?;
     // Pulls the image, if need be.
     peer(1)?;
     let contenders: [&dyn Fn() -> Result<Sample>; 2] =

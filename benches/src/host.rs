@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::measure::{memory_of, percentile};
 use crate::serve::{SCHEDULES, crontab};
-use crate::{log_page, neighbours, pages, parts, queued, waiting};
+use crate::{due, log_page, neighbours, pages, parts, queued, waiting};
 
 pub const RUNS_AT_ONCE: usize = 1000;
 pub const STEPS_A_RUN: usize = 10;
@@ -34,6 +34,8 @@ pub enum Task {
     ReachPostgres,
     #[command(hide = true)]
     PutSchedules { file: PathBuf },
+    #[command(hide = true)]
+    PutTenants { file: PathBuf, crontab: String },
     #[command(hide = true)]
     CountSchedules { file: PathBuf },
     #[command(hide = true)]
@@ -80,6 +82,7 @@ impl Task {
             Self::RunsOnPostgres { waves } => run_waves_on_postgres(waves).await?,
             Self::ReachPostgres => drop(postgres()?.connect().await?),
             Self::PutSchedules { file } => put_schedules(&reader(&file).await?).await?,
+            Self::PutTenants { file, crontab } => due::put_tenants(&file, &crontab).await?,
             Self::CountSchedules { file } => {
                 let schedules = reader(&file).await?.schedules().list().await?;
                 let sound = schedules.iter().filter(|one| one.problem().is_none());

@@ -6,6 +6,7 @@ mod alerts;
 mod browser;
 mod containers;
 mod dbt;
+mod due;
 mod graphs;
 mod host;
 mod http;
@@ -15,7 +16,9 @@ mod measure;
 mod neighbours;
 mod pages;
 mod parts;
+mod peers;
 mod processes;
+mod pulls;
 mod queued;
 mod report;
 mod serve;
@@ -64,12 +67,24 @@ enum Benchmark {
     Containers,
     /// A chain of 20 pods, beside Jobs awaited with kubectl; needs KUBECONFIG
     Pods,
+    /// Five containers whose images are slow to pull; needs DOCKER_HOST, and --image at localhost
+    Pulls,
+    /// A chain of containers, beside Airflow; needs DOCKER_HOST and benches/peers/install
+    AirflowDocker,
+    /// A chain of pods, beside Airflow; needs KUBECONFIG and benches/peers/install
+    AirflowPods,
     /// A reported `dbt build`, beside a plain one; needs DOCKER_HOST and datatask-dbt:1
     Dbt,
     /// 100,000 runs, 1,000 at once, on SQLite; then `runs` and `status` on that store
     Sqlite,
     /// 100,000 runs, 1,000 at once, on PostgreSQL; needs DATATASK_TEST_POSTGRES
     Postgres,
+    /// 1,000 runs at once, beside DBOS; needs DATATASK_TEST_POSTGRES and benches/peers/install
+    Dbos,
+    /// 1,000 runs at once, beside Temporal; needs benches/peers/install
+    Temporal,
+    /// 10,000 schedules that are due in one minute
+    Due,
     /// `serve`, idle and with 10,000 schedules
     Serve,
     /// From a failure to its alert at a webhook
@@ -102,9 +117,15 @@ impl Benchmark {
             Self::OneStep => processes::one_step(),
             Self::Containers => containers::on_docker(image),
             Self::Pods => containers::on_kubernetes(image),
+            Self::Pulls => pulls::ahead(image),
+            Self::AirflowDocker => peers::airflow_on_docker(image),
+            Self::AirflowPods => peers::airflow_on_kubernetes(image),
             Self::Dbt => dbt::beside_plain_build(),
             Self::Sqlite => stored::on_sqlite(),
             Self::Postgres => stored::on_postgres(),
+            Self::Dbos => peers::dbos(),
+            Self::Temporal => peers::temporal(),
+            Self::Due => due::in_one_minute(),
             Self::Serve => serve::at_rest(),
             Self::Alerts => alerts::to_webhook(),
             Self::Logs => logs::gibibyte(),

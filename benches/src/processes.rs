@@ -22,12 +22,8 @@ pub fn beside_make() -> Result<Vec<Row>> {
     if !require("GNU make", Command::new("make").arg("--version"))?.starts_with("GNU Make") {
         return Err(Missing("no GNU make: `make` is another".to_owned()).into());
     }
-    let shapes = [
-        ("chain", Shape::Chain, 2.5),
-        ("fan-out", Shape::FanOut, 3.0),
-    ];
     let mut rows = Vec::new();
-    for (name, shape, times) in shapes {
+    for (name, shape) in [("chain", Shape::Chain), ("fan-out", Shape::FanOut)] {
         let workspace = workspace(shape, STEPS)?;
         std::fs::write(workspace.root().join("Makefile"), makefile(shape))?;
         let contenders: [&dyn Fn() -> Result<Sample>; 2] = [
@@ -41,7 +37,7 @@ pub fn beside_make() -> Result<Vec<Row>> {
         let time = |sample: Sample| Figure::millis(sample.seconds / STEPS as f64);
         let step = Row::new(format!("{name}, a step"), time(ours));
         let peak = Figure::memory(ours.peak_bytes);
-        rows.push(step.beside("make", time(make)).within(times));
+        rows.push(step.beside("make", time(make)).within(1.7));
         rows.push(Row::new(format!("{name}, peak memory"), peak));
     }
     Ok(rows)

@@ -94,6 +94,13 @@ impl Row {
         self
     }
 
+    /// The target is a ratio to the peer, of a figure where more is better.
+    pub fn at_least(mut self, times: f64) -> Self {
+        let held = self.ratio().is_some_and(|ratio| ratio.0 >= times);
+        self.target = Some((format!("≥ {times}×"), held));
+        self
+    }
+
     /// The target is an amount, in the figure's own unit.
     pub fn under(mut self, limit: f64) -> Self {
         let Figure(value, unit) = self.ours;
@@ -182,6 +189,13 @@ mod tests {
             "chain | 3.00 µs | peer: 2.00 µs | 1.50× | ≤ 2× | yes"
         );
         assert!(row(4.001e-6).within(2.0).to_string().ends_with("**no**"));
+        assert!(
+            row(3e-6)
+                .at_least(1.4)
+                .to_string()
+                .ends_with("≥ 1.4× | yes")
+        );
+        assert!(row(3e-6).at_least(1.6).to_string().ends_with("**no**"));
         assert!(row(3e-6).under(3.5).to_string().ends_with("3.5 µs | yes"));
         assert!(row(3e-6).under(2.5).to_string().ends_with("**no**"));
     }

@@ -1,5 +1,7 @@
 //! Many runs at once on a database, and reading a long history.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::host::{self, RUNS_AT_ONCE, STEPS_A_RUN, Wave};
@@ -11,34 +13,52 @@ const WAVES: usize = 100;
 
 pub fn on_sqlite() -> Result<Vec<Row>> {
     let workspace = Workspace::new()?;
-    let mut command = host::command("runs-on-sqlite")?;
-    command.arg(WAVES.to_string()).arg(workspace.database());
-    let mut rows = summarise(&measure::run(&mut command)?.1)?;
+    let mut rows = summarise(&waves_on_sqlite(&workspace, WAVES)?);
     rows.extend(read_history(&workspace)?);
     Ok(rows)
 }
 
 pub fn on_postgres() -> Result<Vec<Row>> {
+    Ok(summarise(&waves_on_postgres(WAVES)?))
+}
+
+pub fn waves_on_sqlite(workspace: &Workspace, count: usize) -> Result<Vec<Wave>> {
+    let mut command = host::command("runs-on-sqlite")?;
+    run_waves(
+        command.arg(count.to_string()).arg(workspace.database()),
+        count,
+    )
+}
+
+pub fn waves_on_postgres(count: usize) -> Result<Vec<Wave>> {
     require_variable(host::POSTGRES, "PostgreSQL")?;
     require("PostgreSQL", &mut host::command("reach-postgres")?)?;
     let mut command = host::command("runs-on-postgres")?;
-    summarise(&measure::run(command.arg(WAVES.to_string()))?.1)
+    run_waves(command.arg(count.to_string()), count)
 }
 
-fn summarise(output: &str) -> Result<Vec<Row>> {
-    let waves: Vec<Wave> = serde_json::from_str(output)?;
-    ensure!(waves.len() == WAVES, "only {} waves ran", waves.len());
+fn run_waves(command: &mut Command, count: usize) -> Result<Vec<Wave>> {
+    let waves: Vec<Wave> = serde_json::from_str(&measure::run(command)?.1)?;
+    ensure!(waves.len() == count, "only {} waves ran", waves.len());
+    Ok(waves)
+}
+
+pub fn rate(waves: &[Wave]) -> Figure {
     let steps = (RUNS_AT_ONCE * STEPS_A_RUN) as f64;
-    let rate = median(waves.iter().map(|wave| steps / wave.seconds));
+    let rates = waves.iter().map(|wave| steps / wave.seconds);
+    Figure(median(rates), Unit::StepsASecond)
+}
+
+fn summarise(waves: &[Wave]) -> Vec<Row> {
     let delay = median(waves.iter().map(|wave| wave.p99_delay));
     let peak_after = |count: usize| Figure::memory(waves[count - 1].peak_bytes);
-    Ok(vec![
-        Row::new("1,000 runs at once", Figure(rate, Unit::StepsASecond)),
+    vec![
+        Row::new("1,000 runs at once", rate(waves)),
         Row::new("p99 delay between steps", Figure::millis(delay)),
         Row::new("peak memory after 100,000 runs", peak_after(WAVES))
             .beside("after 10,000", peak_after(WAVES / 10))
             .within(1.2),
-    ])
+    ]
 }
 
 fn read_history(workspace: &Workspace) -> Result<Vec<Row>> {
