@@ -1,4 +1,4 @@
-"""Fails if anything that the latest release offered is lost. See docs/development.md.
+"""Fails if anything that a release offered is lost. See docs/development.md.
 
 It reads what `.ci/public-api` and `cargo build -p datatask-cli` leave in the target folder.
 """
@@ -16,10 +16,11 @@ import metrics
 import openapi
 from facts import breaks
 from outputs import Workspace
-from tree import ROOT, Tree, as_first_committed
+from tree import ROOT, Tree, commit_that_added
 
-RELEASE = "0.1.0"
-RELEASED_COMMIT = "8fe4a1a29653624055ac00820700f91676fcd74e"
+RELEASES = ["0.1.0"]
+# Any other release is the commit that added its record.
+RECORDED_LATER = {"0.1.0": "8fe4a1a29653624055ac00820700f91676fcd74e"}
 
 TARGET = (ROOT / os.environ.get("CARGO_TARGET_DIR", "target")).resolve()
 
@@ -53,6 +54,13 @@ def from_build() -> set[str]:
     return facts
 
 
+def facts_of(release: str) -> set[str]:
+    """Read from commits alone, so that no later edit counts."""
+    commit = commit_that_added(record_path(release))
+    recorded = Tree(commit).read(record_path(release)).splitlines()
+    return from_files(Tree(RECORDED_LATER.get(release, commit))).union(recorded)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 .ci/compatibility", description=__doc__)
     parser.add_argument("--record", metavar="VERSION", help="record this build as a new release")
@@ -63,15 +71,14 @@ def main() -> int:
         path.write_text("".join(f"{line}\n" for line in sorted(from_build())))
         return 0
 
-    recorded = as_first_committed(record_path(RELEASE)).splitlines()
-    released = from_files(Tree(RELEASED_COMMIT)).union(recorded)
-    found = breaks(released, from_files(Tree()) | from_build())
-    for line in found:
-        print(line, file=sys.stderr)
-    if found:
-        print(f"These changes break programs that were written for {RELEASE}.", file=sys.stderr)
-        return 1
-    print(f"All {len(released)} facts of {RELEASE} hold")
+    present = from_files(Tree()) | from_build()
+    for release in RELEASES:
+        released = facts_of(release)
+        if found := breaks(released, present):
+            print(*found, sep="\n", file=sys.stderr)
+            print(f"These changes break programs that were written for {release}.", file=sys.stderr)
+            return 1
+        print(f"All {len(released)} facts of {release} hold")
     return 0
 
 

@@ -24,6 +24,20 @@ DEFINITIONS: dict[str, Any] = {
     },
     "fail/manifest.json": {"name": "fail", "cmd": ["false"]},
     "broken/manifest.json": {"name": "broken", "retrys": 1},
+    "load/manifest.json": {
+        "name": "load",
+        "produces": [{"name": "raw.*", "max-age": "1h"}],
+        "script": 'printf "$DATATASK_REPORT_PREFIX%s\\n" "$@"',
+        "args": [
+            '{"part": "a", "kind": "table", "state": "succeeded", "metrics": {"rows": 1}}',
+            '{"dataset": "raw.a", "from": ["raw.b"], "metrics": {"rows": 1}}',
+        ],
+    },
+    "gate/pipeline.json": {
+        "name": "gate",
+        "triggers": [{"run": "load"}],
+        "tasks": [{"name": "ask", "approval": {"message": "Go on?"}}],
+    },
     "flow/pipeline.json": {
         "name": "flow",
         "tasks": [
@@ -59,6 +73,22 @@ COMMANDS = [
     "resume",
     "prune --older-than 1d",
     "completions bash",
+    "run say --dry-run",
+    "run load",
+    "parts last load",
+    "datasets",
+    "datasets raw.a --remove",
+    "pool set warehouse 1",
+    "pool list",
+    "pool remove warehouse",
+    "doctor",
+    "run gate --detach",
+    "approve last ask",
+    "subscription list",
+    "alerts",
+    "backfills list",
+    "token new ci --group data",
+    "init .fresh",
 ]
 
 REQUESTS = [
@@ -68,6 +98,9 @@ REQUESTS = [
     "GET /runs",
     "GET /runs/any",
     "GET /schedules",
+    "GET /datasets",
+    "GET /alerts",
+    "GET /pools",
     "GET /healthz",
     "GET /metrics",
     "POST /session",

@@ -208,4 +208,5 @@ class Baseline(unittest.TestCase):
                 Path(folder, "record").write_text(text)
                 tree.git("add", "record")
                 tree.git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m.")
-            self.assertEqual(tree.as_first_committed("record"), "released")
+            first = tree.Tree(tree.commit_that_added("record"))
+            self.assertEqual(first.read("record"), "released")

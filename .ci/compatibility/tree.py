@@ -27,9 +27,8 @@ class Tree:
         return [self.read(name.removeprefix(f"{self.commit}:")) for name in names]
 
 
-def as_first_committed(path: str) -> str:
-    """A file as the commit that added it had it, so that no later edit counts."""
+def commit_that_added(path: str) -> str:
     commits = git("log", "--diff-filter=A", "--format=%H", "--", path).split()
     if not commits:
         raise SystemExit(f"{path} is in no commit; record it and commit it")
-    return Tree(commits[-1]).read(path)
+    return commits[-1]
