@@ -1,16 +1,8 @@
 //! What a checkpoint holds. Its text is a stored format.
 
 use std::fmt;
-use std::time::Duration;
 
-use datatask_core::{Context, ExecutorError, Outcome, Reason};
-use tokio::time::timeout;
-
-use super::remove;
-use crate::cluster::Cluster;
-
-/// A Job that is given up does not wait longer than this for a store that is unavailable.
-const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(2);
+use datatask_core::{Context, ExecutorError, Reason};
 
 /// The UID of the Job and, once it has one, of its first pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,20 +29,16 @@ impl Handle {
         }
     }
 
-    /// Deletes the Job, so that it cannot start later. The reason is stored first, since the next
-    /// host would otherwise take it for a Job that someone else had deleted.
+    /// Stores why the Job is about to be deleted, since the next host would otherwise take it for
+    /// one that someone else had deleted.
     pub async fn give_up(
         &mut self,
-        (cluster, context, name): (&Cluster, &Context, &str),
-        outcome: Outcome,
-    ) -> Result<Outcome, ExecutorError> {
-        if let Some(reason @ (Reason::ImagePull | Reason::CannotStart)) = outcome.reason() {
-            self.given_up = Some((reason, outcome.message().unwrap_or_default().to_owned()));
-            let stored = timeout(CHECKPOINT_PATIENCE, context.checkpoint(self.to_string()));
-            stored.await.unwrap_or(Ok(()))?;
-        }
-        remove::discard(cluster, name).await?;
-        Ok(outcome)
+        context: &Context,
+        reason: Reason,
+        message: &str,
+    ) -> Result<(), ExecutorError> {
+        self.given_up = Some((reason, message.to_owned()));
+        context.checkpoint(self.to_string()).await
     }
 }
 

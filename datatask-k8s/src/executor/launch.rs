@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::handle::Handle;
-use super::kueue;
+use super::{kueue, remove};
 use crate::cluster::Cluster;
 use crate::pod::{PodRules, Program, labels};
 
@@ -69,9 +69,9 @@ pub(super) async fn launch(
     }
     if let Some(why) = kueue::refusal(&job) {
         // Kueue would resume it once it is admitted.
-        let outcome = Outcome::failed(Reason::CannotStart, why);
-        let outcome = handle.give_up((cluster, context, &name), outcome).await?;
-        return Ok(Launch::Ended(outcome));
+        handle.give_up(context, Reason::CannotStart, &why).await?;
+        remove::discard(cluster, &name).await?;
+        return Ok(Launch::Ended(Outcome::failed(Reason::CannotStart, why)));
     }
     let resume = Patch::Merge(json!({
         "metadata": {"uid": handle.job, "annotations": {labels::LAUNCHED: "true"}},

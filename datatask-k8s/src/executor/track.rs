@@ -129,8 +129,10 @@ impl<'a> Tracker<'a> {
                     return self.abandon(self.loss()).await;
                 }
                 () = sleep_until(next_inquiry), if !self.has_started && last_chance.is_none() => {
-                    if let Some(outcome) = self.inquire().await? {
-                        return self.abandon(outcome).await;
+                    if let Some(outcome) = self.inquire().await?
+                        && let Some(outcome) = self.give_up(outcome).await?
+                    {
+                        return Ok(outcome);
                     }
                     let interval = (began.elapsed() / 8).max(Duration::from_secs(1));
                     next_inquiry = Instant::now() + interval.min(LONGEST_INQUIRY_INTERVAL);
@@ -188,15 +190,18 @@ impl<'a> Tracker<'a> {
         if self.context.handle() != Some(self.handle.to_string()) {
             self.context.checkpoint(self.handle.to_string()).await?;
         }
-        let outcome = match self.context.stop() {
-            Some(stop) if self.stop_sent < Some(stop) => self.stop(stop).await?,
-            None if !self.has_started => self.report_obstacle(),
-            _ => None,
-        };
-        match outcome {
-            Some(outcome) => self.abandon(outcome).await.map(Some),
-            None => Ok(None),
+        if let Some(stop) = self.context.stop() {
+            if self.stop_sent < Some(stop)
+                && let Some(outcome) = self.stop(stop).await?
+            {
+                return self.abandon(outcome).await.map(Some);
+            }
+        } else if !self.has_started
+            && let Some(outcome) = self.report_obstacle()
+        {
+            return self.give_up(outcome).await;
         }
+        Ok(None)
     }
 
     /// It only improves a message, so a failure to find out is no error.
@@ -329,8 +334,20 @@ impl<'a> Tracker<'a> {
     }
 
     /// Makes sure that a pod which was given up cannot start later.
-    async fn abandon(&mut self, outcome: Outcome) -> Result<Outcome, ExecutorError> {
-        let job = (self.cluster, self.context, self.name);
-        self.handle.give_up(job, outcome).await
+    async fn abandon(&self, outcome: Outcome) -> Result<Outcome, ExecutorError> {
+        remove::discard(self.cluster, self.name).await?;
+        Ok(outcome)
+    }
+
+    /// Abandons a pod that cannot start, unless it has started while the reason was being stored.
+    async fn give_up(&mut self, outcome: Outcome) -> Result<Option<Outcome>, ExecutorError> {
+        if let (Some(reason), Some(message)) = (outcome.reason(), outcome.message()) {
+            self.handle.give_up(self.context, reason, message).await?;
+            self.refresh().await?;
+        }
+        if self.pod.as_deref().and_then(status::started_at).is_some() {
+            return Ok(None);
+        }
+        self.abandon(outcome).await.map(Some)
     }
 }
