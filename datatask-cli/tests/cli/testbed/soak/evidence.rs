@@ -71,6 +71,7 @@ pub struct Evidence {
     pub strangers: Vec<String>,
     pub ticks: Range<DateTime<Utc>>,
     pub api_outages: Vec<Range<DateTime<Utc>>>,
+    pub store_outages: Vec<Range<DateTime<Utc>>>,
     pub answers: BTreeMap<(&'static str, i64), Vec<String>>,
     pub ended: Vec<Run>,
     pub leftovers: String,
@@ -160,6 +161,7 @@ impl Evidence {
             strangers: sightings.into_keys().collect(),
             ticks: ticks.clone(),
             api_outages: replicas.api_outages.clone(),
+            store_outages: replicas.store_outages.clone(),
             answers: team.answers.clone(),
             ended: team.ended.values().cloned().collect(),
             leftovers: bed.leftovers(),
@@ -187,14 +189,23 @@ impl Evidence {
 
     /// When its daemon is killed, Docker may lose lines, and forget whether it started a container.
     pub fn lost_its_daemon(&self, attempt: &Attempt) -> bool {
-        let overlaps = |outage: &Range<_>| {
-            attempt.launched_at <= Some(outage.end) && attempt.finished_at >= Some(outage.start)
-        };
-        self.is_docker && self.api_outages.iter().any(overlaps)
+        self.is_docker && attempt.overlaps(&self.api_outages)
+    }
+
+    /// Docker keeps no mark of a stop, so one that could not be stored dies with its engine.
+    pub fn lost_its_stop(&self, attempt: &Attempt) -> bool {
+        self.is_docker && attempt.exit_code == Some(137) && attempt.overlaps(&self.store_outages)
     }
 }
 
 impl Attempt {
+    fn overlaps(&self, outages: &[Range<DateTime<Utc>>]) -> bool {
+        let overlaps = |outage: &Range<_>| {
+            self.launched_at <= Some(outage.end) && self.finished_at >= Some(outage.start)
+        };
+        outages.iter().any(overlaps)
+    }
+
     pub fn is_interrupted(&self) -> bool {
         self.reason.as_deref() == Some("interrupted")
     }

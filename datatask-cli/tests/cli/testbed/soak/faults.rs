@@ -41,6 +41,7 @@ pub struct Replicas<'a> {
     pub bed: &'a Bed,
     pub database: &'a Database,
     pub api_outages: Vec<Range<DateTime<Utc>>>,
+    pub store_outages: Vec<Range<DateTime<Utc>>>,
     options: String,
     servers: [Server; 2],
     random: fastrand::Rng,
@@ -60,6 +61,7 @@ impl<'a> Replicas<'a> {
             bed,
             database,
             api_outages: Vec::new(),
+            store_outages: Vec::new(),
             servers: [(); 2].map(|()| Server::start(&bed.project, &options)),
             options,
             random,
@@ -93,9 +95,11 @@ impl<'a> Replicas<'a> {
                 self.servers[victim].process.signal("CONT");
             }
             Fault::StoreCrash => {
+                let began = Utc::now();
                 self.database.control("crash");
                 self.pass_outage(victim);
                 self.database.control("up");
+                self.store_outages.push(began..Utc::now());
             }
             Fault::ApiOutage => self.cut_api_off(victim),
         }

@@ -203,6 +203,7 @@ fn nothing_hangs_unexplained(evidence: &Evidence) -> Checked {
     for (name, step, attempt) in evidence.attempts() {
         let expected = match step {
             _ if attempt.is_interrupted() => continue,
+            "hang" if evidence.lost_its_stop(attempt) => continue,
             "hang" => "timeout",
             "missing" => "image-pull",
             _ => continue,
