@@ -1,17 +1,14 @@
 //! 10,000 schedules that are due in one minute, through `serve`.
 
-use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
-use datatask_core::{EngineBuilder, Manifest, RunSummary, Schedule, ScheduleRequest};
-use datatask_sql::SqliteStore;
-use serde_json::json;
+use datatask_core::{Engine, Manifest, RunSummary, Schedule, ScheduleRequest};
 
 use crate::report::{Figure, Row};
-use crate::serve::{SCHEDULES, Server};
+use crate::serve::{SCHEDULES, Server, add_scheduled_tasks};
 use crate::workspace::Workspace;
 use crate::{host, http, measure};
 
@@ -21,9 +18,7 @@ const POLL: Duration = Duration::from_millis(50);
 
 pub fn in_one_minute() -> Result<Vec<Row>> {
     let in_files = time_until_stored(|workspace, crontab| {
-        let manifest = json!({"name": "true", "cmd": ["true"], "schedule": crontab});
-        let reference = |index| format!("team-{}/task-{index}", index / 100);
-        (0..SCHEDULES).try_for_each(|index| workspace.add_task(&reference(index), &manifest))
+        add_scheduled_tasks(workspace, |_| crontab.to_owned())
     })?;
     let of_tenants = time_until_stored(|workspace, crontab| {
         let mut command = host::command("put-tenants")?;
@@ -39,9 +34,7 @@ pub fn in_one_minute() -> Result<Vec<Row>> {
     ])
 }
 
-pub async fn put_tenants(file: &Path, crontab: &str) -> Result<()> {
-    let store = SqliteStore::open(file).await?;
-    let engine = EngineBuilder::new().store(store).start().await?;
+pub async fn put_tenants(engine: &Engine, crontab: &str) -> Result<()> {
     let task = Manifest::builder("true").cmd(["true"]).build()?;
     for tenant in (0..SCHEDULES).map(|index| format!("customer-{index}")) {
         let request = ScheduleRequest::new(&tenant, task.clone(), Schedule::new(crontab)?);

@@ -82,7 +82,9 @@ impl Task {
             Self::RunsOnPostgres { waves } => run_waves_on_postgres(waves).await?,
             Self::ReachPostgres => drop(postgres()?.connect().await?),
             Self::PutSchedules { file } => put_schedules(&reader(&file).await?).await?,
-            Self::PutTenants { file, crontab } => due::put_tenants(&file, &crontab).await?,
+            Self::PutTenants { file, crontab } => {
+                due::put_tenants(&reader(&file).await?, &crontab).await?
+            }
             Self::CountSchedules { file } => {
                 let schedules = reader(&file).await?.schedules().list().await?;
                 let sound = schedules.iter().filter(|one| one.problem().is_none());

@@ -27,13 +27,19 @@ pub fn crontab(index: usize) -> String {
     format!("{} {hour} * * *", index % 60)
 }
 
+/// Adds [`SCHEDULES`] manifests, each with the crontab for its index.
+pub fn add_scheduled_tasks(workspace: &Workspace, crontab: impl Fn(usize) -> String) -> Result<()> {
+    for index in 0..SCHEDULES {
+        let manifest = json!({"name": "true", "cmd": ["true"], "schedule": crontab(index)});
+        workspace.add_task(&format!("team-{}/task-{index}", index / 100), &manifest)?;
+    }
+    Ok(())
+}
+
 pub fn at_rest() -> Result<Vec<Row>> {
     let (empty, put, files) = (Workspace::new()?, Workspace::new()?, Workspace::new()?);
     measure::run(host::command("put-schedules")?.arg(put.database()))?;
-    for index in 0..SCHEDULES {
-        let manifest = json!({"name": "true", "cmd": ["true"], "schedule": crontab(index)});
-        files.add_task(&format!("team-{}/task-{index}", index / 100), &manifest)?;
-    }
+    add_scheduled_tasks(&files, crontab)?;
     let idle = Server::start(&empty)?;
     let busy = [
         ("put by a host", &put, Server::start(&put)?),
