@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
+use serde_json::Value;
 
+use super::part_report::check_metrics;
 use crate::definition::datasets::{matches, validate_name};
 use crate::definition::quoted;
 
@@ -24,7 +25,7 @@ pub struct DatasetReport {
         default,
         skip_serializing_if = "BTreeMap::is_empty"
     )]
-    pub(crate) metrics: BTreeMap<String, Number>,
+    pub(crate) metrics: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,8 +58,8 @@ impl DatasetReport {
         self
     }
 
-    /// Sets a metric of this update.
-    pub fn metric(mut self, name: impl Into<String>, value: impl Into<Number>) -> Self {
+    /// Sets a metric of this update. A report whose value is no number is refused.
+    pub fn metric(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metrics.insert(name.into(), value.into());
         self
     }
@@ -89,7 +90,7 @@ impl DatasetReport {
                 quoted(name)
             ));
         }
-        Ok(())
+        check_metrics(&self.metrics)
     }
 
     pub(crate) fn new(subject: Subject) -> Self {

@@ -107,10 +107,7 @@ impl PartReport {
         {
             return Err("`fingerprint` must have 1 to 256 bytes, and no whitespace".to_owned());
         }
-        match self.metrics.iter().find(|(_, value)| !value.is_number()) {
-            Some((name, _)) => Err(format!("the metric `{name}` must be a number")),
-            None => Ok(()),
-        }
+        check_metrics(&self.metrics)
     }
 
     /// What it counts for towards an attempt's limit, in bytes.
@@ -119,5 +116,12 @@ impl PartReport {
         let texts = texts.into_iter().flatten().chain([&self.id]);
         let texts = texts.chain(&self.after).chain(self.metrics.keys());
         texts.map(|text| text.len() + OVERHEAD_BYTES).sum()
+    }
+}
+
+pub(super) fn check_metrics(metrics: &BTreeMap<String, Value>) -> Result<(), String> {
+    match metrics.iter().find(|(_, value)| !value.is_number()) {
+        Some((name, _)) => Err(format!("the metric `{name}` must be a number")),
+        None => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate};
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
+use serde_json::{Number, Value};
 
 use crate::RunId;
 use crate::run::{Producer, Publication, Time};
@@ -72,6 +72,8 @@ pub(super) struct Update {
 impl Update {
     fn of(publication: &Publication) -> Self {
         let root = &publication.producer.target;
+        let number =
+            |(name, value): (&String, &Value)| Some((name.clone(), value.as_number()?.clone()));
         Self {
             at: publication.at,
             scheduled: publication.scheduled,
@@ -79,7 +81,12 @@ impl Update {
             target: publication.target.clone(),
             step: publication.step.clone(),
             root: (*root != publication.target).then(|| root.clone()),
-            metrics: publication.report.metrics.clone(),
+            metrics: publication
+                .report
+                .metrics
+                .iter()
+                .filter_map(number)
+                .collect(),
         }
     }
 

@@ -93,6 +93,13 @@ async fn a_report_counts_while_its_job_still_runs() {
     }
 }
 
+#[test]
+fn a_metric_may_be_a_fraction() {
+    let report = DatasetReport::dataset("a").metric("cost", 0.5);
+    let printed = json!({"dataset": "a", "metrics": {"cost": 0.5}});
+    assert_eq!(json!(report), printed);
+}
+
 #[tokio::test(start_paused = true)]
 async fn other_reports_are_refused_with_a_warning_and_stay_in_the_log() {
     let cases: [(&[&str], _, _); 8] = [
