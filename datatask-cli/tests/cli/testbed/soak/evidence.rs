@@ -171,6 +171,15 @@ impl Evidence {
         }
     }
 
+    /// The database goes with the test, and a long soak is slow to repeat. Gives the file's path.
+    pub fn save(&self, name: &str) -> String {
+        let file = format!("{}/soak-{name}.txt", env!("CARGO_TARGET_TMPDIR"));
+        let outages = [("API", &self.api_outages), ("store", &self.store_outages)];
+        let all = format!("{outages:#?}\n{:#?}\n{}", self.runs, self.text);
+        std::fs::write(&file, all).unwrap();
+        file
+    }
+
     pub fn of<'a>(&'a self, target: &'a str) -> impl Iterator<Item = &'a Run> {
         self.runs.iter().filter(move |run| run.target == target)
     }

@@ -90,7 +90,10 @@ fn soak(executor: &'static str) {
         if broken.is_empty() {
             break evidence;
         }
-        assert!(ended.elapsed() < TIME_TO_SETTLE, "{}", broken.join("\n"));
+        if ended.elapsed() > TIME_TO_SETTLE {
+            let file = evidence.save(executor);
+            panic!("{}\nThe evidence is in {file}", broken.join("\n"));
+        }
         sleep(Duration::from_secs(2));
     };
     promises::assert_that_each_check_can_fail(&evidence);
