@@ -91,32 +91,20 @@ impl Schema {
     async fn read(connection: &mut PgConnection) -> sqlx::Result<Self> {
         let sql = "
             SELECT schema.oid IS NOT NULL,
-                ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = schema.oid),
                 current_setting('server_encoding'),
                 coalesce(has_schema_privilege(schema.oid, 'USAGE'), true),
                 coalesce(has_schema_privilege(schema.oid, 'CREATE'), true)
                     AND NOT current_setting('transaction_read_only')::boolean
             FROM (SELECT) one LEFT JOIN pg_namespace schema ON nspname = 'datatask'";
         let found = sqlx::query_as(sql).fetch_one(&mut *connection).await?;
-        let (exists, tables, encoding, usable, can_change): (
-            bool,
-            Vec<String>,
-            String,
-            bool,
-            bool,
-        ) = found;
+        let (exists, encoding, usable, can_change): (bool, String, bool, bool) = found;
         if !usable {
             let why = "this user lacks the USAGE privilege on the schema datatask";
             return Err(sqlx::Error::Configuration(why.into()));
         }
-        let contents = if tables.iter().any(|name| name == "datatask_migrations") {
-            let format = sqlx::query_scalar(SELECT_FORMAT).fetch_one(connection);
-            Contents::Format(format.await?)
-        } else if tables.is_empty() {
-            Contents::Nothing
-        } else {
-            Contents::Foreign
-        };
+        let contents = contents(connection).await?;
+        // After the format, since another engine may add the next one's tables at any time.
+        let tables = tables(connection).await?;
         Ok(Self {
             exists,
             is_whole: contents.has_every_table(&tables),
@@ -125,4 +113,22 @@ impl Schema {
             encoding,
         })
     }
+}
+
+async fn contents(connection: &mut PgConnection) -> sqlx::Result<Contents> {
+    let tables = tables(connection).await?;
+    Ok(if tables.iter().any(|name| name == "datatask_migrations") {
+        let format = sqlx::query_scalar(SELECT_FORMAT).fetch_one(connection);
+        Contents::Format(format.await?)
+    } else if tables.is_empty() {
+        Contents::Nothing
+    } else {
+        Contents::Foreign
+    })
+}
+
+async fn tables(connection: &mut PgConnection) -> sqlx::Result<Vec<String>> {
+    let sql = "SELECT relname::text FROM pg_class
+               WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'datatask')";
+    sqlx::query_scalar(sql).fetch_all(connection).await
 }

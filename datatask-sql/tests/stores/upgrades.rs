@@ -131,6 +131,7 @@ mod sqlite {
 mod postgres {
     use datatask_core::store::StoreErrorKind::Unavailable;
     use datatask_sql::PostgresStore;
+    use sqlx::{Connection, Executor, PgConnection};
 
     use super::*;
     use crate::server::{Database, execute, number, with_login};
@@ -154,6 +155,29 @@ mod postgres {
         let store = upgrade_under(&early, async || PostgresStore::connect(url).await).await;
         assert_eq!(format(url).await, 2);
         finish(store).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn a_store_that_is_upgraded_while_it_is_being_opened_is_not_taken_for_damaged() {
+        let Database { url, .. } = &copy_of_format_1().await;
+        let upgrade = concat!(
+            "BEGIN; SET search_path = datatask; LOCK datatask_migrations;",
+            include_str!("../../migrations/postgres/0002_values.sql"),
+            "INSERT INTO datatask_migrations VALUES (2, '', now(), true, '', 0)",
+        );
+        let mut other = PgConnection::connect(url).await.unwrap();
+        other.execute(upgrade).await.unwrap();
+        let commit = async {
+            let waiting = "SELECT count(*) FROM pg_stat_activity
+                           WHERE datname = current_database() AND wait_event_type = 'Lock'";
+            let is_waiting = async || number(url, waiting).await > 0;
+            crate::support::until("the format is asked for", is_waiting).await;
+            other.execute("COMMIT").await.unwrap();
+        };
+        let (opened, ()) = tokio::join!(PostgresStore::connect(url), commit);
+        let written = opened.unwrap().write_values(&put(0)).await;
+        assert!(written.unwrap().is_some());
     }
 
     #[tokio::test]
