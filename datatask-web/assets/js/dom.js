@@ -51,7 +51,8 @@ const keyOf = (node) => node.dataset?.key;
 
 /**
  * Makes `parent` hold `children`, reusing the nodes that it has, so that live updates keep the
- * focus, the selection and what was typed. An element that lives on needs a key of its own.
+ * focus, the selection and what was typed. An element that lives on needs a key of its own,
+ * and must be one of `children` itself: `h` would take it off the page.
  * @param {Element} parent @param {...Child} children
  */
 export function patch(parent, ...children) {

@@ -18,7 +18,6 @@ export function runsPage() {
   const targets = new Set();
   /** @type {{items: import("../types.js").RunSummary[], hasMore: boolean}} */
   let page = { items: [], hasMore: false };
-  targetField().querySelector("input")?.setAttribute("list", "targets");
 
   async function load() {
     const [asked, { state, target, label, before }] = [location.search, currentQuery()];
@@ -57,7 +56,7 @@ export function runsPage() {
           STATES.map((choice) => [choice]),
           "before",
         ),
-        targetField(),
+        targetField({ list: "targets" }),
         labelField(),
         h(
           "datalist",

@@ -174,24 +174,31 @@ export const pager = (name, next) =>
 /**
  * A text field that edits the query's `name` as one types.
  * @param {string} name @param {string} label @param {string} [cursor] The query's key for the page, which starts over.
- * @returns {() => HTMLElement} Gives the field, up to date with the URL.
+ * @returns {(attributes?: import("../dom.js").Attributes) => HTMLElement} Gives the field, up to date with the URL.
  */
 export function queryField(name, label, cursor) {
+  const key = uniqueKey();
   let timer = 0;
-  const input = h("input", { type: "search", name, placeholder: label, "aria-label": label, autocomplete: "off" });
-  input.oninput = () => {
+  /** Once typed in, an input no longer follows its `value` attribute. @type {HTMLInputElement | undefined} */
+  let typedIn;
+
+  /** @param {Event} event */
+  function oninput(event) {
+    const input = (typedIn = /** @type {HTMLInputElement} */ (event.target));
     clearTimeout(timer);
-    const apply = () =>
-      input.isConnected &&
-      go(here({ [name]: input.value.trim(), ...(cursor && { [cursor]: null }) }), { replace: true });
     timer = setTimeout(() => {
       timer = 0;
-      apply();
+      const changes = { [name]: input.value.trim(), ...(cursor && { [cursor]: null }) };
+      if (input.isConnected) go(here(changes), { replace: true });
     }, 200);
-  };
-  const field = h("label", { class: "search", key: uniqueKey() }, icon("search"), input);
-  return () => {
-    if (!timer && document.activeElement !== input) input.value = currentQuery()[name] ?? "";
-    return field;
+  }
+
+  // A new element each time, since putting the page's own into a new parent would take its focus away.
+  return (attributes) => {
+    const value = currentQuery()[name] ?? "";
+    if (typedIn && !timer && document.activeElement !== typedIn) typedIn.value = value;
+    const naming = { name, placeholder: label, "aria-label": label };
+    const input = h("input", { type: "search", autocomplete: "off", value, oninput, ...naming, ...attributes });
+    return h("label", { class: "search", key }, icon("search"), input);
   };
 }

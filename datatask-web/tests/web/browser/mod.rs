@@ -11,6 +11,7 @@ mod overview;
 mod parts;
 mod people;
 mod pools;
+mod search;
 mod story;
 mod waiting;
 
