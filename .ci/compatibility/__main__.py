@@ -18,7 +18,7 @@ from facts import breaks
 from outputs import Workspace
 from tree import ROOT, Tree, commit_that_added
 
-RELEASES = ["0.1.0"]
+RELEASES = ["0.1.0", "0.1.1"]
 # Any other release is the commit that added its record.
 RECORDED_LATER = {"0.1.0": "8fe4a1a29653624055ac00820700f91676fcd74e"}
 
